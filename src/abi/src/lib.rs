@@ -1,0 +1,14 @@
+//! The contracts of the perfmon stack: event ids, the two protocols, and the bytes of a buffer.
+//! Nothing here does I/O.
+
+#![forbid(unsafe_code)]
+
+pub mod buffer;
+pub mod extended;
+pub mod protocol;
+
+mod event;
+mod refusal;
+
+pub use event::{EventId, Group};
+pub use refusal::{Refusal, Status};

@@ -1,0 +1,95 @@
+//! Why the controller says no.
+
+use perfmon_abi::protocol::MAX_BUFFER_PAGES;
+use perfmon_abi::{EventId, Refusal, Status};
+
+/// A failed call. It becomes a [`Status`] or a [`Refusal`] only at a protocol's edge.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Another connection has the session.
+    #[error("another client is using the counters; wait for it to finish")]
+    Busy,
+    /// The call came out of order.
+    #[error("{0}")]
+    BadState(&'static str),
+    /// The allocation does not have one buffer for each CPU.
+    #[error("{asked} buffers were asked for, but there must be one for each of {cpus} CPUs")]
+    BufferCount {
+        /// The allocation's number.
+        asked: u32,
+        /// The machine's.
+        cpus: u32,
+    },
+    /// The allocation's buffers are empty or too large.
+    #[error("a buffer of {0} pages was asked for; ask for 1 to {MAX_BUFFER_PAGES}")]
+    BufferSize(u32),
+    /// The config or plan as a whole makes no sense.
+    #[error("{0}")]
+    Invalid(String),
+    /// One event breaks a staging rule.
+    #[error("{rule}")]
+    Rejected {
+        /// The event.
+        event: EventId,
+        /// The rule.
+        rule: Rule,
+    },
+    /// The kernel refused, with a diagnosis of its own.
+    #[error(transparent)]
+    Kernel(#[from] Refusal),
+}
+
+/// A staging rule that an event can break.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Rule {
+    /// Each event may appear once, or its records could not be told apart.
+    #[error("the event is listed twice; list it once")]
+    Repeated,
+    /// Only one event may be the timebase.
+    #[error("another event is already the timebase; choose one")]
+    SecondTimebase,
+    /// The timebase, PC and last-branch flags act at samples.
+    #[error("the timebase, pc and last_branch flags need samples; give the event a rate")]
+    NeedsRate,
+    /// A period or frequency of 0 would never sample.
+    #[error("the period or frequency is 0; give one of at least 1")]
+    ZeroRate,
+    /// Unused slots are all zero, and come last.
+    #[error("a slot after the last event is not empty; put the events first")]
+    AfterLastEvent,
+}
+
+impl Rule {
+    /// The error for `event` breaking this rule.
+    pub fn broken_by(self, event: EventId) -> Error {
+        Error::Rejected { event, rule: self }
+    }
+}
+
+impl Error {
+    /// The error as `fuchsia.perfmon.cpu` reports it.
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Busy | Self::BadState(_) => Status::BAD_STATE,
+            Self::BufferCount { .. }
+            | Self::BufferSize(_)
+            | Self::Invalid(_)
+            | Self::Rejected { .. } => Status::INVALID_ARGS,
+            Self::Kernel(refusal) => refusal.status,
+        }
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Kernel(refusal) => refusal,
+            Error::Rejected { event, .. } => {
+                Self::new(error.status(), error.to_string()).event(event)
+            }
+            _ => Self::new(error.status(), error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The staging rules that hold on every machine.
+
+use crate::{Error, Rule};
+use perfmon_abi::extended::{
+    Plan, Rate, Scope, Split, MAX_PLAN_EVENTS, MAX_SCOPE_ENTRIES, MAX_STACK_BYTES,
+};
+use perfmon_abi::protocol::{Config, EventConfig, EventFlags};
+use perfmon_abi::EventId;
+use std::collections::HashSet;
+
+/// The used slots of a [`Config`] that has passed the common rules.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Request {
+    events: Vec<EventConfig>,
+}
+
+impl Request {
+    /// Checks `config`.
+    pub fn new(config: &Config) -> Result<Self, Error> {
+        let used = config.events.iter().take_while(|slot| slot.event != EventId::NONE).count();
+        let (used, unused) = config.events.split_at(used);
+        let at_samples = EventFlags::TIMEBASE | EventFlags::PC | EventFlags::LAST_BRANCH;
+        let mut seen = Seen::default();
+        for slot in used {
+            seen.add(slot.event, slot.flags.contains(EventFlags::TIMEBASE))?;
+            if slot.rate == 0 && slot.flags.intersects(at_samples) {
+                return Err(Rule::NeedsRate.broken_by(slot.event));
+            }
+        }
+        seen.require_any()?;
+        if let Some(stray) = unused.iter().find(|&&slot| slot != EventConfig::default()) {
+            return Err(Rule::AfterLastEvent.broken_by(stray.event));
+        }
+
+        let both_modes = EventFlags::OS | EventFlags::USER;
+        let mut events = used.to_vec();
+        for slot in events.iter_mut().filter(|slot| !slot.flags.intersects(both_modes)) {
+            slot.flags |= both_modes;
+        }
+        Ok(Self { events })
+    }
+
+    /// The events in the client's order. One that named neither mode has both.
+    pub fn events(&self) -> &[EventConfig] {
+        &self.events
+    }
+
+    /// The event that the ones of rate 0 follow.
+    pub fn timebase(&self) -> Option<EventId> {
+        let slot = self.events.iter().find(|slot| slot.flags.contains(EventFlags::TIMEBASE))?;
+        Some(slot.event)
+    }
+}
+
+/// The same rules, for the extended protocol.
+pub(crate) fn check_plan(plan: &Plan) -> Result<(), Error> {
+    let invalid = |text: String| Err(Error::Invalid(text));
+    if plan.events.len() > MAX_PLAN_EVENTS {
+        return invalid(format!("there are too many events; ask for at most {MAX_PLAN_EVENTS}"));
+    }
+    let mut seen = Seen::default();
+    for event in &plan.events {
+        seen.add(event.id, event.timebase)?;
+        match event.rate {
+            Rate::Count if event.timebase => return Err(Rule::NeedsRate.broken_by(event.id)),
+            Rate::Period(0) | Rate::Frequency(0) => return Err(Rule::ZeroRate.broken_by(event.id)),
+            _ => {}
+        }
+    }
+    seen.require_any()?;
+
+    if plan.stack_bytes > MAX_STACK_BYTES || plan.stack_bytes % 8 != 0 {
+        return invalid(format!("a stack copy is a multiple of 8 bytes, up to {MAX_STACK_BYTES}"));
+    }
+    if let Scope::Cpus(entries) | Scope::Processes(entries) = &plan.scope {
+        if !(1..=MAX_SCOPE_ENTRIES).contains(&entries.len()) {
+            return invalid(format!("a scope has 1 to {MAX_SCOPE_ENTRIES} CPUs or processes"));
+        }
+    }
+    let sampled = plan.events.iter().any(|event| event.rate != Rate::Count);
+    let on_cpus = matches!(plan.scope, Scope::System | Scope::Cpus(_));
+    if plan.split == Split::Thread && (sampled || on_cpus) {
+        return invalid("only the counts of a command or process can be split by thread".into());
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Seen {
+    events: HashSet<EventId>,
+    timebase: bool,
+}
+
+impl Seen {
+    fn add(&mut self, event: EventId, timebase: bool) -> Result<(), Error> {
+        if timebase && std::mem::replace(&mut self.timebase, true) {
+            return Err(Rule::SecondTimebase.broken_by(event));
+        }
+        if !self.events.insert(event) {
+            return Err(Rule::Repeated.broken_by(event));
+        }
+        Ok(())
+    }
+
+    fn require_any(&self) -> Result<(), Error> {
+        if self.events.is_empty() {
+            return Err(Error::Invalid("there are no events; name at least one".into()));
+        }
+        Ok(())
+    }
+}

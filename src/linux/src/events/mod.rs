@@ -1,0 +1,3 @@
+//! Event names, and what this machine offers for them.
+
+mod source;

@@ -1,0 +1,58 @@
+//! What an event name means on this machine: the result of resolving, and the input of staging.
+
+use super::polled::Polled;
+use perfmon_abi::extended::Kind;
+
+/// A resolved event.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Event {
+    pub kind: Kind,
+    /// Empty for plain occurrences.
+    pub unit: String,
+    pub scale: f64,
+    /// The sample period that the name asked for.
+    pub period: Option<u64>,
+    pub source: Source,
+}
+
+/// Where an event's values come from.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Source {
+    /// `perf_event_open`, on one PMU or several: each core type, or each instance of an uncore PMU.
+    Perf { class: Class, parts: Vec<Part> },
+    /// A file under `/proc` or `/sys`.
+    Polled(Polled),
+    /// Time during which a runnable thread waited for the CPU, from context-switch records.
+    Contention,
+}
+
+/// How an event behaves, as far as staging must know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    /// A software event that is charged to the mode that caused it, as page faults and
+    /// `syscalls:` tracepoints are.
+    Software,
+    /// `task-clock` or `cpu-clock`. The mode filters its samples, but not its count.
+    Clock,
+    /// A software event or tracepoint that fires in the kernel. In user mode it opens, and reads 0.
+    InKernel,
+    /// Needs one of a core's counters, and so may be multiplexed.
+    Core,
+    /// Follows tasks and CPUs, but can neither sample nor filter by mode, as `msr` events.
+    FreeRunning,
+    /// Belongs to the package. It opens on its own CPUs, whatever the scope.
+    Uncore,
+}
+
+/// An event on one PMU.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Part {
+    /// The PMU's name in sysfs.
+    pub pmu: String,
+    /// `perf_event_attr.type`.
+    pub perf_type: u32,
+    /// `config`, `config1`, `config2` and `config3`.
+    pub config: [u64; 4],
+    /// The CPUs of its core type, or an uncore PMU's `cpumask`. `None` means every CPU.
+    pub cpus: Option<Vec<u32>>,
+}

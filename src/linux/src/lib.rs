@@ -1,0 +1,1 @@
+//! The controller's kernel on Linux, over `perf_event_open`.

@@ -1,0 +1,1 @@
+//! Client library for CPU performance counters.

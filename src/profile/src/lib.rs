@@ -1,0 +1,1 @@
+//! cpuperf's recordings.
