@@ -1,1 +1,3 @@
 //! cpuperf's recordings.
+
+pub mod model;
