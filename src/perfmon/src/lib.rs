@@ -1,1 +1,2 @@
 //! Client library for CPU performance counters.
+pub mod text;

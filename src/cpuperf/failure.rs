@@ -1,0 +1,59 @@
+//! How a command ends badly, and the exit statuses that scripts rely on.
+
+use crate::output;
+use perfmon_abi::{Refusal, Status};
+use std::fmt::Display;
+
+/// Bad usage or input.
+pub const USAGE: u8 = 2;
+/// cpuperf itself failed. Like `env` and `timeout`, it stays clear of a program's usual statuses.
+pub const INTERNAL: u8 = 125;
+
+/// What every command returns: an exit status, or why it gave up.
+pub type Outcome = Result<u8, Failure>;
+
+/// The reason for giving up, with its exit status.
+#[derive(Debug)]
+pub struct Failure {
+    status: u8,
+    message: Option<String>,
+}
+
+impl Failure {
+    /// `message` gives the cause and then the fix. It may have several lines.
+    pub fn new(status: u8, message: impl Display) -> Self {
+        Self { status, message: Some(message.to_string()) }
+    }
+
+    /// The arguments, or a file that they name, are wrong.
+    pub fn usage(message: impl Display) -> Self {
+        Self::new(USAGE, message)
+    }
+
+    /// The request was sound, but could not be met.
+    pub fn internal(message: impl Display) -> Self {
+        Self::new(INTERNAL, message)
+    }
+
+    /// There is nothing more to say.
+    pub fn silent(status: u8) -> Self {
+        Self { status, message: None }
+    }
+
+    /// Prints the message, and gives the exit status.
+    pub fn report(self) -> u8 {
+        if let Some(message) = self.message {
+            output::error(message);
+        }
+        self.status
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        match refusal.status {
+            Status::NOT_FOUND | Status::INVALID_ARGS | Status::OUT_OF_RANGE => Self::usage(refusal),
+            _ => Self::internal(refusal),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Aligned tables, and numbers for people to read.
+
+use crate::output::Output;
+use anstyle::Style;
+use perfmon::text;
+use std::io::{self, Write};
+use unicode_width::UnicodeWidthStr;
+
+/// The side of its column that a cell keeps to.
+#[derive(Clone, Copy)]
+pub enum Align {
+    Left,
+    Right,
+}
+
+/// Text for one cell. It may be a user's: control characters are made visible.
+#[derive(Clone, Default)]
+pub struct Cell {
+    text: String,
+    style: Style,
+}
+
+impl Cell {
+    /// The style shows only on a terminal.
+    pub fn styled(text: impl AsRef<str>, style: Style) -> Self {
+        Self { text: text::for_terminal(text.as_ref()).into_owned(), style }
+    }
+}
+
+impl<T: AsRef<str>> From<T> for Cell {
+    fn from(text: T) -> Self {
+        Self::styled(text, Style::new())
+    }
+}
+
+/// Rows of cells, two spaces apart. A column with no text takes no room.
+pub struct Table {
+    columns: Vec<(Align, usize)>,
+    rows: Vec<Vec<Cell>>,
+}
+
+impl Table {
+    /// A table with one column for each alignment.
+    pub fn new(columns: impl IntoIterator<Item = Align>) -> Self {
+        Self { columns: columns.into_iter().map(|align| (align, 0)).collect(), rows: Vec::new() }
+    }
+
+    /// Adds a row of headings.
+    pub fn heading(&mut self, titles: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.row(titles.into_iter().map(|title| Cell::styled(title, Style::new().bold())));
+    }
+
+    /// Adds a row. It may have fewer cells than there are columns.
+    pub fn row(&mut self, cells: impl IntoIterator<Item = impl Into<Cell>>) {
+        let cells: Vec<Cell> = cells.into_iter().map(Into::into).collect();
+        for (cell, (_, width)) in cells.iter().zip(&mut self.columns) {
+            *width = cell.text.width().max(*width);
+        }
+        self.rows.push(cells);
+    }
+
+    /// Writes the rows added since the last call. Columns never narrow, so later rows line up.
+    pub fn write(&mut self, out: &mut Output) -> io::Result<()> {
+        for row in self.rows.drain(..) {
+            // Spaces are owed until text follows them, so no line ends in any.
+            let mut owed = 0;
+            for (cell, &(align, width)) in row.iter().zip(&self.columns) {
+                let spare = width - cell.text.width();
+                let (before, after) = match align {
+                    Align::Left => (0, spare),
+                    Align::Right => (spare, 0),
+                };
+                owed += before;
+                if !cell.text.is_empty() {
+                    let style = out.style(cell.style);
+                    out.write_all(" ".repeat(std::mem::take(&mut owed)).as_bytes())?;
+                    write!(out, "{style}{}{style:#}", cell.text)?;
+                }
+                owed += after + if width == 0 { 0 } else { 2 };
+            }
+            writeln!(out)?;
+        }
+        Ok(())
+    }
+}
+
+/// A number with commas between its thousands, in every locale: `separated(format!("{x:.2}"))`.
+pub fn separated(number: impl ToString) -> String {
+    let mut text = number.to_string();
+    let first = text.find(|c: char| c.is_ascii_digit()).unwrap_or(0);
+    let mut end = first + text[first..].bytes().take_while(u8::is_ascii_digit).count();
+    while end > first + 3 {
+        end -= 3;
+        text.insert(end, ',');
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::separated;
+
+    #[test]
+    fn thousands_are_separated() {
+        assert_eq!(separated(999), "999");
+        assert_eq!(separated(-100_000), "-100,000");
+        assert_eq!(separated("1234.5678"), "1,234.5678");
+        assert_eq!(separated(u64::MAX), "18,446,744,073,709,551,615");
+    }
+}

@@ -1,0 +1,55 @@
+//! Keeps other people's text (thread names, symbols, paths) from acting on whatever shows it.
+
+use std::borrow::Cow;
+
+/// `text` on one line, with whatever a terminal would obey written as an escape such as `\u{1b}`.
+pub fn for_terminal(text: &str) -> Cow<'_, str> {
+    // Besides the controls: line separators, and the marks that reorder the text around them.
+    let acts = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}')
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(acts) {
+        return text.into();
+    }
+    let mut shown = String::new();
+    for c in text.chars() {
+        if acts(c) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown.into()
+}
+
+/// `text` as [`for_terminal`] gives it, with a `'` in front if a spreadsheet would take it for a
+/// formula. It is for text cells, not numbers, and leaves quoting to the CSV writer.
+pub fn for_csv(text: &str) -> Cow<'_, str> {
+    let text = for_terminal(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{text}").into()
+    } else {
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_become_visible_and_other_text_stays() {
+        assert_eq!(for_terminal("a\x1b[2J\n\u{9b}\u{202e}"), r"a\u{1b}[2J\n\u{9b}\u{202e}");
+        assert_eq!(for_terminal("größe<'a> \"名\""), "größe<'a> \"名\"");
+    }
+
+    #[test]
+    fn formulas_become_text() {
+        assert_eq!(for_csv("=1+1"), "'=1+1");
+        assert_eq!(for_csv(" @SUM(A1)"), "' @SUM(A1)");
+        assert_eq!(for_csv("\t=1"), r"\t=1");
+        assert_eq!(for_csv("page-faults"), "page-faults");
+    }
+}

@@ -1,0 +1,7 @@
+//! What the end-to-end tests share: honest skipping, and a place to build and run programs.
+
+mod needs;
+mod scratch;
+
+pub use needs::{has_perf, has_root, has_tracefs, has_unprivileged_perf, is_root, skip};
+pub use scratch::Scratch;

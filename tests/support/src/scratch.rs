@@ -1,0 +1,83 @@
+//! A directory to build and run programs in.
+
+use crate::is_root;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const NOBODY: u32 = 65534;
+
+/// A directory that every user can write to. It is removed on drop.
+pub struct Scratch(tempfile::TempDir);
+
+impl Default for Scratch {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Scratch {
+    /// An empty one.
+    pub fn new() -> Self {
+        let dir = tempfile::Builder::new().prefix("cpuperf-test-").tempdir().unwrap();
+        fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o1777)).unwrap();
+        Self(dir)
+    }
+
+    /// The directory.
+    pub fn dir(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// The path of `name` inside it.
+    pub fn join(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.dir().join(name)
+    }
+
+    /// Builds `tests/workloads/<source>` with `cc -O2 -pthread` or `rustc -O`, and then `flags`.
+    /// The program is named after the source, without its extension.
+    pub fn compile(&self, source: &str, flags: &[&str]) -> PathBuf {
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../workloads").join(source);
+        let program = self.join(source.file_stem().unwrap());
+        let (compiler, usual): (_, &[_]) = match source.extension().and_then(OsStr::to_str) {
+            Some("rs") => ("rustc", &["-O", "--edition=2021"]),
+            _ => ("cc", &["-O2", "-pthread"]),
+        };
+        succeed(Command::new(compiler).args(usual).arg(source).arg("-o").arg(&program).args(flags));
+        fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
+        program
+    }
+
+    /// Runs `program` in this directory, as the current user, with no service or colour chosen.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.dir()).env_remove("CPUPERF_SOCKET").env_remove("CLICOLOR_FORCE");
+        command
+    }
+
+    /// As [`command`](Self::command), but root becomes nobody. `program` is a path; it is brought
+    /// here first, since the build directory may be closed to other users.
+    pub fn unprivileged(&self, program: impl AsRef<Path>) -> Command {
+        let program = program.as_ref();
+        if !is_root() {
+            return self.command(program);
+        }
+        let copy = self.join(program.file_name().unwrap());
+        if !copy.exists() {
+            // Were this process to write the copy, another test's fork could hold it open for
+            // writing, and running it would fail with ETXTBSY.
+            succeed(Command::new("install").arg("-m755").arg(program).arg(&copy));
+        }
+        let mut command = self.command(copy);
+        command.uid(NOBODY).gid(NOBODY).env("HOME", self.dir());
+        command
+    }
+}
+
+fn succeed(command: &mut Command) {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+}
