@@ -1,0 +1,7 @@
+//! Readers of buffers, live or saved. They copy nothing, and no bytes make them panic.
+
+mod merged;
+mod reader;
+
+pub use merged::Merged;
+pub use reader::{Entry, Fault, ReadError, Reader};
