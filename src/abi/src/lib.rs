@@ -8,7 +8,10 @@ pub mod extended;
 pub mod protocol;
 
 mod event;
+mod model;
 mod refusal;
+mod tables;
 
 pub use event::{EventId, Group};
+pub use model::{Arch, Encoding, Event, Model};
 pub use refusal::{Refusal, Status};
