@@ -1,3 +1,4 @@
 //! cpuperf's recordings.
 
+pub mod file;
 pub mod model;

@@ -92,6 +92,12 @@ impl<T> Table<T> {
         Id::new(self.entries.len() - 1)
     }
 
+    pub(crate) fn replace(&mut self, id: Id<T>, entry: T) {
+        self.entries[id.index()] = entry;
+        self.ids.clear();
+        self.indexed = 0;
+    }
+
     /// The id of an entry equal to `entry`, which is added if there is none.
     pub fn intern(&mut self, entry: T) -> Id<T>
     where
