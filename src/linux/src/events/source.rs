@@ -56,3 +56,18 @@ pub(crate) struct Part {
     /// The CPUs of its core type, or an uncore PMU's `cpumask`. `None` means every CPU.
     pub cpus: Option<Vec<u32>>,
 }
+
+impl Event {
+    /// A counter of plain occurrences.
+    pub(super) fn perf(class: Class, parts: Vec<Part>) -> Self {
+        let source = Source::Perf { class, parts };
+        Self { kind: Kind::Counter, unit: String::new(), scale: 1.0, period: None, source }
+    }
+}
+
+impl Part {
+    /// An event that opens on every CPU.
+    pub(super) fn anywhere(pmu: &str, perf_type: u32, config: u64) -> Self {
+        Self { pmu: pmu.into(), perf_type, config: [config, 0, 0, 0], cpus: None }
+    }
+}

@@ -1,0 +1,90 @@
+//! Tracepoints, from tracefs.
+
+use super::root::{entries, text, Root};
+use super::{suggest, Class, Event, Part};
+use perf_event_open_sys::bindings::PERF_TYPE_TRACEPOINT;
+use perfmon_abi::{Refusal, Status};
+use std::fs;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+const PLACES: [&str; 2] = ["sys/kernel/tracing", "sys/kernel/debug/tracing"];
+
+/// A tracefs that this process can read.
+pub(super) struct Tracefs(PathBuf);
+
+impl Tracefs {
+    pub fn find(root: &Root) -> Result<Self, Refusal> {
+        let mut denied = None;
+        for place in PLACES {
+            match fs::read_dir(root.join(place).join("events")) {
+                Ok(_) => return Ok(Self(root.join(place))),
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                    denied = denied.or(Some(place));
+                }
+                Err(_) => {}
+            }
+        }
+        Err(match denied {
+            Some(place) => unreadable(&format!("/{place}")),
+            None => Refusal::new(Status::NOT_SUPPORTED, "tracefs is not mounted")
+                .fix("run `sudo mount -t tracefs tracefs /sys/kernel/tracing`"),
+        })
+    }
+
+    /// Every tracepoint, as `subsystem:name`.
+    pub fn names(&self) -> Vec<String> {
+        let events = self.0.join("events");
+        let mut names = Vec::new();
+        for subsystem in entries(&events) {
+            let inside = entries(events.join(&subsystem)).into_iter();
+            let tracepoints = inside.filter(|name| name != "enable" && name != "filter");
+            // The tracer's own record types have ids, but do not fire.
+            if subsystem != "ftrace" {
+                names.extend(tracepoints.map(|name| format!("{subsystem}:{name}")));
+            }
+        }
+        names
+    }
+
+    /// Both names must have passed [`is_name`].
+    fn event(&self, subsystem: &str, name: &str) -> Result<Event, Refusal> {
+        let path = self.0.join("events").join(subsystem).join(name).join("id");
+        let id = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                return Err(unreadable(&self.0.to_string_lossy()))
+            }
+            id => id.ok().and_then(|id| id.trim().parse().ok()),
+        };
+        let unknown = || suggest::unknown("tracepoint", &format!("{subsystem}:{name}"), self.names());
+        let part = Part::anywhere("tracepoint", PERF_TYPE_TRACEPOINT, id.ok_or_else(unknown)?);
+        let in_user_mode = subsystem == "syscalls" || self.is_uprobe(subsystem, name);
+        Ok(Event::perf(if in_user_mode { Class::Software } else { Class::InKernel }, vec![part]))
+    }
+
+    fn is_uprobe(&self, subsystem: &str, name: &str) -> bool {
+        let probes = text(self.0.join("uprobe_events")).unwrap_or_default();
+        probes.contains(&format!(":{subsystem}/{name} "))
+    }
+}
+
+/// The tracepoint `subsystem:name`.
+pub(super) fn resolve(root: &Root, subsystem: &str, name: &str) -> Result<Event, Refusal> {
+    if !is_name(subsystem) || !is_name(name) {
+        let cause = format!("`{subsystem}:{name}` is not a tracepoint's name");
+        return Err(Refusal::new(Status::INVALID_ARGS, cause)
+            .fix("write one tracepoint as `subsystem:name`, from `cpuperf list tracepoint`"));
+    }
+    Tracefs::find(root)?.event(subsystem, name)
+}
+
+/// With no dot and no slash, a client's name cannot lead out of tracefs.
+fn is_name(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_' || b == b'-')
+}
+
+fn unreadable(place: &str) -> Refusal {
+    Refusal::new(Status::ACCESS_DENIED, format!("this user cannot read tracefs at {place}")).fix(
+        format!("run as root, or run `sudo mount -o remount,mode=750,gid=$(id -g) {place}`"),
+    )
+}
