@@ -96,7 +96,8 @@ impl Quantity {
 impl Polled {
     /// Checks that the counter can be read here.
     pub fn open(&self) -> Result<Poller, Refusal> {
-        let mut poller = Poller { polled: self.clone(), totals: Totals::default(), last: HashMap::new() };
+        let mut poller =
+            Poller { polled: self.clone(), totals: Totals::default(), last: HashMap::new() };
         match poller.read() {
             Ok(readings) if readings.is_empty() && self.quantity == Quantity::Frequency => {
                 let cause = "no cpufreq driver reports this machine's CPU frequency";
@@ -152,8 +153,9 @@ impl Polled {
     fn interfaces(&self) -> io::Result<Vec<(String, u64)>> {
         let interfaces = self.parse::<InterfaceDeviceStatus>("proc/net/dev")?.0.into_iter();
         let received = self.quantity == Quantity::NetReceived;
-        let bytes = interfaces
-            .map(|(name, status)| (name, if received { status.recv_bytes } else { status.sent_bytes }));
+        let bytes = interfaces.map(|(name, status)| {
+            (name, if received { status.recv_bytes } else { status.sent_bytes })
+        });
         Ok(bytes.collect())
     }
 
@@ -205,7 +207,9 @@ impl Poller {
         let value = match polled.quantity {
             BlockRead | BlockWritten => self.totals.advance(polled.disks()?),
             NetReceived | NetSent => self.totals.advance(polled.interfaces()?),
-            MemoryUsed => memory().map(|memory| memory.mem_total.saturating_sub(memory.mem_free))?,
+            MemoryUsed => {
+                memory().map(|memory| memory.mem_total.saturating_sub(memory.mem_free))?
+            }
             MemoryFree => memory()?.mem_free,
             MemoryBuffers => memory()?.buffers,
             MemoryCached => memory()?.cached,

@@ -28,21 +28,37 @@ impl Resolver {
         if let Some(Generic { perf_type, config }) = Generic::named(name) {
             return Ok(Event::perf(Class::Core, vec![Part::anywhere("cpu", perf_type, config)]));
         }
-        if let Some(config) = name.strip_prefix('r').and_then(|hex| u64::from_str_radix(hex, 16).ok()) {
-            return Ok(Event::perf(Class::Core, vec![Part::anywhere("cpu", PERF_TYPE_RAW, config)]));
+        if let Some(config) =
+            name.strip_prefix('r').and_then(|hex| u64::from_str_radix(hex, 16).ok())
+        {
+            return Ok(Event::perf(
+                Class::Core,
+                vec![Part::anywhere("cpu", PERF_TYPE_RAW, config)],
+            ));
         }
         if let Some((quantity, ..)) = QUANTITIES.iter().find(|row| row.1.contains(&name)) {
             return Ok(quantity.event(&self.root, Only::All));
         }
         if name == "Linux_cpu_wait_contention" {
             let source = Source::Contention;
-            return Ok(Event { kind: Kind::Share, unit: "%".into(), scale: 1.0, period: None, source });
+            return Ok(Event {
+                kind: Kind::Share,
+                unit: "%".into(),
+                scale: 1.0,
+                period: None,
+                source,
+            });
         }
         if let Some((subsystem, name)) = name.split_once(':') {
             return tracepoints::resolve(&self.root, subsystem, name);
         }
-        let software = generic::SOFTWARE.iter().flat_map(|event| event.names).map(|&n| n.to_owned());
-        Err(suggest::unknown("event", name, software.chain(Generic::all().into_iter().flat_map(|e| e.0))))
+        let software =
+            generic::SOFTWARE.iter().flat_map(|event| event.names).map(|&n| n.to_owned());
+        Err(suggest::unknown(
+            "event",
+            name,
+            software.chain(Generic::all().into_iter().flat_map(|e| e.0)),
+        ))
     }
 
     pub fn resolve_id(&mut self, id: EventId) -> Result<Event, Refusal> {

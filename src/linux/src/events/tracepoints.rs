@@ -56,7 +56,8 @@ impl Tracefs {
             }
             id => id.ok().and_then(|id| id.trim().parse().ok()),
         };
-        let unknown = || suggest::unknown("tracepoint", &format!("{subsystem}:{name}"), self.names());
+        let unknown =
+            || suggest::unknown("tracepoint", &format!("{subsystem}:{name}"), self.names());
         let part = Part::anywhere("tracepoint", PERF_TYPE_TRACEPOINT, id.ok_or_else(unknown)?);
         let in_user_mode = subsystem == "syscalls" || self.is_uprobe(subsystem, name);
         Ok(Event::perf(if in_user_mode { Class::Software } else { Class::InKernel }, vec![part]))
@@ -84,7 +85,6 @@ fn is_name(name: &str) -> bool {
 }
 
 fn unreadable(place: &str) -> Refusal {
-    Refusal::new(Status::ACCESS_DENIED, format!("this user cannot read tracefs at {place}")).fix(
-        format!("run as root, or run `sudo mount -o remount,mode=750,gid=$(id -g) {place}`"),
-    )
+    Refusal::new(Status::ACCESS_DENIED, format!("this user cannot read tracefs at {place}"))
+        .fix(format!("run as root, or run `sudo mount -o remount,mode=750,gid=$(id -g) {place}`"))
 }
