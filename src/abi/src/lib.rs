@@ -1,10 +1,11 @@
-//! The contracts of the perfmon stack: event ids, the two protocols, and the bytes of a buffer.
-//! Nothing here does I/O.
+//! The contracts of the perfmon stack: events, the two protocols, the kernel's structs and the
+//! bytes of a buffer. Nothing here does I/O.
 
 #![forbid(unsafe_code)]
 
 pub mod buffer;
 pub mod extended;
+pub mod mtrace;
 pub mod protocol;
 
 mod event;

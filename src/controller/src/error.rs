@@ -1,7 +1,7 @@
 //! Why the controller says no.
 
 use perfmon_abi::protocol::MAX_BUFFER_PAGES;
-use perfmon_abi::{EventId, Refusal, Status};
+use perfmon_abi::{EventId, Model, Refusal, Status};
 
 /// A failed call. It becomes a [`Status`] or a [`Refusal`] only at a protocol's edge.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -59,6 +59,33 @@ pub enum Rule {
     /// Unused slots are all zero, and come last.
     #[error("a slot after the last event is not empty; put the events first")]
     AfterLastEvent,
+    /// A model's events are accepted only on that model.
+    #[error("the {0} model has no such event; choose one that `cpuperf --list-events` shows")]
+    NotOnModel(Model),
+    /// The model has the event, but this CPU, its hypervisor or its kernel does not.
+    #[error("this machine cannot count the event; leave it out")]
+    NotOnThisCpu,
+    /// Zircon does not share a counter among events. `arch` and `model` events are one kind.
+    #[error("only {limit} events of this kind can be counted at once; move it to another run")]
+    TooMany {
+        /// How many there is room for.
+        limit: u16,
+    },
+    /// The counter cannot be set that far from overflow.
+    #[error("the rate is too high for the counter; give one of at most {max}")]
+    RateTooHigh {
+        /// The highest rate that works.
+        max: u64,
+    },
+    /// The PMU's properties lack `HAS_LAST_BRANCH`.
+    #[error("this machine cannot record branches; remove the last_branch flag")]
+    NoLastBranch,
+    /// A `misc` register raises no interrupt.
+    #[error("a misc event cannot be sampled; remove its rate, and it will follow the timebase")]
+    MiscSampled,
+    /// Zircon takes no overflow interrupts on arm64.
+    #[error("on arm64 Zircon can count but not sample; remove the rate")]
+    TallyOnly,
 }
 
 impl Rule {
@@ -73,6 +100,7 @@ impl Error {
     pub fn status(&self) -> Status {
         match self {
             Self::Busy | Self::BadState(_) => Status::BAD_STATE,
+            Self::Rejected { rule: Rule::TallyOnly, .. } => Status::NOT_SUPPORTED,
             Self::BufferCount { .. }
             | Self::BufferSize(_)
             | Self::Invalid(_)

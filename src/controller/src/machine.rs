@@ -1,0 +1,107 @@
+//! What the controller must know of a machine, and the kernel does not say.
+
+use perfmon_abi::{EventId, Group, Model};
+
+/// The CPUs under an [`Mtrace`](crate::Mtrace).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Machine {
+    /// `None` if the CPU is neither Intel's nor a 64-bit Arm.
+    pub model: Option<Model>,
+    /// How many there are.
+    pub cpu_count: u32,
+    /// Events of the model that these CPUs say they lack. Arm tells only the kernel.
+    pub missing_events: Vec<EventId>,
+}
+
+/// The model of the CPU that this program runs on.
+pub fn host_model() -> Option<Model> {
+    Machine::host(1).model
+}
+
+impl Machine {
+    /// A machine that has all of its model's events.
+    pub fn new(model: Option<Model>, cpu_count: u32) -> Self {
+        Self { model, cpu_count, missing_events: Vec::new() }
+    }
+
+    /// The machine that this program runs on, given its number of CPUs.
+    pub fn host(cpu_count: u32) -> Self {
+        if cfg!(target_arch = "aarch64") {
+            return Self::new(Some(Model::Arm64), cpu_count);
+        }
+        Self::from_cpuid(cpuid, cpu_count)
+    }
+
+    fn from_cpuid(cpuid: impl Fn(u32) -> [u32; 4], cpu_count: u32) -> Self {
+        const PMU_LEAF: u32 = 0xa;
+        let [last_leaf, ebx, ecx, edx] = cpuid(0);
+        let vendor = [ebx, edx, ecx].map(u32::to_le_bytes);
+        // The extended family matters only to family 15, which has no table of its own.
+        let [signature, ..] = cpuid(1);
+        let family = (signature >> 8) & 0xf;
+        let number = ((signature >> 12) & 0xf0) | ((signature >> 4) & 0xf);
+        let vendor = String::from_utf8_lossy(vendor.as_flattened());
+        let model = Model::from_x86(&vendor, family, number);
+
+        let [eax, lacking, ..] = if last_leaf >= PMU_LEAF { cpuid(PMU_LEAF) } else { [0; 4] };
+        let valid_bits = eax >> 24;
+        let missing = |bit: u32| bit >= valid_bits || lacking & (1 << bit) != 0;
+        let missing_events = (model.into_iter().flat_map(Model::events))
+            .filter(|event| event.group() == Group::Arch && missing(event.id.number().into()))
+            .map(|event| event.id)
+            .collect();
+        Self { model, cpu_count, missing_events }
+    }
+}
+
+/// EAX, EBX, ECX and EDX.
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code, unused_unsafe, reason = "the intrinsic is unsafe in older compilers")]
+fn cpuid(leaf: u32) -> [u32; 4] {
+    // SAFETY: Every x86-64 CPU has the instruction, and it touches no memory.
+    let registers = unsafe { std::arch::x86_64::__cpuid(leaf) };
+    [registers.eax, registers.ebx, registers.ecx, registers.edx]
+}
+
+/// No vendor, and so no model.
+#[cfg(not(target_arch = "x86_64"))]
+fn cpuid(_leaf: u32) -> [u32; 4] {
+    [0; 4]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const INTEL: [u32; 4] = [0x16, 0x756e_6547, 0x6c65_746e, 0x4965_6e69];
+    const AMD: [u32; 4] = [0x10, 0x6874_7541, 0x444d_4163, 0x6974_6e65];
+
+    fn machine(leaf_0: [u32; 4], signature: u32, pmu: [u32; 2]) -> Machine {
+        let cpuid = |leaf| match leaf {
+            0 => leaf_0,
+            1 => [signature, 0, 0, 0],
+            _ => [pmu[0], pmu[1], 0, 0],
+        };
+        Machine::from_cpuid(cpuid, 1)
+    }
+
+    #[test]
+    fn the_signature_chooses_the_model() {
+        let model = |leaf_0, signature| machine(leaf_0, signature, [0x0730_0404, 0]).model;
+        assert_eq!(model(INTEL, 0x506e3), Some(Model::Skylake));
+        assert_eq!(model(INTEL, 0x806e9), Some(Model::Skylake));
+        assert_eq!(model(INTEL, 0x506c9), Some(Model::Goldmont));
+        assert_eq!(model(INTEL, 0x306c3), Some(Model::Intel));
+        assert_eq!(model(AMD, 0x506e3), None);
+        assert_eq!(model([0; 4], 0), None);
+    }
+
+    #[test]
+    fn an_event_is_missing_if_its_bit_is_set_or_past_the_vector() {
+        let missing = |pmu| machine(INTEL, 0x506e3, pmu).missing_events;
+        assert_eq!(missing([0x0730_0404, 0]), []);
+        assert_eq!(missing([0x0730_0404, 0x44]), [EventId(0x802), EventId(0x806)]);
+        assert_eq!(missing([0x0530_0404, 0]), [EventId(0x805), EventId(0x806)]);
+    }
+}
