@@ -1,8 +1,12 @@
 //! The options that say what to measure, and for how long.
 
-use perfmon_abi::extended::MAX_SCOPE_ENTRIES;
+use crate::failure::Failure;
+use perfmon_abi::extended::{Scope, MAX_SCOPE_ENTRIES};
+use perfmon_linux::launch::{End, Ending, Held, Run};
+use rustix::io::Errno;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::io;
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -28,6 +32,81 @@ pub struct TargetArgs {
     /// The command to measure; with -a, -C or -p, it only sets how long to measure
     #[arg(value_name = "CMD", trailing_var_arg = true)]
     pub command: Vec<OsString>,
+}
+
+impl TargetArgs {
+    /// Forks the command, if there is one, and holds it short of `exec`. Call this before starting
+    /// any thread: from here on, only the [`Run`] notices Ctrl-C.
+    pub fn prepare(&self) -> Result<Target, Failure> {
+        let command = (!self.command.is_empty()).then(|| Held::spawn(&self.command, [None; 3]));
+        let command = command.transpose().map_err(cannot_launch)?;
+        let pids = BTreeSet::from_iter(self.pids.iter().copied());
+        let scope = match (&self.cpus, &command) {
+            (Some(cpus), _) => Scope::Cpus(cpus.iter().copied().collect()),
+            _ if self.all_cpus => Scope::System,
+            _ if !pids.is_empty() => Scope::Processes(pids.iter().copied().collect()),
+            (_, Some(command)) => Scope::Command(command.pid()),
+            _ => {
+                return Err(Failure::usage(
+                    "there is nothing to measure; give a command, -p PID, -C LIST or -a",
+                ))
+            }
+        };
+        let mut run = Run::new(command, self.duration).map_err(cannot_launch)?;
+        for pid in pids {
+            run.attach(pid).map_err(|error| cannot_attach(pid, error))?;
+        }
+        Ok(Target { scope, run })
+    }
+}
+
+/// Something to measure, before it runs.
+pub struct Target {
+    scope: Scope,
+    run: Run,
+}
+
+impl Target {
+    /// The scope to stage.
+    pub fn scope(&self) -> Scope {
+        self.scope.clone()
+    }
+
+    /// Lets the command go, once the counters have started.
+    pub fn release(mut self) -> Result<Run, Failure> {
+        self.run.release().map_err(|error| Failure::new(error.status(), error))?;
+        Ok(self.run)
+    }
+}
+
+/// What to tell the user when a command did not end by itself.
+pub fn remark(ending: &Ending) -> Option<String> {
+    match (ending.left_running, ending.cause, ending.usage) {
+        (Some(pid), ..) => Some(format!("the command is still running, as process {pid}")),
+        (_, End::TimeUp, Some(_)) => {
+            Some("the duration passed, so the command was terminated".into())
+        }
+        _ => None,
+    }
+}
+
+/// The failure for an error from [`Run::wait`] or [`Run::finish`].
+pub fn cannot_wait(error: io::Error) -> Failure {
+    Failure::internal(format!("cannot wait for the run to end: {error}"))
+}
+
+fn cannot_launch(error: io::Error) -> Failure {
+    Failure::internal(format!("cannot prepare the run: {error}"))
+}
+
+fn cannot_attach(pid: u32, error: io::Error) -> Failure {
+    match Errno::from_io_error(&error) {
+        Some(Errno::SRCH) => Failure::usage(format!("there is no process {pid}")),
+        Some(Errno::INVAL | Errno::NOENT) => Failure::usage(format!(
+            "{pid} is a thread, not a process; give the Tgid from /proc/{pid}/status"
+        )),
+        _ => Failure::internal(format!("cannot watch process {pid}: {error}")),
+    }
 }
 
 fn cpu_list(text: &str) -> Result<BTreeSet<u32>, String> {

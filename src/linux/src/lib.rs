@@ -3,3 +3,5 @@
 mod events;
 
 pub use events::{format_cpu_list, parse_cpu_list};
+
+pub mod launch;

@@ -9,3 +9,6 @@ pub use perfmon_abi::protocol::{
 };
 pub use perfmon_abi::{EventId, Group, Refusal, Status};
 pub use read::{Entry, Fault, Merged, ReadError, Reader};
+
+#[cfg(target_os = "linux")]
+pub mod linux;

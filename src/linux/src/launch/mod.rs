@@ -1,0 +1,8 @@
+//! Starts a command so that all of it is measured, and waits for a measurement to end.
+
+mod child;
+mod run;
+mod signals;
+
+pub use child::{ExecError, Held, Usage};
+pub use run::{End, Ending, Run, Wake};

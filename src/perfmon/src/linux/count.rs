@@ -1,0 +1,177 @@
+//! One event's result, and all that qualifies it.
+
+use super::Event;
+use perfmon_abi::extended::Kind;
+use perfmon_abi::{Refusal, Status};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A number in its event's unit.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(untagged)]
+pub enum Value {
+    /// Occurrences, nanoseconds or bytes.
+    Whole(u64),
+    /// A share, or a quantity whose event has a scale.
+    Real(f64),
+}
+
+impl From<Value> for f64 {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::Whole(value) => value as f64,
+            Value::Real(value) => value,
+        }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Whole(value) => value.fmt(f),
+            Self::Real(value) => value.fmt(f),
+        }
+    }
+}
+
+/// Something that a count missed while it ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Gap {
+    /// A CPU was offline.
+    Offline {
+        /// The CPU.
+        cpu: u32,
+        /// For how long.
+        time: Duration,
+    },
+    /// Linux stopped measuring threads that started a setuid or unreadable program.
+    Detached {
+        /// The id of the first.
+        thread: u32,
+        /// How many there were.
+        threads: u64,
+    },
+    /// Readings or thread records found no room, or could not be taken.
+    Lost,
+    /// On some CPU or core type the event never had a counter, so there is nothing to scale.
+    NeverRanSomewhere,
+    /// The command used much more CPU time than it was measured for.
+    Unseen {
+        /// The time measured.
+        measured: Duration,
+        /// The time used.
+        used: Duration,
+    },
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SETUID: &str = "starts a setuid or unreadable program";
+        match self {
+            Self::Offline { cpu, time } => {
+                write!(f, "CPU {cpu} went offline, and was not counted for {time:.1?}")
+            }
+            Self::Detached { thread, threads } => write!(
+                f,
+                "Linux stops counting a thread that {SETUID}, as {threads} did (first {thread}); \
+                 count whole CPUs with -a to include them"
+            ),
+            Self::Lost => f.write_str(
+                "some readings were lost, so the count may be low; read more often, or count \
+                 fewer events",
+            ),
+            Self::NeverRanSomewhere => f.write_str(
+                "on some CPUs it never had a counter, and they are left out; count fewer events",
+            ),
+            Self::Unseen { measured, used } => write!(
+                f,
+                "only {measured:.1?} of the command's {used:.1?} of CPU time was counted: Linux \
+                 stops counting a process that {SETUID}, or has begun to exit; count whole CPUs \
+                 with -a to include the rest"
+            ),
+        }
+    }
+}
+
+/// What the readings amount to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Found {
+    Value(Value),
+    NoReading,
+    NeverRan,
+    /// The command's own `exec` removed the counters.
+    NeverEnabled,
+}
+
+/// An event's value, or the reason that it has none.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Count {
+    pub(super) event: Arc<Event>,
+    pub(super) found: Found,
+    pub(super) enabled: u64,
+    pub(super) running: u64,
+    pub(super) gaps: Vec<Gap>,
+}
+
+impl Count {
+    /// The event.
+    pub fn event(&self) -> &Event {
+        &self.event
+    }
+
+    /// The value. If [`running`](Self::running) is below 1, it is an estimate for the whole time.
+    /// A gauge on several CPUs gives their mean, and a share is a percentage.
+    #[inline]
+    pub fn value(&self) -> Result<Value, Refusal> {
+        let refusal = match self.found {
+            Found::Value(value) => return Ok(value),
+            Found::NoReading => match &self.event.info {
+                Err(refusal) => return Err(refusal.clone()),
+                Ok(_) => Refusal::new(Status::INTERNAL, "no reading was taken"),
+            },
+            Found::NeverRan => Refusal::new(Status::NO_RESOURCES, "it never had a counter")
+                .fix("count fewer events at once, use smaller groups, or measure for longer"),
+            Found::NeverEnabled => Refusal::new(
+                Status::ACCESS_DENIED,
+                "the counters never ran: Linux removes them from a setuid or unreadable program",
+            )
+            .fix("run cpuperf as the program's owner, or count whole CPUs with -a"),
+        };
+        Err(refusal.event(self.event.id().unwrap_or_default()))
+    }
+
+    /// The value's unit; empty for plain occurrences.
+    pub fn unit(&self) -> &str {
+        self.event.info.as_ref().map_or("", |info| &info.unit)
+    }
+
+    /// The share of the time that the event had a counter, from 0 to 1. Gauges have none, nor do
+    /// events that were not read.
+    pub fn running(&self) -> Option<f64> {
+        let is_gauge = self.event.info.as_ref().ok()?.kind == Kind::Gauge;
+        match self.found {
+            Found::NoReading | Found::NeverEnabled => None,
+            _ if is_gauge => None,
+            _ if self.running >= self.enabled => Some(1.0),
+            _ => Some(self.running as f64 / self.enabled as f64),
+        }
+    }
+
+    /// For how long there was something to count, summed over threads or CPUs.
+    pub fn enabled(&self) -> Duration {
+        Duration::from_nanos(self.enabled)
+    }
+
+    /// What was missed during the run. [`Event::caveats`] has what was known before it.
+    pub fn gaps(&self) -> &[Gap] {
+        &self.gaps
+    }
+
+    /// All that the value misses, known before the run or during it, in words.
+    pub fn caveats(&self) -> impl Iterator<Item = String> + '_ {
+        let before = self.event.caveats.iter().map(|caveat| caveat.why.to_string());
+        before.chain(self.gaps.iter().map(Gap::to_string))
+    }
+}

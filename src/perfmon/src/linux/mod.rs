@@ -1,0 +1,15 @@
+//! Sessions over Linux's extended protocol: events by name, processes, and results while the
+//! counters run.
+
+mod count;
+mod event_list;
+mod stream;
+mod tally;
+
+pub use count::{Count, Gap, Value};
+pub use event_list::{parse_events, EventSpec};
+pub use perfmon_abi::extended::{
+    Caveat, CaveatKind, EventInfo, ExtendedController, Kind, Modes, Rate, Scope, Split,
+};
+pub use stream::{Batch, Event, Setup, Stream};
+pub use tally::{Tally, ThreadCount};

@@ -1,0 +1,236 @@
+//! A session that is read while it runs.
+
+use super::EventSpec;
+use crate::{Buffer, ReadError, Reader};
+use perfmon_abi::extended::{
+    Caveat, EventInfo, ExtendedController, Plan, PlannedEvent, Rate, Scope, Split,
+};
+use perfmon_abi::protocol::{Allocation, PAGE_SIZE};
+use perfmon_abi::{EventId, Refusal, Status};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Room for a reading of every event on every CPU, several times over.
+const PAGES_FOR_TOTALS: u32 = 64;
+/// Room for some 100,000 readings a flush. Pages that are not written cost nothing.
+const PAGES_FOR_THREADS: u32 = 4096;
+
+/// What a [`Stream`] measures.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Setup {
+    /// The events. One whose name gives a period is sampled at that, if it is sampled at all.
+    pub events: Vec<EventSpec>,
+    /// What they measure.
+    pub scope: Scope,
+    /// How finely they are read.
+    pub split: Split,
+    /// How much of the user stack each sample copies; 0 for no stacks.
+    pub stack_bytes: u32,
+    /// The size of each CPU's buffer, in 4 KiB pages, half of which one flush can fill. `None`
+    /// gives enough for counting.
+    pub buffer_pages: Option<u32>,
+}
+
+impl Setup {
+    /// Measures `events` in `scope`, in total and with no stacks.
+    pub fn new(events: Vec<EventSpec>, scope: Scope) -> Self {
+        Self { events, scope, ..Self::default() }
+    }
+
+    fn pages(&self) -> u32 {
+        self.buffer_pages.unwrap_or(match (&self.scope, self.split) {
+            (Scope::Processes(_), _) | (_, Split::Thread) => PAGES_FOR_THREADS,
+            _ => PAGES_FOR_TOTALS,
+        })
+    }
+}
+
+/// What became of an event that was asked for.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Event {
+    /// The request, with the rate that is in use.
+    pub spec: EventSpec,
+    /// What it is, if it will be measured; otherwise why not.
+    pub info: Result<EventInfo, Refusal>,
+    /// What it will miss.
+    pub caveats: Vec<Caveat>,
+}
+
+impl Event {
+    /// Its id in records, if it will be measured.
+    pub fn id(&self) -> Option<EventId> {
+        Some(self.info.as_ref().ok()?.id)
+    }
+}
+
+/// A session on one connection: [`stage`](Self::stage), [`start`](Self::start), any number of
+/// [`flush`](Self::flush)es, [`stop`](Self::stop), and one last flush. It can then be staged
+/// again. Dropping it drops the connection, which ends the session.
+pub struct Stream {
+    // Declared first, so that these are unmapped before their session ends.
+    buffers: Vec<Box<dyn Buffer>>,
+    controller: Box<dyn ExtendedController>,
+    /// The size of the session's buffers, once there is one.
+    pages: Option<u32>,
+    /// A connection has only so many ids, so staging the same names again reuses theirs.
+    resolved: Vec<(String, Result<EventInfo, Refusal>)>,
+    events: Vec<Arc<Event>>,
+    scope: Scope,
+}
+
+impl Stream {
+    /// A stream with nothing staged.
+    pub fn new(controller: Box<dyn ExtendedController>) -> Self {
+        Self {
+            buffers: Vec::new(),
+            controller,
+            pages: None,
+            resolved: Vec::new(),
+            events: Vec::new(),
+            scope: Scope::default(),
+        }
+    }
+
+    /// Opens the counters. A wrong name is an error. An event that cannot be had here is not:
+    /// [`events`](Self::events) says why, and the others go ahead.
+    pub fn stage(&mut self, setup: &Setup) -> Result<(), Refusal> {
+        self.events.clear();
+        self.resolve(&setup.events)?;
+        let mut events: Vec<Event> = (setup.events.iter().zip(&self.resolved))
+            .map(|(spec, (_, info))| Event {
+                spec: spec.clone(),
+                info: info.clone(),
+                caveats: vec![],
+            })
+            .collect();
+
+        let mut plan = Plan::default();
+        plan.events = events.iter_mut().filter_map(planned).collect();
+        plan.scope = setup.scope.clone();
+        plan.split = setup.split;
+        plan.stack_bytes = setup.stack_bytes;
+        if !plan.events.is_empty() {
+            self.allocate(setup.pages())?;
+            let staged = self.controller.stage(&plan)?;
+            for event in &mut events {
+                let Some(id) = event.id() else { continue };
+                if let Some(refusal) = staged.refused.iter().find(|refusal| refusal.event == id) {
+                    event.info = Err(refusal.clone());
+                } else {
+                    let applies =
+                        |caveat: &&Caveat| [id, EventId::NONE].contains(&caveat.why.event);
+                    event.caveats = staged.caveats.iter().filter(applies).cloned().collect();
+                }
+            }
+        }
+        self.events = events.into_iter().map(Arc::new).collect();
+        self.scope = plan.scope;
+        Ok(())
+    }
+
+    fn resolve(&mut self, specs: &[EventSpec]) -> Result<(), Refusal> {
+        let known =
+            self.resolved.iter().zip(specs).take_while(|((name, _), spec)| *name == spec.name);
+        let known = known.count();
+        self.resolved.truncate(known);
+        for spec in &specs[known..] {
+            match self.controller.resolve(&spec.name) {
+                Err(refusal) if is_fatal(refusal.status) => return Err(refusal),
+                info => self.resolved.push((spec.name.clone(), info)),
+            }
+        }
+        Ok(())
+    }
+
+    fn allocate(&mut self, pages: u32) -> Result<(), Refusal> {
+        if self.pages == Some(pages) {
+            return Ok(());
+        }
+        if self.pages.take().is_some() {
+            self.buffers.clear();
+            self.controller.terminate()?;
+        }
+        let num_buffers = self.controller.cpu_count();
+        self.controller.initialize(Allocation { num_buffers, buffer_size_in_pages: pages })?;
+        self.pages = Some(pages);
+        Ok(())
+    }
+
+    /// The staged events, in the order asked for.
+    pub fn events(&self) -> &[Arc<Event>] {
+        &self.events
+    }
+
+    /// The staged scope.
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    /// Starts the counters. If no event can be measured, this fails with the first one's reason.
+    pub fn start(&mut self) -> Result<(), Refusal> {
+        if self.events.iter().all(|event| event.info.is_err()) {
+            let first = self.events.iter().find_map(|event| event.info.clone().err());
+            return Err(
+                first.unwrap_or_else(|| Refusal::new(Status::BAD_STATE, "no events are staged"))
+            );
+        }
+        self.controller.start()
+    }
+
+    /// Stops the counters. One more flush gives the rest.
+    pub fn stop(&mut self) -> Result<(), Refusal> {
+        self.controller.stop()
+    }
+
+    /// What has gathered since the previous flush. A buffer is mapped when it is first handed
+    /// over; otherwise nothing is allocated.
+    #[inline]
+    pub fn flush(&mut self) -> Result<Batch<'_>, Refusal> {
+        let flushed = self.controller.flush()?;
+        for cpu in self.buffers.len() as u32..flushed.buffers {
+            let missing = || Refusal::new(Status::INTERNAL, format!("CPU {cpu} has no buffer"));
+            self.buffers.push(self.controller.get_buffer(cpu)?.ok_or_else(missing)?);
+        }
+        let half = self.pages.unwrap_or(0) as usize * PAGE_SIZE / 2;
+        let start = if flushed.second_half { half } else { 0 };
+        Ok(Batch { buffers: &self.buffers[..flushed.buffers as usize], half: start..start + half })
+    }
+}
+
+/// Whether a failure to resolve is about the name or the connection, not about this machine.
+fn is_fatal(status: Status) -> bool {
+    matches!(status, Status::NOT_FOUND | Status::INVALID_ARGS | Status::PEER_CLOSED)
+}
+
+fn planned(event: &mut Event) -> Option<PlannedEvent> {
+    let (spec, info) = (&mut event.spec, event.info.as_ref().ok()?);
+    if spec.rate != Rate::Count && info.period != 0 {
+        spec.rate = Rate::Period(info.period);
+    }
+    let mut planned = PlannedEvent::default();
+    planned.id = info.id;
+    planned.modes = spec.modes;
+    planned.rate = spec.rate;
+    planned.group = spec.group;
+    planned.timebase = spec.timebase;
+    Some(planned)
+}
+
+/// The records of one flush.
+pub struct Batch<'a> {
+    buffers: &'a [Box<dyn Buffer>],
+    half: Range<usize>,
+}
+
+impl<'a> Batch<'a> {
+    /// A reader for each CPU that may have something. [`Merged`](crate::Merged) orders them by time.
+    #[inline]
+    pub fn readers(&self) -> impl Iterator<Item = Result<Reader<'a>, ReadError>> + 'a {
+        let half = self.half.clone();
+        (0..).zip(self.buffers).map(move |(cpu, buffer)| {
+            Reader::new(cpu, buffer.bytes(half.clone()).unwrap_or_default())
+        })
+    }
+}

@@ -1,0 +1,399 @@
+//! Adds readings up into counts.
+//!
+//! A counter that shared the PMU is scaled by time enabled over time running. That assumes the
+//! event came as fast while it was off as while it was on, so it is applied to the largest whole
+//! for which that is plausible: a task's readings are summed over CPUs and threads first, but each
+//! core type, and each CPU of a CPU scope, is scaled by itself.
+
+use super::count::Found;
+use super::{Batch, Count, Event, Gap, Stream, Value};
+use crate::{ReadError, Record};
+use perfmon_abi::buffer::{Loss, LossKind, Reading, Thread, ThreadChange};
+use perfmon_abi::extended::{EventInfo, Kind, Scope};
+use perfmon_abi::EventId;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// CPU time that may go unmeasured without remark: the fork, half of the exec, and the exit.
+const USUAL_UNSEEN_TIME: Duration = Duration::from_millis(10);
+
+/// Where a counter is. Those that are scaled together are neighbours in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    part: u16,
+    cpu: Option<u32>,
+    family: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Raw {
+    value: u64,
+    enabled: u64,
+    running: u64,
+}
+
+impl Raw {
+    fn combine(&mut self, other: Self, with: fn(u64, u64) -> u64) {
+        self.value = with(self.value, other.value);
+        self.enabled = with(self.enabled, other.enabled);
+        self.running = with(self.running, other.running);
+    }
+
+    fn add(&mut self, other: Self) {
+        self.combine(other, u64::saturating_add);
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Column {
+    event: Arc<Event>,
+    /// `None` where nothing was read since the last clearing, which keeps the memory.
+    readings: BTreeMap<Place, Option<Raw>>,
+    /// By family, thread and core type.
+    exited: BTreeMap<(u32, u32, u16), Raw>,
+    /// Clearing leaves this.
+    ever_enabled: bool,
+    gaps: Vec<Gap>,
+}
+
+/// A thread's part of a count.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ThreadCount {
+    /// The thread's id.
+    pub thread: u32,
+    /// Its latest name; empty if unknown.
+    pub name: String,
+    /// Whether the count also covers threads and processes that descend from it. Linux gives
+    /// their own counts only when they end.
+    pub with_descendants: bool,
+    /// The count.
+    pub count: Count,
+}
+
+#[derive(Clone, Debug, Default)]
+struct ThreadFacts {
+    name: String,
+    /// The thread that it descends from, if it began during the run.
+    family: Option<u32>,
+}
+
+/// The readings of one or more flushes. Events are numbered as in [`Stream::events`].
+#[derive(Clone, Debug)]
+pub struct Tally {
+    columns: Vec<Column>,
+    of_cpus: bool,
+    of_command: bool,
+    threads: BTreeMap<u32, ThreadFacts>,
+}
+
+impl Tally {
+    /// An empty tally of the events that `stream` has staged.
+    pub fn new(stream: &Stream) -> Self {
+        let column = |event: &Arc<Event>| Column {
+            event: Arc::clone(event),
+            readings: BTreeMap::new(),
+            exited: BTreeMap::new(),
+            ever_enabled: false,
+            gaps: Vec::new(),
+        };
+        Self {
+            columns: stream.events().iter().map(column).collect(),
+            of_cpus: matches!(stream.scope(), Scope::System | Scope::Cpus(_)),
+            of_command: matches!(stream.scope(), Scope::Command(_)),
+            threads: BTreeMap::new(),
+        }
+    }
+
+    /// Adds a flush. Once every counter has been seen, this allocates only for threads and gaps.
+    pub fn add(&mut self, batch: &Batch<'_>) -> Result<(), ReadError> {
+        let mut changes = Vec::new();
+        for reader in batch.readers() {
+            let reader = reader?;
+            if reader.is_full() {
+                self.add_gap(EventId::NONE, Gap::Lost);
+            }
+            for entry in reader {
+                let entry = entry?;
+                match entry.record {
+                    Record::Reading(reading) => self.add_reading(entry.cpu, reading),
+                    Record::Loss(loss) => self.add_loss(entry.cpu, loss),
+                    Record::Thread(thread) => changes.push((entry.time, thread)),
+                    _ => {}
+                }
+            }
+        }
+        // A thread may begin on one CPU and be named on another.
+        changes.sort_by_key(|&(time, _)| time);
+        changes.into_iter().for_each(|(_, thread)| self.change_thread(thread));
+        Ok(())
+    }
+
+    fn add_reading(&mut self, cpu: u32, reading: Reading) {
+        let Reading { event, part, family, exited_thread, value, enabled, running, .. } = reading;
+        let raw = Raw { value, enabled, running };
+        let Some(column) = self.columns.iter_mut().find(|column| column.event.id() == Some(event))
+        else {
+            return;
+        };
+        if exited_thread != 0 {
+            return column.exited.entry((family, exited_thread, part)).or_default().add(raw);
+        }
+        column.ever_enabled |= enabled != 0;
+        let place = Place { part, cpu: reading.on_cpu.then_some(cpu), family };
+        let is_gauge = column.event.info.as_ref().is_ok_and(|info| info.kind == Kind::Gauge);
+        match column.readings.entry(place).or_default() {
+            Some(sum) if !is_gauge => sum.add(raw),
+            latest => *latest = Some(raw),
+        }
+    }
+
+    fn add_loss(&mut self, cpu: u32, loss: Loss) {
+        let gap = match loss.kind {
+            LossKind::CpuOffline => Gap::Offline { cpu, time: Duration::from_nanos(loss.amount) },
+            LossKind::Detached => Gap::Detached { thread: loss.amount as u32, threads: 1 },
+            LossKind::Samples => return,
+            _ => Gap::Lost,
+        };
+        self.add_gap(loss.event, gap);
+    }
+
+    fn add_gap(&mut self, event: EventId, gap: Gap) {
+        for column in &mut self.columns {
+            if column.event.id().is_some_and(|id| event == id || event == EventId::NONE)
+                && !column.gaps.iter_mut().any(|known| merge(known, gap))
+            {
+                column.gaps.push(gap);
+            }
+        }
+    }
+
+    fn change_thread(&mut self, thread: Thread<'_>) {
+        match thread.change {
+            ThreadChange::Started { parent_tid, .. } => {
+                let mut facts = self.threads.get(&parent_tid).cloned().unwrap_or_default();
+                facts.family.get_or_insert(parent_tid);
+                self.threads.insert(thread.tid, facts);
+            }
+            ThreadChange::Named(name) | ThreadChange::Exec(name) => {
+                let name = String::from_utf8_lossy(name).into_owned();
+                self.threads.entry(thread.tid).or_default().name = name;
+            }
+            _ => {}
+        }
+    }
+
+    /// Forgets the readings and gaps, to begin another interval.
+    pub fn clear(&mut self) {
+        for column in &mut self.columns {
+            column.readings.values_mut().for_each(|raw| *raw = None);
+            column.exited.clear();
+            column.gaps.clear();
+        }
+    }
+
+    /// Compares a whole run of a command with the CPU time that its `wait` reported. When a
+    /// process starts a setuid program, Linux stops counting it and leaves no other sign.
+    pub fn unseen(&self, user: Duration, system: Duration) -> Option<Gap> {
+        let follows_task = |count: &Count| count.event.info.as_ref().is_ok_and(|i| !i.system_wide);
+        let measured = self.totals().filter(follows_task).map(|count| count.enabled()).max()?;
+        // Exiting takes system time that is never measured, and much of it for a large process.
+        let suspect = user > measured + measured / 20 + USUAL_UNSEEN_TIME
+            || user + system > measured * 3 / 2 + USUAL_UNSEEN_TIME;
+        (self.of_command && suspect && !measured.is_zero())
+            .then_some(Gap::Unseen { measured, used: user + system })
+    }
+
+    /// Adds a gap to every count that follows the scope.
+    pub fn qualify(&mut self, gap: Gap) {
+        for column in &mut self.columns {
+            if column.event.info.as_ref().is_ok_and(|info| !info.system_wide) {
+                column.gaps.push(gap);
+            }
+        }
+    }
+
+    /// Each event's count, over the whole scope.
+    pub fn totals(&self) -> impl ExactSizeIterator<Item = Count> + '_ {
+        (0..self.columns.len()).map(|event| self.total(event))
+    }
+
+    /// One event's count, over the whole scope.
+    pub fn total(&self, event: usize) -> Count {
+        self.count_where(event, |_| true)
+    }
+
+    /// Its count on each CPU. There are none if it belongs to no CPU.
+    pub fn by_cpu(&self, event: usize) -> Vec<(u32, Count)> {
+        let column = &self.columns[event];
+        let by_cpu =
+            grouped(column, |place| place.cpu).into_iter().filter_map(|(cpu, readings)| {
+                let (cpu, mut count) = (cpu?, self.count(column, readings));
+                count
+                    .gaps
+                    .retain(|gap| !matches!(gap, Gap::Offline { cpu: other, .. } if *other != cpu));
+                Some((cpu, count))
+            });
+        by_cpu.collect()
+    }
+
+    /// Its count on each core type. There are none if the machine has only one.
+    pub fn by_part(&self, event: usize) -> Vec<(&str, Count)> {
+        let parts = self.columns[event].event.info.iter().flat_map(|info| &info.parts);
+        (parts.zip(0..))
+            .map(|(name, part)| (&**name, self.count_where(event, |place| place.part == part)))
+            .filter(|(_, count)| count.found != Found::NoReading)
+            .collect()
+    }
+
+    /// Its count for each thread that counters were opened on, with all that descend from it.
+    /// Unlike [`by_thread`](Self::by_thread), this is true of any interval.
+    pub fn by_family(&self, event: usize) -> Vec<ThreadCount> {
+        let column = &self.columns[event];
+        let parents: BTreeSet<_> = self.threads.values().filter_map(|facts| facts.family).collect();
+        let families = grouped(column, |place| place.family).into_iter();
+        (families.filter(|&(family, _)| family != 0))
+            .map(|(id, readings)| self.thread_count(column, id, parents.contains(&id), readings))
+            .collect()
+    }
+
+    /// Its count for each thread, in a tally that was never cleared. There are none unless the
+    /// stream was split by thread and the event follows threads.
+    pub fn by_thread(&self, event: usize) -> Vec<ThreadCount> {
+        let column = &self.columns[event];
+        let mut threads: BTreeMap<u32, BTreeMap<u16, Raw>> = BTreeMap::new();
+        for (place, raw) in &column.readings {
+            if let (1.., Some(raw)) = (place.family, raw) {
+                threads.entry(place.family).or_default().entry(place.part).or_default().add(*raw);
+            }
+        }
+        // What no ended thread accounts for belongs to the family's first, or to the living.
+        for (&(family, thread, part), &raw) in &column.exited {
+            if let Some(rest) = threads.get_mut(&family).and_then(|parts| parts.get_mut(&part)) {
+                rest.combine(raw, u64::saturating_sub);
+                threads.entry(thread).or_default().entry(part).or_default().add(raw);
+            }
+        }
+        let living = self.threads.iter().filter(|(thread, _)| !threads.contains_key(thread));
+        let shared: BTreeSet<_> = living.filter_map(|(_, facts)| facts.family).collect();
+        let count = |(thread, parts): (u32, BTreeMap<u16, Raw>)| {
+            let place = |part| Place { part, cpu: None, family: thread };
+            let readings = parts.into_iter().map(|(part, raw)| (place(part), raw));
+            self.thread_count(column, thread, shared.contains(&thread), readings)
+        };
+        threads.into_iter().map(count).collect()
+    }
+
+    fn thread_count(
+        &self,
+        column: &Column,
+        thread: u32,
+        with_descendants: bool,
+        readings: impl IntoIterator<Item = (Place, Raw)>,
+    ) -> ThreadCount {
+        let name = self.threads.get(&thread).map(|facts| facts.name.clone()).unwrap_or_default();
+        ThreadCount { thread, name, with_descendants, count: self.count(column, readings) }
+    }
+
+    fn count_where(&self, event: usize, wanted: impl Fn(&Place) -> bool) -> Count {
+        let column = &self.columns[event];
+        let readings = column.readings.iter().filter(|(place, _)| wanted(place));
+        self.count(column, readings.filter_map(|(&place, &raw)| Some((place, raw?))))
+    }
+
+    fn count(&self, column: &Column, readings: impl IntoIterator<Item = (Place, Raw)>) -> Count {
+        let (event, gaps) = (Arc::clone(&column.event), column.gaps.clone());
+        let mut count = Count { event, found: Found::NoReading, enabled: 0, running: 0, gaps };
+        let Ok(info) = &column.event.info else { return count };
+        let each_cpu = self.of_cpus || info.system_wide || info.kind == Kind::Gauge;
+        let whole = |place: Place| (place.part, place.cpu.filter(|_| each_cpu));
+
+        let mut sum = Sum::default();
+        let mut readings = readings.into_iter().peekable();
+        while let Some((first, mut raw)) = readings.next() {
+            while let Some((_, more)) = readings.next_if(|&(place, _)| whole(place) == whole(first))
+            {
+                raw.add(more);
+            }
+            sum.add(raw);
+        }
+        (count.enabled, count.running) = (sum.raw.enabled, sum.raw.running);
+        count.found = match sum.found(info) {
+            Found::Value(_) if self.of_command && !each_cpu && !column.ever_enabled => {
+                Found::NeverEnabled
+            }
+            Found::Value(value) if sum.starved && info.kind == Kind::Counter => {
+                count.gaps.push(Gap::NeverRanSomewhere);
+                Found::Value(value)
+            }
+            found => found,
+        };
+        count
+    }
+}
+
+/// A column's readings, in their order, under each `key`.
+fn grouped<K: Ord>(column: &Column, key: fn(&Place) -> K) -> BTreeMap<K, Vec<(Place, Raw)>> {
+    let mut groups: BTreeMap<K, Vec<_>> = BTreeMap::new();
+    for (place, raw) in &column.readings {
+        groups.entry(key(place)).or_default().extend(raw.map(|raw| (*place, raw)));
+    }
+    groups
+}
+
+/// Folds `new` into `known` if they are about the same thing.
+fn merge(known: &mut Gap, new: Gap) -> bool {
+    match (known, new) {
+        (Gap::Offline { cpu, time }, Gap::Offline { cpu: same, time: more }) if *cpu == same => {
+            *time = time.saturating_add(more);
+        }
+        (Gap::Detached { threads, .. }, Gap::Detached { .. }) => *threads += 1,
+        (known, new) => return *known == new,
+    }
+    true
+}
+
+/// The sum of wholes that are each scaled by themselves.
+#[derive(Default)]
+struct Sum {
+    raw: Raw,
+    scaled: u64,
+    wholes: u64,
+    /// Whether one had something to count, and never a counter.
+    starved: bool,
+}
+
+impl Sum {
+    fn add(&mut self, raw: Raw) {
+        let Raw { value, enabled, running } = raw;
+        let scaled = if running == 0 || running >= enabled {
+            value
+        } else {
+            let scaled = u128::from(value) * u128::from(enabled) / u128::from(running);
+            scaled.try_into().unwrap_or(u64::MAX)
+        };
+        self.raw.add(raw);
+        self.scaled = self.scaled.saturating_add(scaled);
+        self.wholes += 1;
+        self.starved |= running == 0 && enabled != 0;
+    }
+
+    fn found(&self, info: &EventInfo) -> Found {
+        let in_unit = |raw: u64| {
+            if info.scale == 1.0 {
+                Value::Whole(raw)
+            } else {
+                Value::Real(raw as f64 * info.scale)
+            }
+        };
+        Found::Value(match info.kind {
+            _ if self.wholes == 0 => return Found::NoReading,
+            Kind::Gauge => in_unit(self.raw.value / self.wholes),
+            Kind::Share if self.raw.enabled == 0 => return Found::NoReading,
+            Kind::Share => Value::Real(100.0 * self.raw.value as f64 / self.raw.enabled as f64),
+            _ if self.starved && self.raw.running == 0 => return Found::NeverRan,
+            _ => in_unit(self.scaled),
+        })
+    }
+}
