@@ -3,6 +3,7 @@
 use crate::output::Output;
 use anstyle::Style;
 use perfmon::text;
+pub use perfmon::text::separated;
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
@@ -81,30 +82,5 @@ impl Table {
             writeln!(out)?;
         }
         Ok(())
-    }
-}
-
-/// A number with commas between its thousands, in every locale: `separated(format!("{x:.2}"))`.
-pub fn separated(number: impl ToString) -> String {
-    let mut text = number.to_string();
-    let first = text.find(|c: char| c.is_ascii_digit()).unwrap_or(0);
-    let mut end = first + text[first..].bytes().take_while(u8::is_ascii_digit).count();
-    while end > first + 3 {
-        end -= 3;
-        text.insert(end, ',');
-    }
-    text
-}
-
-#[cfg(test)]
-mod tests {
-    use super::separated;
-
-    #[test]
-    fn thousands_are_separated() {
-        assert_eq!(separated(999), "999");
-        assert_eq!(separated(-100_000), "-100,000");
-        assert_eq!(separated("1234.5678"), "1,234.5678");
-        assert_eq!(separated(u64::MAX), "18,446,744,073,709,551,615");
     }
 }

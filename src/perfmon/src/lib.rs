@@ -1,13 +1,34 @@
 //! Client library for CPU performance counters.
-pub mod text;
+//!
+//! - To count on every CPU, on Linux or Fuchsia: put events from [`find_event`] in a [`Config`],
+//!   and run a [`Session`].
+//! - To read the results, live or saved: [`Reader`], [`Merged`] and [`Capture`].
+//! - To do what upstream's commands do: [`Spec`] and [`tool`].
 
+pub mod text;
+pub mod tool;
+
+mod capture;
+mod config;
+mod events;
+mod file_error;
+mod json;
 mod read;
+mod session;
+mod spec;
+mod suggest;
 
 pub use perfmon_abi::buffer::{self, Record};
 pub use perfmon_abi::protocol::{
     Buffer, Controller, EventConfig, EventFlags, Properties, PropertyFlags,
 };
-pub use perfmon_abi::{EventId, Group, Refusal, Status};
+pub use perfmon_abi::{Arch, Event, EventId, Group, Model, Refusal, Status};
+pub use capture::{BufferFile, Capture, CapturedEvent, Details, ResultFile};
+pub use config::{Config, Mode};
+pub use events::{default_model, find_event, find_model};
+pub use file_error::FileError;
+pub use session::{is_supported, Session, SessionError};
+pub use spec::{Spec, SpecEvent};
 pub use read::{Entry, Fault, Merged, ReadError, Reader};
 
 #[cfg(target_os = "linux")]

@@ -35,6 +35,18 @@ pub fn for_csv(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// A number with commas between its thousands, in every locale: `separated(format!("{x:.2}"))`.
+pub fn separated(number: impl ToString) -> String {
+    let mut text = number.to_string();
+    let first = text.find(|c: char| c.is_ascii_digit()).unwrap_or(0);
+    let mut end = first + text[first..].bytes().take_while(u8::is_ascii_digit).count();
+    while end > first + 3 {
+        end -= 3;
+        text.insert(end, ',');
+    }
+    text
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -51,5 +63,13 @@ mod tests {
         assert_eq!(for_csv(" @SUM(A1)"), "' @SUM(A1)");
         assert_eq!(for_csv("\t=1"), r"\t=1");
         assert_eq!(for_csv("page-faults"), "page-faults");
+    }
+
+    #[test]
+    fn thousands_are_separated() {
+        assert_eq!(separated(999), "999");
+        assert_eq!(separated(-100_000), "-100,000");
+        assert_eq!(separated("1234.5678"), "1,234.5678");
+        assert_eq!(separated(u64::MAX), "18,446,744,073,709,551,615");
     }
 }

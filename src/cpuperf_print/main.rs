@@ -1,0 +1,7 @@
+//! Prints the records of a `.cpsession`, as upstream's command of this name does.
+
+#![forbid(unsafe_code)]
+
+fn main() -> std::process::ExitCode {
+    perfmon::tool::cpuperf_print(std::env::args_os().skip(1))
+}

@@ -1,0 +1,150 @@
+//! Upstream's two commands, whole, for a `main` on either system to call.
+//!
+//! Both take their arguments without the program's name, write to standard output and to the log,
+//! and end with status 0 or 1.
+
+mod flags;
+mod list;
+mod log;
+mod print;
+mod run;
+mod save;
+mod select;
+mod tally;
+
+use crate::{FileError, Spec};
+use flags::Flags;
+use log::Log;
+use perfmon_abi::protocol::Controller;
+use perfmon_abi::{Refusal, Status};
+use select::Resolve;
+use std::ffi::OsString;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+const USAGE: &str = "\
+Counts events on every CPU, as a spec file describes.
+
+Usage: cpuperf --spec-file=FILE | --list-events | --describe-event=GROUP:NAME
+
+  --spec-file=FILE             Run the session that FILE describes
+  --list-events                List the events of this CPU's model
+  --describe-event=GROUP:NAME  Say what one event counts
+  --help                       Print this
+";
+
+/// Runs `cpuperf`. It calls `connect` only to run a spec.
+pub fn cpuperf(
+    args: impl IntoIterator<Item = impl Into<OsString>>,
+    connect: impl FnOnce() -> Result<Box<dyn Controller>, Refusal>,
+) -> ExitCode {
+    command(args, connect, |_, _| {
+        Err(Refusal::new(Status::NOT_SUPPORTED, "only Linux has the events of this group"))
+    })
+}
+
+/// As [`cpuperf`], and also counts the events of the group `linux`.
+#[cfg(target_os = "linux")]
+pub fn cpuperf_extended(
+    args: impl IntoIterator<Item = impl Into<OsString>>,
+    connect: impl FnOnce() -> Result<Box<dyn perfmon_abi::extended::ExtendedController>, Refusal>,
+) -> ExitCode {
+    command(args, connect, |event, controller| event.resolve(controller))
+}
+
+/// Runs `cpuperf_print`.
+pub fn cpuperf_print(args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
+    main(args, "cpuperf_print", print::USAGE, print::FLAGS, print::run)
+}
+
+fn command<C: Controller + ?Sized>(
+    args: impl IntoIterator<Item = impl Into<OsString>>,
+    connect: impl FnOnce() -> Result<Box<C>, Refusal>,
+    resolve: Resolve<C>,
+) -> ExitCode {
+    main(args, "cpuperf", USAGE, &["spec-file=", "list-events", "describe-event="], |flags, log| {
+        if flags.has("list-events") {
+            return to_stdout(list::events);
+        }
+        if let Some(name) = flags.get("describe-event") {
+            let event = list::find(name)?;
+            return to_stdout(|out| list::describe(out, event));
+        }
+        let path = flags.get("spec-file").ok_or("there are no events; give --spec-file=FILE")?;
+        let path = Path::new(path);
+        let spec = Spec::read(path, None)?;
+        spec.notes.iter().for_each(|note| log.warning(note));
+        run::spec(&spec, path, &mut *connect()?, resolve, log)
+    })
+}
+
+fn main(
+    args: impl IntoIterator<Item = impl Into<OsString>>,
+    program: &'static str,
+    usage: &str,
+    own_flags: &[&'static str],
+    body: impl FnOnce(&Flags, &mut Log) -> Result<(), Failure>,
+) -> ExitCode {
+    let mut log = Log::new(program);
+    let known = [own_flags, log::FLAGS, &["help"]].concat();
+    let outcome = Flags::parse(args.into_iter().map(Into::into), &known).and_then(|flags| {
+        log.configure(&flags)?;
+        if flags.has("help") {
+            return to_stdout(|out| write!(out, "{usage}\n{}", log::USAGE));
+        }
+        body(&flags, &mut log)
+    });
+    if let Err(Failure::Because(message)) = &outcome {
+        log.error(message);
+    }
+    if log.finish() && outcome.is_ok() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
+}
+
+/// Why a command ends with status 1.
+enum Failure {
+    Because(String),
+    /// The log has the reason already, or the reader of the output has gone.
+    Quietly,
+}
+
+impl Failure {
+    fn cannot_write(name: impl std::fmt::Display, error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::Quietly,
+            _ => Self::Because(format!("cannot write to {name}: {error}")),
+        }
+    }
+}
+
+macro_rules! failures {
+    ($($cause:ty),*) => {$(
+        impl From<$cause> for Failure {
+            fn from(cause: $cause) -> Self {
+                Self::Because(cause.to_string())
+            }
+        }
+    )*};
+}
+failures!(&str, String, Refusal, FileError, crate::ReadError, crate::SessionError);
+
+fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    (write(&mut out).and_then(|()| out.flush()))
+        .map_err(|error| Failure::cannot_write("standard output", error))
+}
+
+/// What `reader`'s header says that its records leave out, as clauses.
+fn shortfalls(reader: &crate::Reader<'_>) -> impl Iterator<Item = &'static str> {
+    let full = "the buffer filled up, so the rest of the run is missing from it; raise \
+                buffer_size_in_mb or the rates, or shorten the duration";
+    let low = "the counters were off for part of the run (shared, throttled, or the CPU was \
+               offline), so its numbers are too low; count fewer events or raise the rates";
+    [(reader.is_full(), full), (reader.is_undercounted(), low)]
+        .into_iter()
+        .filter_map(|(applies, text)| applies.then_some(text))
+}

@@ -1,0 +1,103 @@
+//! `cpuperf_print`: every record of a capture, a line each.
+
+use super::{shortfalls, Failure, Flags, Log};
+use crate::{BufferFile, Capture, Entry, FileError, Record};
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+pub const FLAGS: &[&str] = &["session=", "output-format=", "output-file="];
+
+pub const USAGE: &str = "\
+Prints every record that a run of cpuperf --spec-file saved.
+
+Usage: cpuperf_print --session=FILE
+
+  --session=FILE               The .cpsession file, with the buffer files beside it
+  --output-format=raw          The only format
+  --output-file=FILE           Write to FILE, in place of standard output
+  --help                       Print this
+";
+
+pub fn run(flags: &Flags, log: &mut Log) -> Result<(), Failure> {
+    if let Some(format) = flags.get("output-format").filter(|it| !it.eq_ignore_ascii_case("raw")) {
+        return Err(format!("{format:?} is not an output format; the only one is raw").into());
+    }
+    let session = flags.get("session").ok_or("there is nothing to print; give --session=FILE")?;
+    let capture = Capture::open(Path::new(session))?;
+
+    let path = flags.get("output-file").filter(|path| !path.is_empty());
+    let cannot_write = |error| Failure::cannot_write(path.unwrap_or("standard output"), error);
+    let sink: Box<dyn Write> = match path {
+        Some(path) => Box::new(File::create(path).map_err(cannot_write)?),
+        None => Box::new(io::stdout().lock()),
+    };
+    let mut out = BufWriter::with_capacity(1 << 16, sink);
+    let intact = print_capture(&mut out, &capture, log).map_err(cannot_write)?;
+    out.flush().map_err(cannot_write)?;
+    intact.then_some(()).ok_or(Failure::Quietly)
+}
+
+/// Prints all that can be read, logs the rest, and says whether that was everything.
+fn print_capture(out: &mut impl Write, capture: &Capture, log: &mut Log) -> io::Result<bool> {
+    let mut intact = true;
+    for iteration in 0..capture.result().num_iterations {
+        writeln!(out, "\nIteration {iteration}\n==============")?;
+        for cpu in 0..capture.result().num_traces {
+            // A missing file ends it, or a wrong count would log billions of them.
+            let Ok(file) = capture.buffer(iteration, cpu).map_err(|error| log.error(error)) else {
+                return Ok(false);
+            };
+            let damage = print_buffer(out, &file)?;
+            // So that on a terminal each remark follows its trace.
+            out.flush()?;
+            for shortfall in file.reader().iter().flat_map(shortfalls) {
+                log.warning(format_args!("iteration {iteration}, trace {cpu}: {shortfall}"));
+            }
+            if let Some(damage) = damage {
+                log.error(damage);
+                intact = false;
+            }
+        }
+    }
+    writeln!(out)?;
+    Ok(intact)
+}
+
+/// Prints the records up to the damage, if there is any.
+fn print_buffer(out: &mut impl Write, file: &BufferFile) -> io::Result<Option<FileError>> {
+    let reader = match file.reader() {
+        Ok(reader) => reader,
+        Err(error) => return Ok(Some(error)),
+    };
+    for (index, entry) in reader.enumerate() {
+        let entry = match entry {
+            Ok(entry) => entry,
+            Err(damage) => return Ok(Some(file.error(damage))),
+        };
+        if index == 0 {
+            writeln!(out, "\nTrace {}\n--------", entry.cpu)?;
+        }
+        print_entry(out, &entry)?;
+    }
+    Ok(None)
+}
+
+fn print_entry(out: &mut impl Write, entry: &Entry<'_>) -> io::Result<()> {
+    write!(out, "{:04x}: ", entry.offset)?;
+    match entry.record {
+        Record::Time { ticks } => writeln!(out, "Time: {ticks}"),
+        Record::Tick { event } => writeln!(out, "Tick: Event {event}"),
+        Record::Count { event, count } => writeln!(out, "Count: Event {event}, {count}"),
+        Record::Value { event, value } => writeln!(out, "Value: Event {event}, {value}"),
+        Record::Pc { event, aspace, pc } => {
+            writeln!(out, "PC: Event {event}, aspace {aspace:#x}, pc {pc:#x}")
+        }
+        Record::LastBranch { event, aspace, branches } => {
+            let count = branches.iter().len();
+            writeln!(out, "LastBranch: Event {event}, aspace {aspace:#x}, {count} branches")
+        }
+        // Version 1, which only a program of someone's own would save.
+        record => writeln!(out, "{record:?}"),
+    }
+}

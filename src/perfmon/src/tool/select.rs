@@ -1,0 +1,125 @@
+//! Which of a spec's events this machine can count.
+
+use super::{Failure, Log};
+use crate::{Config, FileError, Session, Spec, SpecEvent};
+use perfmon_abi::extended::EventInfo;
+use perfmon_abi::protocol::{Controller, EventFlags};
+use perfmon_abi::{Arch, EventId, Refusal, Status};
+use std::path::Path;
+
+/// Gives an event of the group `linux` its id.
+pub type Resolve<C> = fn(&SpecEvent, &mut C) -> Result<EventInfo, Refusal>;
+
+/// A spec's event, and what became of it.
+pub struct Column {
+    pub event: SpecEvent,
+    pub info: Result<EventInfo, Refusal>,
+}
+
+impl Column {
+    pub fn id(&self) -> Option<EventId> {
+        self.info.as_ref().ok().map(|info| info.id)
+    }
+}
+
+/// Each event of `spec`, with its id or the reason that it has none.
+pub fn resolve<C: ?Sized>(
+    spec: &Spec,
+    controller: &mut C,
+    resolve: Resolve<C>,
+) -> Result<Vec<Column>, FileError> {
+    let column = |event: &SpecEvent| {
+        let mut event = event.clone();
+        let info = match event.id {
+            Some(id) if is_native(spec.model.arch()) => Ok(EventInfo::new(id)),
+            // Staging the id would count whatever it means here.
+            Some(_) => Err(Refusal::new(
+                Status::NOT_SUPPORTED,
+                format!("only {} CPUs have it", spec.model.arch().name()),
+            )),
+            None => resolve(&event, controller),
+        };
+        match &info {
+            Err(why) if matches!(why.status, Status::NOT_FOUND | Status::INVALID_ARGS) => {
+                return Err(event.error(why));
+            }
+            Ok(info) if info.period != 0 && info.period != u64::from(event.rate) => {
+                event.rate = (u32::try_from(info.period).ok().filter(|_| event.rate == 0))
+                    .ok_or_else(|| event.error("the name's period is not its rate; keep the rate"))?;
+            }
+            _ => {}
+        }
+        Ok(Column { event, info })
+    };
+    spec.events.iter().map(column).collect()
+}
+
+fn is_native(arch: Arch) -> bool {
+    match arch {
+        Arch::X64 => cfg!(target_arch = "x86_64"),
+        Arch::Arm64 => cfg!(target_arch = "aarch64"),
+        _ => false,
+    }
+}
+
+/// Stages `columns`, again and again without each event that the machine says it lacks, and gives
+/// the config that it accepts.
+pub fn settle<C: Controller + ?Sized>(
+    spec: &Spec,
+    path: &Path,
+    columns: &mut [Column],
+    controller: &mut C,
+    log: &mut Log,
+) -> Result<Config, Failure> {
+    loop {
+        let mut config = Config::new();
+        for column in &*columns {
+            if let Some(id) = column.id() {
+                config.add(id, column.event.rate, column.event.flags)?;
+            }
+        }
+        if config.events().is_empty() {
+            report_unsupported(columns, |line| log.error(line));
+            return Err("none of the spec's events can be counted here".into());
+        }
+        let Err(why) = Session::create(&mut *controller, 1, &config).map(drop) else {
+            report_unsupported(columns, |line| log.warning(line));
+            if columns.iter().any(|it| it.info.is_err() && it.event.flags.contains(EventFlags::TIMEBASE)) {
+                log.warning("with no timebase, its followers are read only at the end");
+            }
+            return Ok(config);
+        };
+        let lacking = matches!(why.status, Status::NOT_SUPPORTED | Status::ACCESS_DENIED);
+        match columns.iter_mut().find(|column| column.id() == Some(why.event)) {
+            Some(column) if lacking => column.info = Err(why),
+            Some(column) => return Err(column.event.error(why).in_file(path).into()),
+            None => return Err(diagnose(spec, path, why)),
+        }
+    }
+}
+
+/// FIDL carries only a status, so this finds the event and the rule by staging the spec again here.
+fn diagnose(spec: &Spec, path: &Path, why: Refusal) -> Failure {
+    let about_config = matches!(why.status, Status::INVALID_ARGS | Status::NOT_SUPPORTED);
+    let model = perfmon_controller::host_model().unwrap_or(spec.model);
+    match spec.check_on(model) {
+        Err(error) if about_config => format!("{why}: {}", error.in_file(path)).into(),
+        _ => why.into(),
+    }
+}
+
+/// One line for each distinct reason.
+fn report_unsupported(columns: &[Column], mut report: impl FnMut(String)) {
+    let mut reasons: Vec<(String, Vec<String>)> = Vec::new();
+    for Column { event, info } in columns {
+        let Err(why) = info.as_ref().map_err(Refusal::to_string) else { continue };
+        match reasons.iter_mut().find(|(known, _)| *known == why) {
+            Some((_, names)) => names.push(event.to_string()),
+            None => reasons.push((why, vec![event.to_string()])),
+        }
+    }
+    for (why, names) in reasons {
+        let verb = if names.len() == 1 { "is" } else { "are" };
+        report(format!("{} {verb} unsupported: {why}", names.join(", ")));
+    }
+}
