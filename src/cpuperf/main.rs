@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod check;
 mod connect;
 mod event_args;
 mod failure;
@@ -9,6 +10,7 @@ mod output;
 mod stat;
 mod table;
 mod target;
+mod upstream;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use connect::Connector;
@@ -24,18 +26,27 @@ struct Cli {
 
     #[command(subcommand)]
     command: Option<Command>,
+
+    #[command(flatten)]
+    upstream: upstream::Args,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Count events in a command, a process, some CPUs or the whole system
     Stat(stat::Args),
+    /// Validate and stage a spec file, without running it
+    Check(check::Args),
 }
 
 fn run(cli: Cli) -> Outcome {
     let connector = &cli.connector;
+    let upstream_flags = cli.upstream.words();
     match cli.command {
+        Some(_) if !upstream_flags.is_empty() => Err(upstream::with_command(&upstream_flags)),
         Some(Command::Stat(args)) => stat::run(args, connector),
+        Some(Command::Check(args)) => check::run(args, connector),
+        None if !upstream_flags.is_empty() => upstream::run(upstream_flags, connector),
         None => {
             anstream::eprint!("{}", Cli::command().render_help().ansi());
             Err(Failure::silent(failure::USAGE))
@@ -44,5 +55,6 @@ fn run(cli: Cli) -> Outcome {
 }
 
 fn main() -> ExitCode {
-    ExitCode::from(run(Cli::parse()).unwrap_or_else(Failure::report))
+    let cli = Cli::try_parse().unwrap_or_else(|error| upstream::exit(error));
+    ExitCode::from(run(cli).unwrap_or_else(Failure::report))
 }

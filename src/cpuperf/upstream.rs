@@ -72,6 +72,12 @@ pub fn run(words: Vec<String>, connector: &Connector) -> Outcome {
     Ok(if succeeded { 0 } else { FAILED })
 }
 
+/// The refusal of `words` in front of a subcommand, which would otherwise ignore them.
+pub fn with_command(words: &[String]) -> Failure {
+    let flag = words[0].split('=').next().unwrap_or_default();
+    Failure::usage(format!("{flag} does not go with a command; remove one or the other"))
+}
+
 /// Ends the program for a command line that clap refused: with upstream's status, if the line
 /// begins with one of upstream's flags.
 pub fn exit(error: clap::Error) -> ! {

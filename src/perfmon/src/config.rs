@@ -58,9 +58,12 @@ impl Config {
         let slot = EventConfig { event, rate, flags };
         let mut slots = self.slots();
         *slots.events.get_mut(self.events.len()).ok_or_else(|| {
-            Refusal::new(Status::NO_RESOURCES, format!("a session has {MAX_NUM_EVENTS} events at most"))
-                .fix("count the others in a second one")
-                .event(event)
+            Refusal::new(
+                Status::NO_RESOURCES,
+                format!("a session has {MAX_NUM_EVENTS} events at most"),
+            )
+            .fix("count the others in a second one")
+            .event(event)
         })? = slot;
         Request::new(&slots)?;
         self.events.push(slot);

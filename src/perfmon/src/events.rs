@@ -10,7 +10,9 @@ pub(crate) const TABLE_GROUPS: [Group; 4] = [Group::Arch, Group::Fixed, Group::M
 /// The model of a spec that names none: this CPU's if it has a table of its own, and otherwise, as
 /// upstream has it, Skylake.
 pub fn default_model() -> Model {
-    perfmon_controller::host_model().filter(|&model| model != Model::Intel).unwrap_or(Model::Skylake)
+    perfmon_controller::host_model()
+        .filter(|&model| model != Model::Intel)
+        .unwrap_or(Model::Skylake)
 }
 
 /// The model called `name`; `None` for `default`.
@@ -32,9 +34,13 @@ pub fn find_event(model: Model, group: Group, name: &str) -> Result<&'static Eve
     let name = name.trim();
     lookup(model, group, name).ok_or_else(|| {
         let elsewhere = Model::ALL.iter().find(|&&other| lookup(other, group, name).is_some());
-        let meant = suggest::closest(name, model.events().map(|event| event.name)).and_then(|name| {
-            [group].iter().chain(&TABLE_GROUPS).find_map(|&group| model.event_named(group, name))
-        });
+        let meant =
+            suggest::closest(name, model.events().map(|event| event.name)).and_then(|name| {
+                [group]
+                    .iter()
+                    .chain(&TABLE_GROUPS)
+                    .find_map(|&group| model.event_named(group, name))
+            });
         let fix = match (elsewhere, meant) {
             (Some(other), _) => format!("it is an event of the model {other}"),
             (None, Some(event)) => format!("did you mean {event}?"),

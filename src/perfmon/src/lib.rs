@@ -18,18 +18,18 @@ mod session;
 mod spec;
 mod suggest;
 
+pub use capture::{BufferFile, Capture, CapturedEvent, Details, ResultFile};
+pub use config::{Config, Mode};
+pub use events::{default_model, find_event, find_model};
+pub use file_error::FileError;
 pub use perfmon_abi::buffer::{self, Record};
 pub use perfmon_abi::protocol::{
     Buffer, Controller, EventConfig, EventFlags, Properties, PropertyFlags,
 };
 pub use perfmon_abi::{Arch, Event, EventId, Group, Model, Refusal, Status};
-pub use capture::{BufferFile, Capture, CapturedEvent, Details, ResultFile};
-pub use config::{Config, Mode};
-pub use events::{default_model, find_event, find_model};
-pub use file_error::FileError;
+pub use read::{Entry, Fault, Merged, ReadError, Reader};
 pub use session::{is_supported, Session, SessionError};
 pub use spec::{Spec, SpecEvent};
-pub use read::{Entry, Fault, Merged, ReadError, Reader};
 
 #[cfg(target_os = "linux")]
 pub mod linux;

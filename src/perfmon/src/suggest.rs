@@ -5,7 +5,10 @@
 pub fn closest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = String::from_iter(typed.trim().chars().take(80)).to_ascii_lowercase();
     let scored = names.into_iter().map(|name| (strsim::sorensen_dice(&typed, name), name));
-    scored.filter(|&(share, _)| share >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+    scored
+        .filter(|&(share, _)| share >= 0.5)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
 }
 
 /// The fix for `typed`, which should have been one of a few `names`.

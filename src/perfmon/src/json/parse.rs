@@ -9,18 +9,23 @@ use std::{fmt, io};
 /// The value in `bytes`. `serde_json` limits nesting to 128 levels.
 pub fn parse(bytes: &[u8]) -> Result<Node, FileError> {
     if bytes.len() > MAX_BYTES {
-        return Err(FileError::new("it is over the limit of 1 MiB; check that it is the right file"));
+        return Err(FileError::new(
+            "it is over the limit of 1 MiB; check that it is the right file",
+        ));
     }
     let mut bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).to_vec();
     blank_comments_and_trailing_commas(&mut bytes)?;
-    if let Some(at) = std::str::from_utf8(&bytes).map_or_else(|e| Some(e.valid_up_to()), |text| text.find('\0')) {
+    if let Some(at) =
+        std::str::from_utf8(&bytes).map_or_else(|e| Some(e.valid_up_to()), |text| text.find('\0'))
+    {
         return Err(FileError::at(line_of(&bytes, at), "this is not UTF-8 text; save it as UTF-8"));
     }
     if bytes.trim_ascii().is_empty() {
         return Err(FileError::at(1, "the file is empty; write one JSON object in it"));
     }
     let line = Cell::new(1);
-    let mut parser = serde_json::Deserializer::from_reader(Lines { rest: &bytes, next: 1, line: &line });
+    let mut parser =
+        serde_json::Deserializer::from_reader(Lines { rest: &bytes, next: 1, line: &line });
     let node = Located(&line).deserialize(&mut parser);
     node.and_then(|node| parser.end().map(|()| node)).map_err(syntax_error)
 }

@@ -14,12 +14,15 @@ impl Flags {
         args: impl Iterator<Item = OsString>,
         known: &[&'static str],
     ) -> Result<Self, Failure> {
-        let mut args = args.map(|arg| arg.into_string().map_err(|arg| format!("{arg:?} is not UTF-8")));
+        let mut args =
+            args.map(|arg| arg.into_string().map_err(|arg| format!("{arg:?} is not UTF-8")));
         let names: Vec<_> = known.iter().map(|name| name.trim_end_matches('=')).collect();
         let mut flags = Vec::new();
         while let Some(arg) = args.next().transpose()? {
             let Some(flag) = arg.strip_prefix("--") else {
-                return Err(format!("{} is not a flag; try --{}FILE", quoted(&arg), known[0]).into());
+                return Err(
+                    format!("{} is not a flag; try --{}FILE", quoted(&arg), known[0]).into()
+                );
             };
             let (typed, value) = flag.split_once('=').map_or((flag, None), |(k, v)| (k, Some(v)));
             let Some(index) = names.iter().position(|&name| name == typed) else {

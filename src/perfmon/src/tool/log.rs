@@ -83,7 +83,8 @@ impl Log {
         if level < self.threshold {
             return;
         }
-        let line = format!("{}: {label}{}\n", self.program, text::for_terminal(&message.to_string()));
+        let line =
+            format!("{}: {label}{}\n", self.program, text::for_terminal(&message.to_string()));
         match self.file.as_mut().map(|file| file.write_all(line.as_bytes())) {
             Some(Ok(())) => return,
             Some(Err(error)) => self.file_error = Some(error),

@@ -23,7 +23,10 @@ pub fn spec<C: Controller + ?Sized>(
     log.debug(&config);
     for column in &columns {
         if let Some(info) = column.info.as_ref().ok().filter(|info| info.scale != 1.0) {
-            log.warning(format_args!("one count of {} is {:e} {}", column.event, info.scale, info.unit));
+            log.warning(format_args!(
+                "one count of {} is {:e} {}",
+                column.event, info.scale, info.unit
+            ));
         }
     }
     let on_programmable = |it: &Column| it.id().is_some() && it.event.group == Group::Arch;

@@ -45,7 +45,9 @@ pub fn resolve<C: ?Sized>(
             }
             Ok(info) if info.period != 0 && info.period != u64::from(event.rate) => {
                 event.rate = (u32::try_from(info.period).ok().filter(|_| event.rate == 0))
-                    .ok_or_else(|| event.error("the name's period is not its rate; keep the rate"))?;
+                    .ok_or_else(|| {
+                        event.error("the name's period is not its rate; keep the rate")
+                    })?;
             }
             _ => {}
         }
@@ -84,7 +86,10 @@ pub fn settle<C: Controller + ?Sized>(
         }
         let Err(why) = Session::create(&mut *controller, 1, &config).map(drop) else {
             report_unsupported(columns, |line| log.warning(line));
-            if columns.iter().any(|it| it.info.is_err() && it.event.flags.contains(EventFlags::TIMEBASE)) {
+            if columns
+                .iter()
+                .any(|it| it.info.is_err() && it.event.flags.contains(EventFlags::TIMEBASE))
+            {
                 log.warning("with no timebase, its followers are read only at the end");
             }
             return Ok(config);

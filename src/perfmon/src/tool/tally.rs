@@ -6,7 +6,8 @@ use crate::{text, ReadError, Reader, Record};
 const MIN_CELL_WIDTH: usize = 11;
 
 pub fn table(columns: &[Column], readers: &[Reader<'_>]) -> Result<String, ReadError> {
-    let names: Vec<_> = columns.iter().map(|it| text::for_terminal(&it.event.name).into()).collect();
+    let names: Vec<_> =
+        columns.iter().map(|it| text::for_terminal(&it.event.name).into()).collect();
     let row = |label: &str, cells: &[String]| {
         let cells = cells.iter().zip(&names).map(|(cell, name): (_, &String)| {
             format!("|{cell:>width$}", width = name.chars().count().max(MIN_CELL_WIDTH))
@@ -30,8 +31,11 @@ pub fn table(columns: &[Column], readers: &[Reader<'_>]) -> Result<String, ReadE
                 _ => continue,
             };
             if let Some(index) = columns.iter().position(|column| column.id() == Some(event)) {
-                cells[index] =
-                    if wrapped.contains(&event) { "overflowed".into() } else { text::separated(number) };
+                cells[index] = if wrapped.contains(&event) {
+                    "overflowed".into()
+                } else {
+                    text::separated(number)
+                };
             }
         }
         table += &row(&format!("Trace {}:", reader.cpu()), &cells);
