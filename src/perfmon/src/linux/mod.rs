@@ -1,6 +1,8 @@
 //! Sessions over Linux's extended protocol: events by name, processes, and results while the
 //! counters run.
 
+pub mod metrics;
+
 mod count;
 mod event_list;
 mod stream;
