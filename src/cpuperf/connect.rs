@@ -10,6 +10,6 @@ pub struct Connector {}
 impl Connector {
     /// A new connection, which can hold one session.
     pub fn connect(&self) -> Result<Box<dyn ExtendedController>, Failure> {
-        Err(Failure::internal("this build has no controller"))
+        Ok(perfmon_linux::embedded())
     }
 }

@@ -1,7 +1,16 @@
 //! The controller's kernel on Linux, over `perf_event_open`.
 
 mod events;
+mod perf;
 
 pub use events::{format_cpu_list, parse_cpu_list};
 
 pub mod launch;
+
+use perfmon_abi::extended::ExtendedController;
+
+/// A connection to a controller in this process, which may measure what this process may.
+pub fn embedded() -> Box<dyn ExtendedController> {
+    let kernel = perf::PerfEvent::new(Box::new(perf::gate::Ungated));
+    Box::new(perfmon_controller::Controller::new(kernel).connect())
+}

@@ -1,0 +1,152 @@
+//! Why a counter cannot be had, and what would fix it.
+
+use super::attr::{Attr, Flags, SampleType, Site};
+use super::host::sysctl;
+use super::job::Wanted;
+use crate::events::Class;
+use perfmon_abi::extended::{Modes, Rate};
+use perfmon_abi::{Refusal, Status};
+use rustix::io::Errno;
+
+/// The kernel lengthens a clock's period to this many nanoseconds, and does not say so.
+const SHORTEST_CLOCK_PERIOD: u64 = 10_000;
+
+/// Refuses what the kernel would refuse without a reason, or accept and then get wrong.
+pub fn check_request(wanted: &Wanted) -> Result<(), Refusal> {
+    let unsupported = |cause, fix| Err(Refusal::new(Status::NOT_SUPPORTED, cause).fix(fix));
+    let out_of_range = |cause, fix| Err(Refusal::new(Status::OUT_OF_RANGE, cause).fix(fix));
+    let class = wanted.class();
+    let counts_only = matches!(class, None | Some(Class::FreeRunning | Class::Uncore));
+    if counts_only && wanted.is_sampled() {
+        return unsupported("this event cannot trigger samples", "sample another, and count this");
+    }
+    if counts_only && wanted.is_one_mode() {
+        return unsupported("this event does not tell modes apart", "ask for both modes");
+    }
+    if class == Some(Class::InKernel) && wanted.modes == Modes::User {
+        return unsupported("this event occurs only in the kernel", "ask for both modes");
+    }
+    match wanted.rate {
+        Rate::Period(..SHORTEST_CLOCK_PERIOD) if class == Some(Class::Clock) => out_of_range(
+            format!("a clock cannot be sampled more often than every {SHORTEST_CLOCK_PERIOD} ns"),
+            "give a longer period",
+        ),
+        Rate::Period(period) if period > i64::MAX as u64 => {
+            out_of_range("the period is too long".into(), "give one below 2^63")
+        }
+        Rate::Frequency(frequency) => match sysctl("perf_event_max_sample_rate") {
+            Some(most) if frequency > most as u64 => out_of_range(
+                format!("this kernel takes at most {most} samples a second"),
+                "ask for fewer, or raise the sysctl kernel.perf_event_max_sample_rate",
+            ),
+            _ => Ok(()),
+        },
+        _ => Ok(()),
+    }
+}
+
+/// Explains a failed `perf_event_open`. `has_core_pmu` is asked only about a core event.
+pub fn open_failure(
+    errno: Errno,
+    attr: &Attr,
+    site: Site,
+    class: Option<Class>,
+    has_core_pmu: impl FnOnce() -> bool,
+) -> Refusal {
+    let unsupported = |cause: &str, fix: &str| Refusal::new(Status::NOT_SUPPORTED, cause).fix(fix);
+    let is_sampled = attr.sample_period != 0;
+    match errno {
+        Errno::PERM | Errno::NOSYS if has_seccomp_filter() => Refusal::new(
+            Status::ACCESS_DENIED,
+            "a seccomp filter, such as a container's, blocks perf_event_open",
+        )
+        .fix("allow that call, as `docker run --cap-add PERFMON` does"),
+        Errno::NOSYS => unsupported(
+            "this kernel was built without performance events",
+            "use one with CONFIG_PERF_EVENTS",
+        ),
+        Errno::MFILE | Errno::NFILE | Errno::NOMEM => system_failure("open a counter", errno),
+        // Permission would not help, so this comes first.
+        _ if class == Some(Class::Core) && !has_core_pmu() => no_pmu(),
+        Errno::ACCESS | Errno::PERM => denied(sysctl("perf_event_paranoid"), attr, site),
+        Errno::BUSY => Refusal::new(Status::NO_RESOURCES, "another program has the PMU to itself")
+            .fix("wait for it to finish"),
+        Errno::TOOBIG => unsupported(
+            "this kernel is too old for a field of this event",
+            "use Linux 6.3 or later",
+        ),
+        _ if attr.sample_type.contains(SampleType::BRANCH_STACK) => {
+            unsupported("branches cannot be recorded for this event here", "drop last_branch")
+        }
+        Errno::OPNOTSUPP if is_sampled => {
+            unsupported("this PMU cannot interrupt, so it cannot sample", "sample cpu-clock")
+        }
+        Errno::OPNOTSUPP if attr.flags.intersects(Flags::USER_ONLY | Flags::KERNEL_ONLY) => {
+            unsupported("this PMU cannot count one mode alone", "count both, which may need root")
+        }
+        Errno::NOENT | Errno::OPNOTSUPP | Errno::NODEV | Errno::INVAL => unsupported(
+            "this machine's PMU does not have this event",
+            "see `cpuperf list` for those it has",
+        ),
+        _ => system_failure("open a counter", errno),
+    }
+}
+
+fn no_pmu() -> Refusal {
+    let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    if cpuinfo.split_ascii_whitespace().any(|flag| flag == "hypervisor") {
+        Refusal::new(Status::NOT_SUPPORTED, "this virtual machine has no PMU")
+            .fix("turn on its virtual PMU, or use bare metal")
+    } else {
+        Refusal::new(Status::NOT_SUPPORTED, "the kernel found no PMU on this machine")
+            .fix("in a virtual machine, turn on its virtual PMU; on a board, check the device tree")
+    }
+}
+
+fn has_seccomp_filter() -> bool {
+    let status = procfs::process::Process::myself().and_then(|process| process.status());
+    status.is_ok_and(|status| status.seccomp == Some(2))
+}
+
+fn denied(paranoid: Option<i64>, attr: &Attr, site: Site) -> Refusal {
+    let refusal = |cause: String, fix: String| Refusal::new(Status::ACCESS_DENIED, cause).fix(fix);
+    let (needed, what) = match site.thread {
+        None => (0, "measuring whole CPUs"),
+        Some(_) if attr.includes_kernel() && paranoid < Some(3) => (1, "measuring the kernel"),
+        Some(_) => (2, "using counters"),
+    };
+    let needed = if needed == 2 && attr.includes_kernel() { 1 } else { needed };
+    match (paranoid, site.thread) {
+        (Some(level), _) if level > needed && !rustix::process::geteuid().is_root() => refusal(
+            format!("kernel.perf_event_paranoid is {level}, which keeps this user from {what}"),
+            format!(
+                "run as root, use the cpu-trace service, or set \
+                 `sysctl kernel.perf_event_paranoid={needed}`"
+            ),
+        ),
+        _ if rustix::process::geteuid().is_root() => refusal(
+            format!("the kernel keeps even root from {what} here"),
+            "grant CAP_PERFMON (and CAP_SYS_PTRACE for others' processes), and check for a \
+             security module or lockdown"
+                .into(),
+        ),
+        (_, Some(thread)) => refusal(
+            format!("process {thread} is another user's, or may not be traced"),
+            "run as its owner, or as root".into(),
+        ),
+        _ => {
+            refusal(format!("a security module keeps this user from {what}"), "run as root".into())
+        }
+    }
+}
+
+/// A failure of plumbing while trying to `act`.
+pub fn system_failure(act: &str, errno: Errno) -> Refusal {
+    let cause = format!("could not {act}: {errno}");
+    match errno {
+        Errno::MFILE | Errno::NFILE => Refusal::new(Status::NO_RESOURCES, cause)
+            .fix("raise the hard limit on open files (`ulimit -Hn`), or measure less at once"),
+        Errno::NOMEM => Refusal::new(Status::NO_MEMORY, cause).fix("measure less at once"),
+        _ => Refusal::new(Status::INTERNAL, cause),
+    }
+}

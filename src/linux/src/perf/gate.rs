@@ -1,0 +1,77 @@
+//! The points at which a privileged controller decides what its client may have.
+//!
+//! Every default says yes, which is right in the client's own process: there the kernel checks.
+
+use super::attr::{Attr, Site};
+use crate::events::{Class, Event};
+use perfmon_abi::buffer::Record;
+use perfmon_abi::extended::Scope;
+use perfmon_abi::Refusal;
+
+/// Memory that is counted against a client until this is dropped.
+pub(crate) type Charge = Option<Box<dyn Send + Sync>>;
+
+/// One connection's permissions.
+pub(crate) trait Gate: Send {
+    /// Asked for each buffer of a session.
+    fn admit_buffer(&mut self, _bytes: usize) -> Result<Charge, Refusal> {
+        Ok(None)
+    }
+
+    /// Asked before a name is looked up.
+    fn admit_name(&mut self, _name: &str) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Asked at each attempt to open a plan's counters; upstream's `Config` has [`Scope::System`].
+    /// Returns the scope in this process's pid namespace.
+    fn admit_scope(&mut self, scope: &Scope) -> Result<(Scope, Box<dyn Pass>), Refusal> {
+        Ok((scope.clone(), Box::new(Ungated)))
+    }
+}
+
+/// The permission to measure one scope. It lives as long as the counters do.
+pub(crate) trait Pass: Send {
+    /// Asked for each event, before anything is opened or read for it.
+    fn admit_event(&mut self, _event: &Event) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Asked before each counter is opened; our own dummies have no class. If an attr that includes the kernel is refused with
+    /// `ACCESS_DENIED`, user mode alone may be asked for next.
+    fn admit_attr(
+        &mut self,
+        _attr: &Attr,
+        _class: Option<Class>,
+        _site: Site,
+    ) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Asked once every counter is open and none is enabled, with the threads that they are on.
+    fn confirm_threads(&mut self, _threads: &[u32]) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Asked for the kernel rings' total size. After a refusal, a smaller one may be asked for.
+    fn admit_rings(&mut self, _bytes: usize) -> Result<Charge, Refusal> {
+        Ok(None)
+    }
+
+    /// Whether to watch for setuid programs even when only counting, which takes rings.
+    fn watches_execs(&self) -> bool {
+        false
+    }
+
+    /// Sees each record on its way to a buffer, in time order across CPUs, and may change it.
+    /// Returns whether to keep it. Version 0's records are made from what it leaves.
+    fn censor(&mut self, _time: u64, _record: &mut Record<'_>) -> bool {
+        true
+    }
+}
+
+/// The gate of a controller in its client's process.
+pub(crate) struct Ungated;
+
+impl Gate for Ungated {}
+impl Pass for Ungated {}

@@ -1,0 +1,120 @@
+//! A blueprint, opened at one site.
+
+use super::attr::{ReadFormat, Site};
+use super::blueprint::{Blueprint, Member, Role};
+use super::parse::{Totals, Values};
+use super::sys;
+use perfmon_abi::Refusal;
+use rustix::io::Errno;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+pub struct Group {
+    pub blueprint: Arc<Blueprint>,
+    pub site: Site,
+    /// One for each member, or none while the site's CPU is offline.
+    pub counters: Vec<Counter>,
+}
+
+pub struct Counter {
+    pub fd: OwnedFd,
+    /// As last read.
+    pub totals: Totals,
+    /// As read the time before.
+    pub earlier: Totals,
+}
+
+/// Why a member did not open.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Denial {
+    Kernel(Errno),
+    Gate(Refusal),
+}
+
+impl Group {
+    pub fn closed(blueprint: &Arc<Blueprint>, site: Site) -> Self {
+        Self { blueprint: Arc::clone(blueprint), site, counters: Vec::new() }
+    }
+
+    /// The leader's role.
+    pub fn role(&self) -> Role {
+        self.blueprint.members[0].role
+    }
+
+    /// Opens every member, disabled, or none. An error has the index of the member at fault.
+    pub fn open(
+        &mut self,
+        mut admit: impl FnMut(&Member, Site) -> Result<(), Refusal>,
+    ) -> Result<(), (usize, Denial)> {
+        let mut counters: Vec<Counter> = Vec::with_capacity(self.blueprint.members.len());
+        for (index, member) in self.blueprint.members.iter().enumerate() {
+            admit(member, self.site).map_err(|refusal| (index, Denial::Gate(refusal)))?;
+            let leader = counters.first().map(|leader| leader.fd.as_fd());
+            let fd = sys::open(&member.attr, self.site, leader)
+                .map_err(|errno| (index, Denial::Kernel(errno)))?;
+            counters.push(Counter { fd, totals: Totals::default(), earlier: Totals::default() });
+        }
+        self.counters = counters;
+        Ok(())
+    }
+
+    pub fn set_enabled(&self, enabled: bool) -> Result<(), Errno> {
+        self.counters.first().map_or(Ok(()), |leader| sys::set_enabled(leader.fd.as_fd(), enabled))
+    }
+
+    /// Reads every member. One that cannot be read keeps its totals, and makes this return false.
+    /// `scratch` has [`Group::read_size`] bytes.
+    #[inline]
+    pub fn read(&mut self, scratch: &mut [u8]) -> bool {
+        let mut complete = true;
+        let mut next = 0;
+        while next < self.counters.len() {
+            let format = self.blueprint.members[next].attr.read_format;
+            let values = read(&self.counters[next].fd, format, scratch);
+            complete &= values.is_some();
+            // A leader's read has its siblings too, unless its CPU went offline and parted them.
+            for (offset, counter) in self.counters[next..].iter_mut().enumerate() {
+                let totals = values.and_then(|values| values.get(offset));
+                if totals.is_none() && offset > 0 {
+                    break;
+                }
+                counter.earlier = counter.totals;
+                counter.totals = totals.unwrap_or(counter.totals);
+                next += 1;
+            }
+        }
+        complete
+    }
+
+    /// The most that one read of this group returns.
+    pub fn read_size(&self) -> usize {
+        (3 + 2 * self.blueprint.members.len()) * size_of::<u64>()
+    }
+}
+
+#[inline]
+fn read<'a>(fd: &OwnedFd, format: ReadFormat, scratch: &'a mut [u8]) -> Option<Values<'a>> {
+    // ECHILD lasts only while an exiting child's copy of the group is being taken apart.
+    const ATTEMPTS: usize = 1000;
+    for _ in 0..ATTEMPTS {
+        match rustix::io::read(fd, &mut *scratch) {
+            Err(Errno::CHILD) => std::thread::yield_now(),
+            result => return Values::parse(&scratch[..result.ok()?], format),
+        }
+    }
+    None
+}
+
+impl Counter {
+    /// The change between the last two reads.
+    #[inline]
+    pub fn increase(&self) -> Totals {
+        let (now, then) = (self.totals, self.earlier);
+        Totals {
+            value: now.value.saturating_sub(then.value),
+            enabled: now.enabled.saturating_sub(then.enabled),
+            running: now.running.saturating_sub(then.running),
+            lost: now.lost.saturating_sub(then.lost),
+        }
+    }
+}

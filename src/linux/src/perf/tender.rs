@@ -1,0 +1,90 @@
+//! The thread that empties a run's rings and watches its CPUs, however slow the client is.
+
+use super::diagnose::system_failure;
+use super::run::Run;
+use super::sys::{self, with_descriptors};
+use perfmon_abi::{Refusal, Status};
+use rustix::event::{epoll, eventfd, EventfdFlags, Timespec};
+use rustix::io::Errno;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+
+/// The longest that a CPU's return goes unnoticed, in nanoseconds.
+const TICK: u64 = 20_000_000;
+
+pub type SharedRun = Arc<Mutex<Run>>;
+
+#[inline]
+pub fn lock(run: &Mutex<Run>) -> MutexGuard<'_, Run> {
+    // The counters must still be stopped after a panic.
+    run.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Ends the thread when dropped.
+pub struct Tender {
+    quit: Arc<AtomicBool>,
+    wake: OwnedFd,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Tender {
+    pub fn spawn(run: SharedRun) -> Result<Self, Refusal> {
+        let (poll, wake) =
+            listen(&run).map_err(|errno| system_failure("watch the rings", errno))?;
+        let quit = Arc::new(AtomicBool::new(false));
+        let told = Arc::clone(&quit);
+        let thread = sys::with_signals_blocked(|| {
+            std::thread::Builder::new()
+                .name("perfmon-rings".into())
+                .spawn(move || tend(&run, &poll, &told))
+        })
+        .map_err(|error| {
+            Refusal::new(Status::NO_RESOURCES, format!("could not start a thread: {error}"))
+        })?;
+        Ok(Self { quit, wake, thread: Some(thread) })
+    }
+}
+
+impl Drop for Tender {
+    fn drop(&mut self) {
+        self.quit.store(true, Ordering::Release);
+        // If this fails, the next tick ends the thread.
+        let _ = rustix::io::write(&self.wake, &1u64.to_ne_bytes());
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn listen(run: &SharedRun) -> Result<(OwnedFd, OwnedFd), Errno> {
+    let poll = with_descriptors(|| epoll::create(epoll::CreateFlags::CLOEXEC))?;
+    let wake = with_descriptors(|| eventfd(0, EventfdFlags::CLOEXEC))?;
+    // Edge-triggered, because an owner whose thread has ended reports a hang-up for ever.
+    let (data, flags) =
+        (epoll::EventData::new_u64(0), epoll::EventFlags::IN | epoll::EventFlags::ET);
+    epoll::add(&poll, &wake, data, flags)?;
+    lock(run).ring_owners().try_for_each(|owner| epoll::add(&poll, owner, data, flags))?;
+    Ok((poll, wake))
+}
+
+fn tend(run: &SharedRun, poll: &OwnedFd, quit: &AtomicBool) {
+    let timeout = Timespec { tv_sec: 0, tv_nsec: TICK as _ };
+    let mut ready = [const { std::mem::MaybeUninit::uninit() }; 64];
+    let mut ticked = sys::now();
+    loop {
+        let _ = epoll::wait(poll, &mut ready, Some(&timeout));
+        if quit.load(Ordering::Acquire) {
+            return;
+        }
+        let mut run = lock(run);
+        if !run.is_running() {
+            continue;
+        }
+        let now = sys::now();
+        run.drain(now);
+        if now - ticked >= TICK {
+            ticked = now;
+            run.tick(now);
+        }
+    }
+}
