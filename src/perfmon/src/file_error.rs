@@ -47,3 +47,9 @@ impl fmt::Display for FileError {
 }
 
 impl std::error::Error for FileError {}
+
+impl From<FileError> for std::io::Error {
+    fn from(error: FileError) -> Self {
+        Self::new(std::io::ErrorKind::InvalidData, error)
+    }
+}

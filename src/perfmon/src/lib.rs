@@ -26,7 +26,7 @@ pub use perfmon_abi::buffer::{self, Record};
 pub use perfmon_abi::protocol::{
     Buffer, Controller, EventConfig, EventFlags, Properties, PropertyFlags,
 };
-pub use perfmon_abi::{Arch, Event, EventId, Group, Model, Refusal, Status};
+pub use perfmon_abi::{Arch, Encoding, Event, EventId, Group, Model, Refusal, Status};
 pub use read::{Entry, Fault, Merged, ReadError, Reader};
 pub use session::{is_supported, Session, SessionError};
 pub use spec::{Spec, SpecEvent};

@@ -1,4 +1,6 @@
 //! cpuperf's recordings.
 
+pub mod capture;
 pub mod file;
+pub mod fxt;
 pub mod model;

@@ -1,0 +1,73 @@
+//! What a capture's event ids stand for. Both functions return notes for the reader.
+
+use super::Counter;
+use perfmon::{Arch, Details, Encoding, Event, EventId, Group, ResultFile};
+
+/// From the file that was saved with the capture. This also puts `counters` in the spec's order.
+pub fn from_details(counters: &mut [Counter], details: &Details) -> Vec<String> {
+    let position = |id| details.events.iter().position(|event| event.id() == Some(id));
+    counters.sort_by_key(|counter| position(counter.id).unwrap_or(usize::MAX));
+    for counter in counters {
+        let Some(event) = position(counter.id).map(|index| &details.events[index]) else {
+            continue;
+        };
+        if event.group_name != Group::Linux.name() {
+            counter.group.clone_from(&event.group_name);
+        }
+        counter.name.clone_from(&event.event_name);
+        counter.unit.clone_from(&event.unit);
+        counter.scale = event.scale;
+        counter.rate = Some(event.rate).filter(|&rate| rate > 0);
+        counter.timebase = event.flags.iter().any(|flag| flag == "timebase");
+    }
+    let unsupported = details.events.iter().filter_map(|event| {
+        let (group, name, why) =
+            (&event.group_name, &event.event_name, event.unsupported.as_ref()?);
+        Some(format!("{group}:{name} was not counted: {why}."))
+    });
+    unsupported.collect()
+}
+
+/// From the tables of the architecture with the number `arch`.
+pub fn from_tables(counters: &mut [Counter], result: &ResultFile, arch: u16) -> Vec<String> {
+    let arch = [Arch::X64, Arch::Arm64].into_iter().find(|known| known.number() == arch);
+    let look_up = |renumber: fn(EventId) -> Option<EventId>| -> Vec<_> {
+        let event = |counter: &Counter| {
+            let event = arch?.event(renumber(counter.id)?)?;
+            (matches!(event.encoding, Encoding::Misc { gauge: true }) == counter.gauge)
+                .then_some(event)
+        };
+        counters.iter().map(event).collect()
+    };
+    let mut events = look_up(Some);
+    let mut notes = Vec::new();
+    // Only a capture without a model can be from 2018. Where both numberings explain all of its
+    // ids, either name might be wrong.
+    if result.model_name.is_empty() {
+        let older = look_up(from_2018);
+        let explains = |events: &[Option<&Event>]| events.iter().all(Option::is_some);
+        match (explains(&events), explains(&older)) {
+            (true, false) => {}
+            (false, true) => {
+                notes.push("The events are named by the numbering of 2018.".to_owned());
+                events = older;
+            }
+            _ => events.fill(None),
+        }
+    }
+    if events.contains(&None) {
+        notes.push("Events whose ids the capture does not explain are shown by id.".to_owned());
+    }
+    for (counter, event) in counters.iter_mut().zip(events) {
+        if let Some(event) = event {
+            (counter.group, counter.name) = (event.group().name().into(), event.name.into());
+        }
+    }
+    notes
+}
+
+/// In 2018 an event's number took 10 bits, not 11.
+fn from_2018(id: EventId) -> Option<EventId> {
+    let (group, number) = (id.0 >> 10, id.0 & 0x3ff);
+    (group <= Group::Misc as u16).then_some(EventId(group << 11 | number))
+}

@@ -1,0 +1,186 @@
+//! A first pass over a capture: it finds any damage, and learns what the buffers hold.
+
+use super::names;
+use perfmon::{Capture, Details, Entry, EventId, FileError, Reader, Record};
+use std::path::Path;
+
+/// Far more than the 32 that a session can have.
+const MAX_EVENTS: usize = 256;
+
+/// A capture that has been read once, and is intact.
+#[derive(Debug)]
+pub struct Survey {
+    pub(crate) capture: Capture,
+    /// The events that have records: the timebase, then the others that take samples, then the rest.
+    pub(crate) counters: Vec<Counter>,
+    /// One for each iteration.
+    pub(crate) runs: Vec<Run>,
+    /// `None` if the headers give no usable rate.
+    pub(crate) ticks_per_second: Option<u64>,
+    pub(crate) arch: u16,
+    /// Whether no buffer filled up.
+    pub(crate) complete: bool,
+    pub(crate) undercounted: bool,
+    notes: Vec<String>,
+}
+
+/// An event that has records.
+#[derive(Debug)]
+pub(crate) struct Counter {
+    pub id: EventId,
+    /// Empty if the name needs none, or is not known.
+    pub group: String,
+    pub name: String,
+    pub unit: String,
+    pub scale: f64,
+    /// The occurrences that one sample stands for, if known.
+    pub rate: Option<u32>,
+    pub timebase: bool,
+    pub sampled: bool,
+    /// Whether it has value records, which are never summed.
+    pub gauge: bool,
+}
+
+impl Counter {
+    pub fn full_name(&self) -> String {
+        match self.group.as_str() {
+            "" => self.name.clone(),
+            group => format!("{group}:{}", self.name),
+        }
+    }
+}
+
+/// When an iteration ran, in ticks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Run {
+    /// No record marks the start, so this is only an estimate. It is not after any record.
+    pub start: u64,
+    pub stop: u64,
+}
+
+impl Survey {
+    /// Reads all of the capture whose `.cpsession` is at `path`, one buffer at a time.
+    pub fn open(path: &Path) -> Result<Self, FileError> {
+        let capture = Capture::open(path)?;
+        let details = capture.details()?;
+        let mut survey = Self {
+            capture: capture.clone(),
+            counters: Vec::new(),
+            runs: Vec::new(),
+            ticks_per_second: None,
+            arch: 0,
+            complete: true,
+            undercounted: false,
+            notes: Vec::new(),
+        };
+        for iteration in 0..capture.result().num_iterations {
+            let mut run = Run { start: u64::MAX, stop: 0 };
+            for cpu in 0..capture.result().num_traces {
+                let file = capture.buffer(iteration, cpu)?;
+                let reader = file.reader()?;
+                survey.add_header(&reader);
+                for entry in reader {
+                    survey.add_entry(entry.map_err(|damage| file.error(damage))?, &mut run);
+                }
+            }
+            let seconds = details.as_ref().map_or(0, |details| details.duration);
+            let least = survey.ticks_per_second.unwrap_or(0).saturating_mul(seconds.into());
+            run.start = run.start.min(run.stop.saturating_sub(least));
+            survey.runs.push(run);
+        }
+        survey.describe(details);
+        Ok(survey)
+    }
+
+    /// What a reader must know before trusting the numbers, as sentences.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Calls `visit` on each record of one buffer.
+    pub(crate) fn visit<E: From<FileError>>(
+        &self,
+        iteration: u32,
+        cpu: u32,
+        mut visit: impl FnMut(Entry<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let file = self.capture.buffer(iteration, cpu)?;
+        file.reader()?.try_for_each(|entry| visit(entry.map_err(|damage| file.error(damage))?))
+    }
+
+    /// The position of `id` in [`Self::counters`].
+    pub(crate) fn position(&self, id: EventId) -> Option<usize> {
+        self.counters.iter().position(|counter| counter.id == id)
+    }
+
+    fn add_header(&mut self, reader: &Reader<'_>) {
+        let rate = u64::try_from(reader.ticks_per_second()).ok().filter(|&rate| rate > 0);
+        self.ticks_per_second = self.ticks_per_second.or(rate);
+        self.arch = self.arch.max(reader.arch());
+        self.complete &= !reader.is_full();
+        self.undercounted |= reader.is_undercounted();
+    }
+
+    fn add_entry(&mut self, entry: Entry<'_>, run: &mut Run) {
+        let time = entry.time.max(0) as u64;
+        (run.start, run.stop) = (run.start.min(time), run.stop.max(time));
+        let (id, sampled, gauge) = match entry.record {
+            Record::Tick { event } | Record::Pc { event, .. } => (event, true, false),
+            Record::Count { event, .. } => (event, false, false),
+            Record::Value { event, .. } => (event, false, true),
+            Record::Time { .. } | Record::LastBranch { .. } => return,
+            _ => return self.note("Records that only version 1 has are left out."),
+        };
+        if let Some(index) = self.position(id) {
+            self.counters[index].sampled |= sampled;
+            self.counters[index].gauge |= gauge;
+        } else if self.counters.len() == MAX_EVENTS {
+            self.note("The buffers hold more events than a session can have; some are left out.");
+        } else {
+            self.counters.push(Counter {
+                id,
+                group: String::new(),
+                name: format!("event {id}"),
+                unit: String::new(),
+                scale: 1.0,
+                rate: None,
+                timebase: false,
+                sampled,
+                gauge,
+            });
+        }
+    }
+
+    fn describe(&mut self, details: Option<Details>) {
+        if !self.complete {
+            self.note("A buffer filled up, so the rest of that CPU's run is missing.");
+        }
+        if self.undercounted {
+            self.note("The counters were off for part of the run, so the numbers are too low.");
+        }
+        if self.ticks_per_second.is_none() {
+            self.note("The buffers give no clock rate, so one tick is shown as a nanosecond.");
+        }
+        let notes = match details {
+            Some(details) => names::from_details(&mut self.counters, &details),
+            None => names::from_tables(&mut self.counters, self.capture.result(), self.arch),
+        };
+        self.notes.extend(notes);
+        self.counters.sort_by_key(|counter| (!counter.timebase, !counter.sampled));
+
+        let no_rate = self.counters.iter().filter(|it| it.sampled && it.rate.is_none());
+        let no_rate: Vec<_> = no_rate.map(Counter::full_name).collect();
+        if !no_rate.is_empty() {
+            self.notes.push(format!(
+                "The rate of {} was not saved, so its figures are in samples, not occurrences.",
+                no_rate.join(", ")
+            ));
+        }
+    }
+
+    fn note(&mut self, note: &str) {
+        if !self.notes.iter().any(|known| known == note) {
+            self.notes.push(note.into());
+        }
+    }
+}

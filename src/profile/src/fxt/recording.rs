@@ -1,0 +1,51 @@
+//! A recording's tracks: for each event, its rate on each CPU and its running total.
+
+use super::writer::{Number, Track, Writer};
+use super::Intervals;
+use crate::model::{Attribution, Profile};
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
+
+/// Writes `profile` as FXT, in small pieces: `out` should be buffered.
+pub fn write_profile(profile: &Profile, out: impl Write) -> io::Result<()> {
+    let mut writer = Writer::new(out, NANOSECONDS_PER_SECOND)?;
+    profile.facts.caveats().iter().try_for_each(|caveat| writer.note(0, caveat))?;
+    let mut samples: Vec<_> = profile.samples().collect();
+    samples.sort_by_key(|(sample, _)| sample.time);
+
+    for (index, event) in profile.facts.events.iter().enumerate() {
+        let whole = Track { name: &event.name, thread: None, id: 0 };
+        let count = |raw| [("count", Number::scaled(raw, event.scale))];
+        let taken_by = match (event.attribution, event.total) {
+            (Attribution::Sampled, _) => index,
+            (Attribution::Follower, _) => 0,
+            (Attribution::TotalOnly, None) => continue,
+            (Attribution::TotalOnly, Some(total)) => {
+                writer.counter(whole, 0, &count(0))?;
+                writer.counter(whole, profile.facts.duration, &count(total))?;
+                continue;
+            }
+        };
+        let mut total = 0u64;
+        let mut cpus = BTreeMap::new();
+        for (sample, weights) in samples.iter().filter(|(it, _)| usize::from(it.event) == taken_by)
+        {
+            total = total.saturating_add(weights[index]);
+            writer.counter(whole, sample.time, &count(total))?;
+            let intervals =
+                cpus.entry(sample.cpu).or_insert(Intervals { start: Some(0), amount: 0.0 });
+            if let Some((start, rate)) = intervals.add(sample.time, weights[index] as f64) {
+                let rate = Number::Real(rate * event.scale * NANOSECONDS_PER_SECOND as f64);
+                writer.counter(Track::on_cpu(&event.name, sample.cpu), start, &[("rate", rate)])?;
+            }
+        }
+        // Otherwise each CPU's last rate would seem to last to the end.
+        for (cpu, intervals) in cpus {
+            let (track, end) = (Track::on_cpu(&event.name, cpu), intervals.start.unwrap_or(0));
+            writer.counter(track, end, &[("rate", Number::Real(0.0))])?;
+        }
+    }
+    Ok(())
+}
