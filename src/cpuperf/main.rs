@@ -7,6 +7,7 @@ mod connect;
 mod event_args;
 mod failure;
 mod output;
+mod record;
 mod stat;
 mod table;
 mod target;
@@ -35,6 +36,8 @@ struct Cli {
 enum Command {
     /// Count events in a command, a process, some CPUs or the whole system
     Stat(stat::Args),
+    /// Sample a command, a process, some CPUs or the whole system, with stacks
+    Record(record::Args),
     /// Validate and stage a spec file, without running it
     Check(check::Args),
 }
@@ -45,6 +48,7 @@ fn run(cli: Cli) -> Outcome {
     match cli.command {
         Some(_) if !upstream_flags.is_empty() => Err(upstream::with_command(&upstream_flags)),
         Some(Command::Stat(args)) => stat::run(args, connector),
+        Some(Command::Record(args)) => record::run(args, connector),
         Some(Command::Check(args)) => check::run(args, connector),
         None if !upstream_flags.is_empty() => upstream::run(upstream_flags, connector),
         None => {

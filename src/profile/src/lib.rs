@@ -4,3 +4,4 @@ pub mod capture;
 pub mod file;
 pub mod fxt;
 pub mod model;
+pub mod record;

@@ -38,6 +38,8 @@ pub struct Facts {
     pub sampled_time: Option<u64>,
     /// Whether samples that fell in the kernel were dropped.
     pub kernel_hidden: bool,
+    /// Whether `cpu_time` is that of whole CPUs, busy or not.
+    pub idle_counted: bool,
     /// How many threads ended.
     pub threads_ended: u64,
     /// How many of those were never sampled.
@@ -174,16 +176,16 @@ impl Facts {
     }
 
     fn coverage_caveat(&self) -> Option<String> {
-        let Some(coverage) = self.coverage().filter(|&share| share < 1.0 - COVERAGE_TOLERANCE)
-        else {
-            return self.kernel_hidden.then(|| "Time in the kernel is not sampled.".to_owned());
-        };
+        let coverage = self.coverage().filter(|&share| share < 1.0 - COVERAGE_TOLERANCE)?;
         let mut causes = Vec::new();
         if self.lost > 0 || self.throttled > 0 {
             causes.push("samples were lost or throttled".to_owned());
         }
         if self.kernel_hidden {
             causes.push("time in the kernel is hidden".to_owned());
+        }
+        if self.idle_counted {
+            causes.push("idle time is included, and an idle CPU takes few samples".to_owned());
         }
         if self.threads_unsampled > 0 {
             causes.push(format!(

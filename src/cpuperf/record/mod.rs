@@ -1,0 +1,163 @@
+//! `cpuperf record`: samples a target into a file.
+
+mod destination;
+mod status;
+
+use crate::connect::Connector;
+use crate::event_args::EventArgs;
+use crate::failure::{Failure, Outcome, INTERNAL};
+use crate::output::{self, Output};
+use crate::target::{self, TargetArgs};
+use anstyle::Style;
+use cpuperf_profile::file::DEFAULT_PATH;
+use cpuperf_profile::model::{Facts, Rate};
+use cpuperf_profile::record::{Options, RecordError, Recorder};
+use destination::Destination;
+use perfmon::linux::{Scope, Stream};
+use perfmon::text;
+use perfmon_abi::extended::MAX_STACK_BYTES;
+use perfmon_linux::launch::{Run, Wake};
+use status::StatusLine;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+/// The first flushes come early, to get hold of a program's files before it can delete them.
+const FIRST_FLUSH: Duration = Duration::from_millis(10);
+/// About this much is lost if the recorder is killed.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+#[command(after_help = "The first event is the timebase, which takes the samples: by default \
+    cycles, or cpu-clock where there is no PMU. The other events are read at each sample.")]
+pub struct Args {
+    #[command(flatten)]
+    events: EventArgs,
+
+    /// Take this many samples a second of CPU time
+    #[arg(short = 'F', long = "freq", value_name = "HZ", conflicts_with = "count")]
+    #[arg(default_value_t = Options::DEFAULT_FREQUENCY)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    frequency: u64,
+
+    /// Take one sample in this many occurrences of the timebase (nanoseconds, for a clock)
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    count: Option<u64>,
+
+    /// Copy this much of the stack for unwinding, up to 65528; deeper stacks are cut short
+    #[arg(long, value_name = "BYTES", default_value_t = Options::DEFAULT_STACK_BYTES)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=65536))]
+    stack_size: u32,
+
+    /// Write the recording here
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PATH)]
+    output: PathBuf,
+
+    /// Print no status line and no summary
+    #[arg(short, long)]
+    quiet: bool,
+
+    /// Stacks are always recorded; this and the next are for fingers that know perf
+    #[arg(short = 'g', hide = true)]
+    _stacks: bool,
+
+    #[arg(long = "call-graph", hide = true, value_name = "METHOD")]
+    _method: Option<String>,
+
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+pub fn run(args: Args, connector: &Connector) -> Outcome {
+    let events = args.events.specs()?;
+    let target = args.target.prepare()?;
+    let mut options = Options::new(target.scope(), args.describe(&target.scope()));
+    options.events = events;
+    options.rate = args.count.map_or(Rate::Frequency(args.frequency), Rate::Period);
+    options.stack_bytes = args.stack_size.next_multiple_of(8).min(MAX_STACK_BYTES);
+
+    let mut destination = Destination::open(&args.output)?;
+    let mut recorder = Recorder::start(Stream::new(connector.connect()?), &options)?;
+    let mut run = target.release()?;
+    if let Err(error) = follow(&mut recorder, &mut run, &mut destination, args.quiet) {
+        drop(recorder);
+        output::error(error);
+        // The command is the user's work, and is not lost with the recording.
+        if !args.target.command.is_empty() {
+            run.finish().map_err(target::cannot_wait)?;
+        }
+        return Err(Failure::silent(INTERNAL));
+    }
+    let ending = run.finish().map_err(target::cannot_wait)?;
+    let used = ending.usage.map(|usage| (usage.user, usage.system));
+    let facts = recorder
+        .finish(used, &mut destination)
+        .map_err(|error| Failure::internal(explain(error, &destination)))?;
+    if !args.quiet {
+        Output::stderr().print(|out| {
+            summarize(out, &facts, &destination)?;
+            target::remark(&ending).into_iter().try_for_each(|remark| out.note(remark))
+        })?;
+    }
+    Ok(ending.status)
+}
+
+impl Args {
+    fn describe(&self, scope: &Scope) -> String {
+        let list =
+            |numbers: &[u32]| numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+        let words: Vec<_> = self.target.command.iter().map(|word| word.to_string_lossy()).collect();
+        let command = words.join(" ");
+        let measured = match scope {
+            Scope::System => "all CPUs".to_owned(),
+            Scope::Cpus(cpus) => format!("CPU {}", list(cpus)),
+            Scope::Processes(pids) => format!("process {}", list(pids)),
+            _ => return command,
+        };
+        if command.is_empty() {
+            measured
+        } else {
+            format!("{measured} during {command}")
+        }
+    }
+}
+
+/// Records until the run ends.
+fn follow(
+    recorder: &mut Recorder,
+    run: &mut Run,
+    destination: &mut Destination,
+    quiet: bool,
+) -> Result<(), String> {
+    destination.begin().map_err(|error| explain(error.into(), destination))?;
+    let mut status = StatusLine::new(quiet);
+    let mut interval = FIRST_FLUSH;
+    let mut next = Instant::now() + interval;
+    while run.wait(Some(next)).map_err(|error| format!("cannot wait: {error}"))? == Wake::Tick {
+        interval = FLUSH_INTERVAL.min(interval * 2);
+        next = Instant::now() + interval;
+        recorder.flush(destination).map_err(|error| explain(error, destination))?;
+        status.show(recorder.facts(), destination.written());
+    }
+    Ok(())
+}
+
+fn explain(error: RecordError, destination: &Destination) -> String {
+    let cause = match error {
+        RecordError::Write(error) => format!("cannot write to {destination}: {error}"),
+        error => format!("cannot go on recording: {error}"),
+    };
+    match destination.written() {
+        0 => cause,
+        _ => format!("{cause}\nWhat was written before is kept, and is marked incomplete."),
+    }
+}
+
+fn summarize(out: &mut Output, facts: &Facts, destination: &Destination) -> io::Result<()> {
+    let bold = out.style(Style::new().bold());
+    let file = format!("{destination}, {} bytes", text::separated(destination.written()));
+    for (label, value) in facts.summary().into_iter().chain([("file", file)]) {
+        writeln!(out, "{bold}{label:>9}{bold:#}  {}", text::for_terminal(&value))?;
+    }
+    facts.caveats().into_iter().try_for_each(|caveat| out.note(text::for_terminal(&caveat)))
+}

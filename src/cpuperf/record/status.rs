@@ -1,0 +1,62 @@
+//! The line that shows a recording's progress on a terminal.
+//!
+//! The measured program writes to the same terminal. So the line is drawn at the right edge, and
+//! the cursor is put back where the program left it.
+
+use cpuperf_profile::model::Facts;
+use perfmon::text::separated;
+use rustix::{process, termios};
+use std::io::{self, IsTerminal, Write};
+
+/// Nanoseconds between drawings, and before the first: a short run shows only its summary.
+const INTERVAL: u64 = 500_000_000;
+/// The columns at the left that are always the program's.
+const MARGIN: usize = 16;
+
+pub struct StatusLine {
+    /// When to draw next; `None` for never.
+    next: Option<u64>,
+    /// The width of what was drawn last.
+    width: usize,
+}
+
+impl StatusLine {
+    pub fn new(quiet: bool) -> Self {
+        let capable = io::stderr().is_terminal() && std::env::var_os("TERM") != Some("dumb".into());
+        Self { next: (capable && !quiet).then_some(INTERVAL), width: 0 }
+    }
+
+    pub fn show(&mut self, facts: &Facts, bytes: u64) {
+        if self.next.is_none_or(|next| facts.duration < next) {
+            return;
+        }
+        self.next = Some(facts.duration + INTERVAL);
+        let [samples, lost, size] =
+            [facts.samples, facts.lost, bytes.div_ceil(1000)].map(separated);
+        let seconds = facts.duration / 1_000_000_000;
+        self.draw(&format!(" recording {seconds} s: {samples} samples, {lost} lost, {size} kB"));
+    }
+
+    fn draw(&mut self, text: &str) {
+        let terminal = io::stderr();
+        let in_background = termios::tcgetpgrp(&terminal).is_ok_and(|it| it != process::getpgrp());
+        let size = termios::tcgetwinsize(&terminal).ok().filter(|size| size.ws_col > 0);
+        let columns = size.map_or(80, |size| usize::from(size.ws_col));
+        let width = self.width.max(text.len());
+        if in_background || width + MARGIN > columns {
+            return;
+        }
+        self.width = width;
+        let line = format!("\x1b7\x1b[{}G\x1b[2m{text:>width$}\x1b8", columns - width);
+        // A terminal that has gone away is no reason to stop recording.
+        let _ = terminal.lock().write_all(line.as_bytes());
+    }
+}
+
+impl Drop for StatusLine {
+    fn drop(&mut self) {
+        if self.width > 0 {
+            self.draw("");
+        }
+    }
+}

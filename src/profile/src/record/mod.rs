@@ -1,0 +1,278 @@
+//! The recorder: it turns a session's samples into a recording while the session runs.
+//!
+//! Stacks are unwound and named at once, while the files that were mapped are still there. What is
+//! kept in memory follows the code and the processes that run, not the number of samples.
+
+mod catalog;
+mod elf;
+mod image;
+mod jit;
+mod kallsyms;
+mod mapped_file;
+mod plan;
+mod process;
+mod procfs;
+mod ranges;
+mod stacks;
+mod unwind;
+
+pub use plan::Options;
+
+use crate::file::Writer;
+use crate::model::{Attribution, Facts, Sample};
+use catalog::Catalog;
+use perfmon::buffer::{self, Loss, LossKind};
+use perfmon::linux::{Count, Gap, Scope, Stream, Tally};
+use perfmon::{Entry, Merged, ReadError, Record, Refusal};
+use plan::{Clock, Plan};
+use process::Processes;
+use rustix::time::ClockId;
+use stacks::Stacks;
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::time::Duration;
+
+/// How often, in nanoseconds, ended processes and unused files are forgotten.
+const SWEEP_INTERVAL: u64 = 1_000_000_000;
+
+/// Why a recording stopped early. What was written before is still a recording.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RecordError {
+    /// The controller failed.
+    #[error(transparent)]
+    Controller(#[from] Refusal),
+    /// A buffer made no sense.
+    #[error(transparent)]
+    Buffer(#[from] ReadError),
+    /// The output could not be written.
+    #[error(transparent)]
+    Write(#[from] io::Error),
+}
+
+/// Makes a recording: [`start`](Self::start), a [`flush`](Self::flush) several times a second, and
+/// [`finish`](Self::finish).
+pub struct Recorder {
+    stream: Stream,
+    tally: Tally,
+    recording: Recording,
+}
+
+impl Recorder {
+    /// Opens the counters and starts them.
+    pub fn start(mut stream: Stream, options: &Options) -> Result<Self, Refusal> {
+        let (plan, facts) = plan::stage(&mut stream, options)?;
+        let mut recording = Recording::new(plan, facts);
+        stream.start()?;
+        // The kernel reports only what is mapped from now on.
+        let running = match stream.scope() {
+            Scope::Command(_) => Vec::new(),
+            Scope::Processes(pids) => pids.clone(),
+            _ => procfs::ids("/proc").collect(),
+        };
+        running.into_iter().for_each(|pid| _ = recording.processes.get(pid));
+        Ok(Self { tally: Tally::new(&stream), stream, recording })
+    }
+
+    /// The facts as of the latest flush.
+    pub fn facts(&self) -> &Facts {
+        &self.recording.facts
+    }
+
+    /// Appends to `out` all that has been sampled so far.
+    pub fn flush(&mut self, out: &mut impl Write) -> Result<(), RecordError> {
+        self.recording.facts.duration = self.recording.elapsed();
+        self.gather()?;
+        if self.recording.facts.duration >= self.recording.next_sweep {
+            self.recording.sweep();
+        }
+        Ok(self.recording.commit(&self.tally, out)?)
+    }
+
+    /// Stops the counters and completes the recording. `used` is the user and system time of a
+    /// command that has ended, which shows whether Linux stopped measuring part of it.
+    pub fn finish(
+        mut self,
+        used: Option<(Duration, Duration)>,
+        out: &mut impl Write,
+    ) -> Result<Facts, RecordError> {
+        self.stream.stop()?;
+        self.recording.facts.duration = self.recording.elapsed();
+        self.gather()?;
+        if let Some(gap) = used.and_then(|(user, system)| self.tally.unseen(user, system)) {
+            self.tally.qualify(gap);
+        }
+        self.recording.sweep();
+        self.recording.facts.complete = true;
+        self.recording.commit(&self.tally, out)?;
+        Ok(self.recording.facts)
+    }
+
+    fn gather(&mut self) -> Result<(), RecordError> {
+        let batch = self.stream.flush()?;
+        self.tally.add(&batch)?;
+        self.recording.processes.expire_jit_maps();
+        // The wall clock can be set, and runs on during a suspend.
+        let to_wall_clock = procfs::now(ClockId::Realtime) - procfs::now(ClockId::Monotonic);
+        for entry in Merged::new(batch.readers().collect::<Result<Vec<_>, _>>()?) {
+            self.recording.add(entry?, to_wall_clock);
+        }
+        Ok(())
+    }
+}
+
+/// All of the recorder but its session.
+struct Recording {
+    plan: Plan,
+    facts: Facts,
+    /// The start, on the clock of the samples.
+    origin: i128,
+    next_sweep: u64,
+    catalog: Catalog,
+    processes: Processes,
+    stacks: Stacks,
+    weights: Vec<u64>,
+    /// The time of each CPU's latest sample.
+    latest: Vec<u64>,
+    sampled_time: u64,
+    losses: BTreeSet<&'static str>,
+}
+
+impl Recording {
+    fn new(plan: Plan, facts: Facts) -> Self {
+        Self {
+            origin: procfs::now(ClockId::Monotonic),
+            next_sweep: SWEEP_INTERVAL,
+            catalog: Catalog::new(Writer::new(&facts)),
+            processes: Processes::default(),
+            stacks: Stacks::default(),
+            weights: vec![0; facts.events.len()],
+            latest: Vec::new(),
+            sampled_time: 0,
+            losses: BTreeSet::new(),
+            plan,
+            facts,
+        }
+    }
+
+    fn elapsed(&self) -> u64 {
+        (procfs::now(ClockId::Monotonic) - self.origin) as u64
+    }
+
+    fn add(&mut self, entry: Entry<'_>, to_wall_clock: i128) {
+        let time = i128::from(entry.time);
+        match entry.record {
+            Record::Sample(sample) => {
+                self.sample(&sample, entry.cpu, (time - self.origin).max(0) as u64);
+            }
+            Record::Mapping(mapping) => self.processes.map(&mapping, time + to_wall_clock),
+            Record::Thread(thread) => {
+                self.processes.change(&thread, time + to_wall_clock, &mut self.catalog);
+            }
+            Record::Loss(loss) => self.loss(loss),
+            _ => {}
+        }
+    }
+
+    fn sample(&mut self, sample: &buffer::Sample<'_>, cpu: u32, time: u64) {
+        let Some(event) = self.plan.column_of(sample.event) else { return };
+        let process = self.processes.get(sample.pid);
+        let thread = process.sampled_thread(sample.tid, &mut self.catalog);
+        let (stack, cut_short) = self.stacks.of(sample, process, &mut self.catalog);
+
+        self.weights.fill(0);
+        self.weights[event] = sample.period;
+        let columns = self.weights.iter_mut().zip(&self.facts.events);
+        let followers = columns.filter(|(_, event)| event.attribution == Attribution::Follower);
+        followers.zip(sample.followers.iter()).for_each(|((weight, _), rise)| *weight = rise);
+        if event == 0 {
+            self.sampled_time += self.time_covered(sample.period, cpu as usize, time);
+        }
+
+        let sample = Sample { time, cpu, thread, stack, event: event as u16 };
+        self.facts.count(&sample, cut_short);
+        self.facts.duration = self.facts.duration.max(time);
+        self.catalog.writer.sample(&sample, &self.weights);
+    }
+
+    /// The nanoseconds that a sample of the timebase stands for.
+    fn time_covered(&mut self, period: u64, cpu: usize, time: u64) -> u64 {
+        match self.plan.clock {
+            None => 0,
+            Some(Clock::Nanoseconds) => period,
+            // The kernel finds the right period by trial, and its first samples come too fast.
+            Some(Clock::Cycles { interval }) => {
+                self.latest.resize(self.latest.len().max(cpu + 1), 0);
+                time.saturating_sub(std::mem::replace(&mut self.latest[cpu], time)).min(interval)
+            }
+        }
+    }
+
+    fn loss(&mut self, Loss { kind, amount, .. }: Loss) {
+        match kind {
+            LossKind::Samples if amount == 0 => {
+                self.losses.insert("More samples were lost than this kernel can count.");
+            }
+            LossKind::Samples => self.facts.lost += amount,
+            LossKind::Throttled => self.facts.throttled += amount,
+            LossKind::Tracking => {
+                self.processes.distrust();
+                self.losses.insert(
+                    "Records of mappings and threads were lost, so code that ran only briefly may \
+                     have no names.",
+                );
+            }
+            LossKind::Readings => {
+                self.losses.insert("Readings were lost, so totals and CPU time may be low.");
+            }
+            // The tally has these.
+            _ => {}
+        }
+    }
+
+    fn sweep(&mut self) {
+        self.processes.sweep(&mut self.catalog);
+        self.next_sweep = self.facts.duration + SWEEP_INTERVAL;
+    }
+
+    fn commit(&mut self, tally: &Tally, out: &mut impl Write) -> io::Result<()> {
+        let counts: Vec<_> = self.plan.columns.iter().map(|it| tally.total(it.staged)).collect();
+        let facts = &mut self.facts;
+        for (event, count) in facts.events.iter_mut().zip(&counts) {
+            event.total = count.value().ok().map(|it| (f64::from(it) / event.scale).round() as u64);
+        }
+        facts.cpu_time = Some(counts[0].enabled().as_nanos() as u64);
+        facts.sampled_time = self.plan.clock.map(|_| self.sampled_time);
+        facts.threads_ended = self.processes.threads_ended;
+        facts.threads_unsampled = self.processes.threads_unsampled;
+
+        facts.notes.clone_from(&self.plan.notes);
+        facts.notes.extend(self.losses.iter().map(|&loss| loss.to_owned()));
+        facts.notes.extend(count_notes(&counts, facts.complete));
+        facts.notes.extend(self.processes.images.notes().chain(self.stacks.kernel.note()));
+        self.catalog.writer.commit(facts, out)
+    }
+}
+
+/// What the counts missed during the run.
+fn count_notes(counts: &[Count], complete: bool) -> Vec<String> {
+    let mut remarks = Vec::new();
+    for count in counts {
+        let mut remark = |text: String| remarks.push((count.event().spec.label.as_str(), text));
+        // The recorder says more exactly what was lost.
+        count
+            .gaps()
+            .iter()
+            .filter(|&&gap| gap != Gap::Lost)
+            .for_each(|gap| remark(gap.to_string()));
+        match (count.value(), count.running()) {
+            (Err(refusal), _) if complete => remark(refusal.to_string()),
+            (Ok(_), Some(running)) if running < 0.995 => remark(format!(
+                "it had a counter {:.0}% of the time; the total is scaled up, but samples are not",
+                running * 100.0
+            )),
+            _ => {}
+        }
+    }
+    plan::grouped(remarks)
+}
