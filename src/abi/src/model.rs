@@ -56,18 +56,21 @@ impl Model {
     /// Every model.
     pub const ALL: &'static [Self] = &[Self::Skylake, Self::Goldmont, Self::Intel, Self::Arm64];
 
-    /// Its name on the command line.
+    /// Its name on the command line, and in spec and session files.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Skylake => "skylake",
             Self::Goldmont => "goldmont",
             Self::Intel => "intel",
-            Self::Arm64 => "arm64",
+            Self::Arm64 => "armv8",
         }
     }
 
-    /// The model called `name`, in any letter case.
+    /// The model called `name`, in any letter case. `arm64` means `armv8`.
     pub fn from_name(name: &str) -> Option<Self> {
+        if name.eq_ignore_ascii_case(Arch::Arm64.name()) {
+            return Some(Self::Arm64);
+        }
         Self::ALL.iter().copied().find(|model| model.name().eq_ignore_ascii_case(name))
     }
 
