@@ -143,7 +143,7 @@ impl Drafter<'_> {
         else {
             return Ok(true);
         };
-        let online = super::host::cpu_list("online")?;
+        let online = self.host.online_cpus()?;
         Ok(online.iter().all(|cpu| lists.iter().any(|list| list.contains(cpu))))
     }
 

@@ -68,7 +68,9 @@ pub fn open_failure(
         Errno::MFILE | Errno::NFILE | Errno::NOMEM => system_failure("open a counter", errno),
         // Permission would not help, so this comes first.
         _ if class == Some(Class::Core) && !has_core_pmu() => no_pmu(),
-        Errno::ACCESS | Errno::PERM => denied(sysctl("perf_event_paranoid"), attr, site),
+        Errno::ACCESS | Errno::PERM => {
+            denied(sysctl("perf_event_paranoid"), rustix::process::geteuid().is_root(), attr, site)
+        }
         Errno::BUSY => Refusal::new(Status::NO_RESOURCES, "another program has the PMU to itself")
             .fix("wait for it to finish"),
         Errno::TOOBIG => unsupported(
@@ -108,36 +110,28 @@ fn has_seccomp_filter() -> bool {
     status.is_ok_and(|status| status.seccomp == Some(2))
 }
 
-fn denied(paranoid: Option<i64>, attr: &Attr, site: Site) -> Refusal {
-    let refusal = |cause: String, fix: String| Refusal::new(Status::ACCESS_DENIED, cause).fix(fix);
+fn denied(paranoid: Option<i64>, is_root: bool, attr: &Attr, site: Site) -> Refusal {
     let (needed, what) = match site.thread {
         None => (0, "measuring whole CPUs"),
-        Some(_) if attr.includes_kernel() && paranoid < Some(3) => (1, "measuring the kernel"),
+        Some(_) if attr.includes_kernel() => (1, "measuring the kernel"),
         Some(_) => (2, "using counters"),
     };
-    let needed = if needed == 2 && attr.includes_kernel() { 1 } else { needed };
-    match (paranoid, site.thread) {
-        (Some(level), _) if level > needed && !rustix::process::geteuid().is_root() => refusal(
-            format!("kernel.perf_event_paranoid is {level}, which keeps this user from {what}"),
-            format!(
-                "run as root, use the cpu-trace service, or set \
-                 `sysctl kernel.perf_event_paranoid={needed}`"
-            ),
-        ),
-        _ if rustix::process::geteuid().is_root() => refusal(
+    let (cause, fix) = match (paranoid, site.thread) {
+        _ if is_root => (
             format!("the kernel keeps even root from {what} here"),
-            "grant CAP_PERFMON (and CAP_SYS_PTRACE for others' processes), and check for a \
-             security module or lockdown"
-                .into(),
+            "grant CAP_PERFMON, and check for a security module or lockdown".into(),
         ),
-        (_, Some(thread)) => refusal(
+        (Some(level), _) if level > needed => (
+            format!("kernel.perf_event_paranoid is {level}, which keeps this user from {what}"),
+            format!("run as root, use the cpu-trace service, or set kernel.perf_event_paranoid={needed}"),
+        ),
+        (_, Some(thread)) => (
             format!("process {thread} is another user's, or may not be traced"),
             "run as its owner, or as root".into(),
         ),
-        _ => {
-            refusal(format!("a security module keeps this user from {what}"), "run as root".into())
-        }
-    }
+        _ => (format!("a security module keeps this user from {what}"), "run as root".into()),
+    };
+    Refusal::new(Status::ACCESS_DENIED, cause).fix(fix)
 }
 
 /// A failure of plumbing while trying to `act`.
@@ -148,5 +142,34 @@ pub fn system_failure(act: &str, errno: Errno) -> Refusal {
             .fix("raise the hard limit on open files (`ulimit -Hn`), or measure less at once"),
         Errno::NOMEM => Refusal::new(Status::NO_MEMORY, cause).fix("measure less at once"),
         _ => Refusal::new(Status::INTERNAL, cause),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_advice_names_the_highest_paranoid_level_that_would_do() {
+        let (both, user) = (Attr::new(1, [0; 4]), Attr::dummy());
+        let (thread, cpu) = (Site { thread: Some(7), cpu: None }, Site::whole_cpu(0));
+        for (level, attr, site, advice) in [
+            (3, user, thread, "paranoid=2"),
+            (3, both, thread, "paranoid=1"),
+            (2, both, thread, "paranoid=1"),
+            (1, user, cpu, "paranoid=0"),
+            (2, user, thread, "as its owner"),
+        ] {
+            let refusal = denied(Some(level), false, &attr, site);
+            assert!(refusal.fix.contains(advice), "at {level}: {refusal}");
+        }
+        assert!(denied(Some(2), true, &both, cpu).fix.contains("CAP_PERFMON"));
+    }
+
+    #[test]
+    fn a_missing_pmu_is_the_cause_even_when_permission_is_missing_too() {
+        let attr = Attr::new(0, [0; 4]);
+        let refusal = open_failure(Errno::ACCESS, &attr, Site::CALLER, Some(Class::Core), || false);
+        assert!(refusal.cause.contains("no PMU"), "{refusal}");
     }
 }

@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 #[derive(Default)]
 pub struct Host {
     present: OnceCell<Result<Vec<u32>, Refusal>>,
+    online: OnceCell<Result<Vec<u32>, Refusal>>,
     counts_lost: OnceCell<bool>,
     gives_build_ids: OnceCell<bool>,
 }
@@ -19,6 +20,17 @@ impl Host {
     /// The CPUs that exist, online or not.
     pub fn present_cpus(&self) -> Result<&[u32], Refusal> {
         self.present.get_or_init(|| cpu_list("present")).as_deref().map_err(Refusal::clone)
+    }
+
+    /// The CPUs that were online when this was first asked.
+    pub fn online_cpus(&self) -> Result<&[u32], Refusal> {
+        self.online.get_or_init(|| cpu_list("online")).as_deref().map_err(Refusal::clone)
+    }
+
+    #[cfg(test)]
+    pub fn with_cpus(cpus: &[u32]) -> Self {
+        let cpus = OnceCell::from(Ok(cpus.to_vec()));
+        Self { present: cpus.clone(), online: cpus, ..Self::default() }
     }
 
     /// Whether a counter can say how many of its records were lost.

@@ -126,3 +126,32 @@ impl Buffer for ReadOnly {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_client_sees_what_is_written_and_can_change_nothing() {
+        let memfd = Arc::new(Memfd::new(8192, None));
+        let BufferHandle(fd) = memfd.share().unwrap();
+        let reopened = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&fd));
+        let reopened = fs::open(reopened, fs::OFlags::RDWR, fs::Mode::empty()).unwrap();
+        assert_eq!(rustix::io::write(&reopened, b"x"), Err(Errno::PERM));
+        assert_eq!(fs::ftruncate(&reopened, 4096), Err(Errno::PERM));
+        assert_eq!(fs::ftruncate(&reopened, 16384), Err(Errno::PERM));
+        assert_eq!(Mapping::new(reopened.as_fd(), 8192, ProtFlags::WRITE).err(), Some(Errno::PERM));
+
+        let buffer = BufferHandle(fd).map().unwrap();
+        memfd.writer().unwrap().bytes(8189..8192).copy_from_slice(b"end");
+        assert_eq!(buffer.bytes(8189..8192), Some(&b"end"[..]));
+        assert_eq!(buffer.bytes(8189..8193), None);
+    }
+
+    #[test]
+    fn a_file_that_could_shrink_is_not_mapped() {
+        let unsealed = fs::memfd_create("test", MemfdFlags::ALLOW_SEALING).unwrap();
+        fs::ftruncate(&unsealed, 4096).unwrap();
+        assert_eq!(BufferHandle(unsealed).map().err().unwrap().status, Status::WRONG_TYPE);
+    }
+}

@@ -16,6 +16,8 @@ mod followers;
 mod group;
 mod host;
 mod hotplug;
+#[cfg(test)]
+mod hybrid_tests;
 mod job;
 mod mapping;
 mod memfd;
