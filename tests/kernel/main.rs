@@ -8,6 +8,7 @@ use perfmon::linux::{parse_events, Setup, Stream};
 use perfmon::{Merged, Record};
 use perfmon_abi::extended::Scope;
 use std::hint::black_box;
+use std::sync::{RwLock, RwLockReadGuard};
 
 /// Memory that is mapped, and that faults once for each page when it is touched.
 struct FreshPages(Vec<u8>);
@@ -26,6 +27,13 @@ impl FreshPages {
             *black_box(byte) = 1;
         }
     }
+}
+
+/// Held for writing around a fork, which makes every page of this process fault again.
+static FORKS: RwLock<()> = RwLock::new(());
+
+fn no_forks() -> RwLockReadGuard<'static, ()> {
+    FORKS.read().unwrap()
 }
 
 fn this_thread() -> Scope {

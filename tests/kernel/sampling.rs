@@ -1,6 +1,6 @@
 //! Samples, their followers and their losses.
 
-use crate::{flush, setup, staged, this_thread, FreshPages};
+use crate::{flush, setup, staged, this_thread, FreshPages, FORKS};
 use perfmon::buffer::{LossKind, ThreadChange};
 use perfmon::linux::Setup;
 use perfmon::{Record, Status};
@@ -68,7 +68,7 @@ fn samples_that_find_no_room_are_counted() {
 /// Runs `words` to their end under `setup`'s events, and shows `see` each record.
 fn record_command(words: &[&str], mut setup: Setup, see: impl FnMut(Record<'_>)) {
     let words: Vec<_> = words.iter().map(Into::into).collect();
-    let command = Held::spawn(&words, [None; 3]).unwrap();
+    let command = FORKS.write().map(|_forking| Held::spawn(&words, [None; 3])).unwrap().unwrap();
     setup.scope = Scope::Command(command.pid());
     let mut stream = staged(&setup);
     let mut run = Run::new(Some(command), None).unwrap();

@@ -1,6 +1,6 @@
 //! Counting: what each scope covers, and what a flush holds.
 
-use crate::{flush, flush_total, setup, staged, this_thread, FreshPages};
+use crate::{flush, flush_total, no_forks, setup, staged, this_thread, FreshPages};
 use perfmon::linux::Stream;
 use perfmon::{Record, Status};
 use perfmon_abi::extended::{Scope, Split};
@@ -12,6 +12,7 @@ fn a_flush_holds_what_happened_since_the_last() {
     if !has_perf() {
         return;
     }
+    let _quiet = no_forks();
     let mut stream = staged(&setup("task-clock,faults:u", this_thread()));
     let (mut first, mut second) = (FreshPages::new(700), FreshPages::new(300));
     stream.start().unwrap();
@@ -32,6 +33,7 @@ fn nothing_is_counted_between_a_stop_and_the_next_start() {
     if !has_perf() {
         return;
     }
+    let _quiet = no_forks();
     let mut stream = staged(&setup("faults:u", this_thread()));
     for count in [1000, 200] {
         FreshPages::new(500).touch();
