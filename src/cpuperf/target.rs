@@ -58,6 +58,22 @@ impl TargetArgs {
         }
         Ok(Target { scope, run })
     }
+
+    /// What is measured, in a few words.
+    pub fn describe(&self) -> String {
+        match (&self.cpus, &self.pids[..]) {
+            (Some(cpus), _) => {
+                let list = perfmon_linux::format_cpu_list(&Vec::from_iter(cpus.iter().copied()));
+                format!("CPU{} {list}", if cpus.len() == 1 { "" } else { "s" })
+            }
+            _ if self.all_cpus => "all CPUs".into(),
+            (_, []) => self.command.join(" ".as_ref()).to_string_lossy().into_owned(),
+            (_, [pid]) => format!("process {pid}"),
+            (_, pids) => {
+                format!("processes {}", Vec::from_iter(pids.iter().map(u32::to_string)).join(", "))
+            }
+        }
+    }
 }
 
 /// Something to measure, before it runs.
@@ -110,20 +126,9 @@ fn cannot_attach(pid: u32, error: io::Error) -> Failure {
 }
 
 fn cpu_list(text: &str) -> Result<BTreeSet<u32>, String> {
-    let number = |text: &str| match text.trim().parse::<u32>() {
-        Ok(cpu) if (cpu as usize) < MAX_SCOPE_ENTRIES => Ok(cpu),
-        _ => Err(format!("CPUs are numbers below {MAX_SCOPE_ENTRIES}, listed as in 0,2-3")),
-    };
-    let mut cpus = BTreeSet::new();
-    for range in text.split(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last) = (number(first)?, number(last)?);
-        if first > last {
-            return Err(format!("the range runs backwards; write {last}-{first}"));
-        }
-        cpus.extend(first..=last);
-    }
-    Ok(cpus)
+    let cpus = perfmon_linux::parse_cpu_list(text).filter(|cpus| !cpus.is_empty());
+    cpus.map(BTreeSet::from_iter)
+        .ok_or(format!("list CPUs below {MAX_SCOPE_ENTRIES}, with rising ranges, as in 0,2-3"))
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -1,19 +1,213 @@
-//! `cpuperf stat`.
+//! `cpuperf stat`: counts events, in total or at intervals.
+
+mod counting;
+mod derived;
+mod human;
+mod machine;
+mod notes;
+mod rows;
 
 use crate::connect::Connector;
 use crate::event_args::EventArgs;
-use crate::failure::{Failure, Outcome};
-use crate::target::TargetArgs;
+use crate::failure::{self, Failure, Outcome};
+use crate::output::Output;
+use crate::target::{self, TargetArgs};
+use counting::{Counted, Counting};
+use perfmon::linux::{EventSpec, Scope, Setup, Split, Stream, Tally};
+use rows::{Report, Span, View};
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Counted after a clock when no events are named, as far as they work here.
+const DEFAULT_EVENTS: [&str; 7] = [
+    "context-switches",
+    "cpu-migrations",
+    "page-faults",
+    "cycles",
+    "instructions",
+    "branches",
+    "branch-misses",
+];
+const DETAILED_EVENTS: [&str; 4] =
+    ["L1-dcache-loads", "L1-dcache-load-misses", "LLC-loads", "LLC-load-misses"];
+/// Each thread that ends leaves records, which must be taken before they fill the buffers.
+const THREAD_FLUSH_PERIOD: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     events: EventArgs,
+
+    /// Also count cache loads and misses, where they work
+    #[arg(short, long)]
+    detailed: bool,
+
     #[command(flatten)]
     target: TargetArgs,
+
+    /// Show each CPU's counts
+    #[arg(short = 'A', long = "no-aggr")]
+    per_cpu: bool,
+
+    /// Show each thread's counts
+    #[arg(long, conflicts_with_all = ["per_cpu", "all_cpus", "cpus"])]
+    per_thread: bool,
+
+    /// Print the counts of every MS milliseconds
+    #[arg(short = 'I', long = "interval-print", visible_alias = "interval", value_name = "MS")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    interval: Option<u32>,
+
+    /// With -I, end JSON or CSV with the totals, as a table always does
+    #[arg(long, requires = "interval")]
+    summary: bool,
+
+    /// Print one JSON object a line
+    #[arg(short, long, conflicts_with_all = ["csv", "separator"])]
+    json: bool,
+
+    /// Print CSV, with a header
+    #[arg(long)]
+    csv: bool,
+
+    /// Print CSV with this character between the fields
+    #[arg(short = 'x', long = "field-separator", value_name = "SEP", value_parser = separator)]
+    separator: Option<u8>,
+
+    /// Write to FILE, or to standard output for `-`, in place of standard error
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
 }
 
-pub fn run(_: Args, connector: &Connector) -> Outcome {
-    connector.connect()?;
-    Err(Failure::internal("this build cannot count"))
+fn separator(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"\\t" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err("give one ASCII character other than a quote or a line end, or \\t"),
+    }
+}
+
+impl Args {
+    fn format(&self) -> Format {
+        match self.separator.or(self.csv.then_some(b',')) {
+            Some(separator) => Format::Csv(machine::Csv::new(separator)),
+            None if self.json => Format::Json,
+            None => Format::Table(human::Human::new()),
+        }
+    }
+
+    /// What to stage: the events `asked` for, then those that are welcome if they work.
+    fn setup(&self, asked: &[EventSpec], scope: Scope) -> Setup {
+        let mut welcome = Vec::new();
+        if asked.is_empty() {
+            welcome.push(if rows::is_cpus(&scope) { "cpu-clock" } else { "task-clock" });
+            welcome.extend(DEFAULT_EVENTS);
+        }
+        if self.detailed {
+            welcome.extend(DETAILED_EVENTS);
+        }
+        let events = asked.iter().cloned().chain(welcome.into_iter().map(EventSpec::named));
+        let mut setup = Setup::new(events.collect(), scope);
+        setup.split = match (self.per_cpu, self.per_thread) {
+            (true, _) => Split::Cpu,
+            (_, true) => Split::Thread,
+            _ => Split::Total,
+        };
+        setup
+    }
+}
+
+enum Format {
+    Table(human::Human),
+    Json,
+    Csv(machine::Csv),
+}
+
+struct Printer {
+    format: Format,
+    out: Output,
+}
+
+impl Printer {
+    fn new(args: &Args) -> Result<Self, Failure> {
+        Ok(Self {
+            format: args.format(),
+            out: Output::open(args.output.as_deref(), Output::stderr)?,
+        })
+    }
+
+    fn print(&mut self, report: &Report) -> Result<(), Failure> {
+        self.out.print(|out| match &mut self.format {
+            Format::Table(human) => human.write(report, out),
+            Format::Json => machine::write_json(report, out),
+            Format::Csv(csv) => csv.write(report, out),
+        })
+    }
+}
+
+pub fn run(args: Args, connector: &Connector) -> Outcome {
+    let asked = args.events.specs()?;
+    let target = args.target.prepare()?;
+    let setup = args.setup(&asked, target.scope());
+    let mut stream = Stream::new(connector.connect()?);
+    stream.stage(&setup)?;
+    let view = View::new(&stream, asked.len(), setup.split, args.target.describe());
+    if !view.counts_something() {
+        return Err(nothing_to_count(&args, &view, &stream));
+    }
+
+    let mut printer = Printer::new(&args)?;
+    stream.start()?;
+    let mut counting = Counting::new(stream, target.release()?);
+    let period = args.interval.map(|ms| Duration::from_millis(ms.into()));
+    let mut notes = view.left_out();
+    let mut start = Duration::ZERO;
+    while let Some(end) =
+        counting.next(period.or(args.per_thread.then_some(THREAD_FLUSH_PERIOD)))?
+    {
+        if period.is_none() {
+            continue;
+        }
+        let mut report = view.report(&counting.latest, Span::Interval { start, end });
+        report.notes.append(&mut notes);
+        if let Err(failure) = printer.print(&report) {
+            return Err(counting.abandon(failure, !args.target.command.is_empty()));
+        }
+        start = end;
+    }
+
+    let Counted { total, latest, ending } = counting.finish()?;
+    notes.extend(target::remark(&ending));
+    let mut reports = Vec::new();
+    if period.is_some() {
+        reports.push(view.report(&latest, Span::Interval { start, end: ending.elapsed }));
+    }
+    if period.is_none() || args.summary || matches!(printer.format, Format::Table(_)) {
+        reports.push(
+            view.report(&total, Span::Whole { elapsed: ending.elapsed, usage: ending.usage }),
+        );
+    }
+    if let Some(last) = reports.last_mut() {
+        last.notes.append(&mut notes);
+    }
+    reports.iter().try_for_each(|report| printer.print(report))?;
+    Ok(ending.status)
+}
+
+/// Programs get the reasons in the form that they asked for, and on stderr nothing else.
+fn nothing_to_count(args: &Args, view: &View, stream: &Stream) -> Failure {
+    let report =
+        view.report(&Tally::new(stream), Span::Whole { elapsed: Duration::ZERO, usage: None });
+    if !matches!(args.format(), Format::Table(_)) {
+        match Printer::new(args).and_then(|mut printer| printer.print(&report)) {
+            Err(failure) => return failure,
+            Ok(()) if args.output.is_none() => return Failure::silent(failure::INTERNAL),
+            Ok(()) => {}
+        }
+    }
+    let mut lines = notes::by_cause("cannot count", notes::refusals(stream.events()));
+    if !args.target.command.is_empty() {
+        lines.push("the command was not run".into());
+    }
+    Failure::internal(lines.join("\n"))
 }

@@ -6,6 +6,7 @@ pub mod metrics;
 mod count;
 mod event_list;
 mod stream;
+mod sum;
 mod tally;
 
 pub use count::{Count, Gap, Value};

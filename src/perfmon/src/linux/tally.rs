@@ -6,10 +6,11 @@
 //! core type, and each CPU of a CPU scope, is scaled by itself.
 
 use super::count::Found;
-use super::{Batch, Count, Event, Gap, Stream, Value};
+use super::sum::{Raw, Sum};
+use super::{Batch, Count, Event, Gap, Stream};
 use crate::{ReadError, Record};
 use perfmon_abi::buffer::{Loss, LossKind, Reading, Thread, ThreadChange};
-use perfmon_abi::extended::{EventInfo, Kind, Scope};
+use perfmon_abi::extended::{Kind, Scope};
 use perfmon_abi::EventId;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -24,25 +25,6 @@ struct Place {
     part: u16,
     cpu: Option<u32>,
     family: u32,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Raw {
-    value: u64,
-    enabled: u64,
-    running: u64,
-}
-
-impl Raw {
-    fn combine(&mut self, other: Self, with: fn(u64, u64) -> u64) {
-        self.value = with(self.value, other.value);
-        self.enabled = with(self.enabled, other.enabled);
-        self.running = with(self.running, other.running);
-    }
-
-    fn add(&mut self, other: Self) {
-        self.combine(other, u64::saturating_add);
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -227,15 +209,16 @@ impl Tally {
     /// Its count on each CPU. There are none if it belongs to no CPU.
     pub fn by_cpu(&self, event: usize) -> Vec<(u32, Count)> {
         let column = &self.columns[event];
-        let by_cpu =
-            grouped(column, |place| place.cpu).into_iter().filter_map(|(cpu, readings)| {
-                let (cpu, mut count) = (cpu?, self.count(column, readings));
-                count
-                    .gaps
-                    .retain(|gap| !matches!(gap, Gap::Offline { cpu: other, .. } if *other != cpu));
-                Some((cpu, count))
-            });
-        by_cpu.collect()
+        let cpus = grouped(column, |place| place.cpu);
+        let counts = cpus.iter().filter_map(|(&cpu, readings)| {
+            let (cpu, mut count) = (cpu?, self.count(column, readings.iter().copied()));
+            let told_elsewhere = |other| other != cpu && cpus.contains_key(&Some(other));
+            count
+                .gaps
+                .retain(|gap| !matches!(*gap, Gap::Offline { cpu, .. } if told_elsewhere(cpu)));
+            Some((cpu, count))
+        });
+        counts.collect()
     }
 
     /// Its count on each core type. There are none if the machine has only one.
@@ -352,48 +335,4 @@ fn merge(known: &mut Gap, new: Gap) -> bool {
         (known, new) => return *known == new,
     }
     true
-}
-
-/// The sum of wholes that are each scaled by themselves.
-#[derive(Default)]
-struct Sum {
-    raw: Raw,
-    scaled: u64,
-    wholes: u64,
-    /// Whether one had something to count, and never a counter.
-    starved: bool,
-}
-
-impl Sum {
-    fn add(&mut self, raw: Raw) {
-        let Raw { value, enabled, running } = raw;
-        let scaled = if running == 0 || running >= enabled {
-            value
-        } else {
-            let scaled = u128::from(value) * u128::from(enabled) / u128::from(running);
-            scaled.try_into().unwrap_or(u64::MAX)
-        };
-        self.raw.add(raw);
-        self.scaled = self.scaled.saturating_add(scaled);
-        self.wholes += 1;
-        self.starved |= running == 0 && enabled != 0;
-    }
-
-    fn found(&self, info: &EventInfo) -> Found {
-        let in_unit = |raw: u64| {
-            if info.scale == 1.0 {
-                Value::Whole(raw)
-            } else {
-                Value::Real(raw as f64 * info.scale)
-            }
-        };
-        Found::Value(match info.kind {
-            _ if self.wholes == 0 => return Found::NoReading,
-            Kind::Gauge => in_unit(self.raw.value / self.wholes),
-            Kind::Share if self.raw.enabled == 0 => return Found::NoReading,
-            Kind::Share => Value::Real(100.0 * self.raw.value as f64 / self.raw.enabled as f64),
-            _ if self.starved && self.raw.running == 0 => return Found::NeverRan,
-            _ => in_unit(self.scaled),
-        })
-    }
 }

@@ -1,0 +1,76 @@
+//! Follows one run from its release to its end.
+
+use crate::failure::Failure;
+use crate::target;
+use perfmon::linux::{Stream, Tally};
+use perfmon_linux::launch::{End, Ending, Run, Wake};
+use std::time::{Duration, Instant};
+
+/// A run in progress.
+pub struct Counting {
+    stream: Stream,
+    run: Run,
+    total: Tally,
+    /// The latest flush alone.
+    pub latest: Tally,
+}
+
+/// A run that is over.
+pub struct Counted {
+    pub total: Tally,
+    /// The last flush alone.
+    pub latest: Tally,
+    pub ending: Ending,
+}
+
+impl Counting {
+    pub fn new(stream: Stream, run: Run) -> Self {
+        Self { total: Tally::new(&stream), latest: Tally::new(&stream), stream, run }
+    }
+
+    /// Flushes at the next multiple of `period`, and gives the time; `None` if the run ends first.
+    pub fn next(&mut self, period: Option<Duration>) -> Result<Option<Duration>, Failure> {
+        let started = self.run.started();
+        let tick = period.map(|period| {
+            let now = Instant::now();
+            now + period
+                - Duration::from_nanos(((now - started).as_nanos() % period.as_nanos()) as u64)
+        });
+        if self.run.wait(tick).map_err(target::cannot_wait)? == Wake::Ended {
+            return Ok(None);
+        }
+        let time = started.elapsed();
+        self.flush()?;
+        Ok(Some(time))
+    }
+
+    fn flush(&mut self) -> Result<(), Failure> {
+        let batch = self.stream.flush()?;
+        self.latest.clear();
+        self.latest.add(&batch).and_then(|()| self.total.add(&batch)).map_err(Failure::internal)
+    }
+
+    pub fn finish(mut self) -> Result<Counted, Failure> {
+        self.stream.stop()?;
+        self.flush()?;
+        let Self { run, mut total, mut latest, .. } = self;
+        let ending = run.finish().map_err(target::cannot_wait)?;
+        // A command that was terminated ran on after the counters stopped.
+        let usage = ending.usage.filter(|_| ending.cause != End::TimeUp);
+        if let Some(gap) = usage.and_then(|usage| total.unseen(usage.user, usage.system)) {
+            total.qualify(gap);
+            latest.qualify(gap);
+        }
+        Ok(Counted { total, latest, ending })
+    }
+
+    /// Gives up counting. A command is not made to suffer for it, and is still waited for.
+    pub fn abandon(self, failure: Failure, has_command: bool) -> Failure {
+        drop(self.stream);
+        let status = failure.report();
+        if has_command {
+            let _ = self.run.finish();
+        }
+        Failure::silent(status)
+    }
+}

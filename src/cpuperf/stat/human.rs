@@ -1,0 +1,156 @@
+//! The table.
+
+use super::rows::{Place, Report, Row, Span};
+use super::{derived, notes};
+use crate::output::Output;
+use crate::table::{separated, Align, Cell, Table};
+use anstyle::{AnsiColor, Style};
+use perfmon::linux::{Count, Modes, Value};
+use perfmon::text;
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+const BOLD: Style = Style::new().bold();
+const FIGURE: Style = AnsiColor::Cyan.on_default();
+const WARNING: Style = AnsiColor::Yellow.on_default();
+/// Room for a hundred billion, so that intervals stay in line as their counts vary.
+const VALUE_WIDTH: usize = 15;
+
+/// Prints reports for people. Intervals continue one table, and each note appears once.
+pub struct Human {
+    intervals: Table,
+    noted: BTreeSet<String>,
+}
+
+/// Time, place, value, unit, event, derived figure, warnings.
+fn table() -> Table {
+    use Align::{Left, Right};
+    Table::new([Right, Left, Right, Left, Left, Left, Left])
+}
+
+impl Human {
+    pub fn new() -> Self {
+        Self { intervals: table(), noted: BTreeSet::new() }
+    }
+
+    pub fn write(&mut self, report: &Report, out: &mut Output) -> io::Result<()> {
+        match report.span {
+            Span::Interval { end, .. } => {
+                fill(&mut self.intervals, &format!("{:8.3} s", end.as_secs_f64()), report);
+                self.intervals.write(out)?;
+            }
+            Span::Whole { elapsed, usage } => {
+                let (bold, subject) = (out.style(BOLD), text::for_terminal(&report.view.subject));
+                writeln!(out, "\nCounts for {bold}{subject}{bold:#}\n")?;
+                let mut table = table();
+                fill(&mut table, "", report);
+                table.write(out)?;
+                write!(out, "\n{:.6} s elapsed", elapsed.as_secs_f64())?;
+                if let Some(usage) = usage {
+                    let (user, system) = (usage.user.as_secs_f64(), usage.system.as_secs_f64());
+                    write!(out, "; the command used {user:.3} s user, {system:.3} s system")?;
+                }
+                writeln!(out)?;
+            }
+        }
+        for note in notes(report) {
+            if !self.noted.contains(&note) {
+                out.note(&note)?;
+                self.noted.insert(note);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn fill(table: &mut Table, time: &str, report: &Report) {
+    for (row, figure) in report.rows.iter().zip(derived::figures(report)) {
+        let (value, unit) = value_and_unit(&row.count);
+        let style = if row.count.value().is_ok() { BOLD } else { WARNING };
+        table.row([
+            time.into(),
+            place(&row.place).into(),
+            Cell::styled(format!("{value:>VALUE_WIDTH$}"), style),
+            unit.into(),
+            Cell::from(&row.count.event().spec.label),
+            Cell::styled(figure.unwrap_or_default(), FIGURE),
+            Cell::styled(warnings(row), WARNING),
+        ]);
+    }
+}
+
+fn place(place: &Place) -> String {
+    match place {
+        Place::Everywhere | Place::MeanOfCpus => String::new(),
+        Place::CoreType(name) => format!("of which {name}"),
+        Place::Cpu(cpu) => format!("CPU {cpu}"),
+        Place::Thread { id, name, with_descendants } => {
+            let others = if *with_descendants { " and descendants" } else { "" };
+            format!("{name} {id}{others}").trim_start().into()
+        }
+    }
+}
+
+fn value_and_unit(count: &Count) -> (String, &str) {
+    match (count.value(), count.unit()) {
+        (Err(_), _) => ("not counted".into(), ""),
+        (Ok(value), "ns") => (separated(decimals(f64::from(value) / 1e6)), "ms"),
+        (Ok(Value::Whole(value)), unit) => (separated(value), unit),
+        (Ok(Value::Real(value)), unit) => (separated(decimals(value)), unit),
+    }
+}
+
+/// Two decimals, or as many as keep a small value from looking like zero.
+fn decimals(value: f64) -> String {
+    let places = if value > 0.0 { (1.0 - value.log10().floor()).clamp(2.0, 12.0) } else { 2.0 };
+    format!("{value:.*}", places as usize)
+}
+
+fn warnings(row: &Row) -> String {
+    let (count, event) = (&row.count, row.count.event());
+    if count.value().is_err() {
+        return String::new();
+    }
+    // Rounded down, so that an estimate never claims 100%.
+    let scaled = (count.running().filter(|&share| share < 1.0))
+        .map(|share| format!("scaled from {:.1}% of the time", (share * 1000.0).floor() / 10.0));
+    let user_only = event.spec.modes == Modes::Allowed && derived::modes(event) == Modes::User;
+    let marks = [
+        event.info.as_ref().is_ok_and(|info| info.system_wide).then_some("system-wide"),
+        (row.place == Place::MeanOfCpus).then_some("mean of the CPUs"),
+        user_only.then_some("user mode only"),
+        scaled.as_deref(),
+        (!count.gaps().is_empty()).then_some("incomplete"),
+    ];
+    match Vec::from_iter(marks.into_iter().flatten()).join(", ") {
+        marks if marks.is_empty() => marks,
+        marks => format!("({marks})"),
+    }
+}
+
+fn notes(report: &Report) -> Vec<String> {
+    let counts = || report.rows.iter().map(|row| (&*row.count.event().spec.label, &row.count));
+    let reasons =
+        counts().filter_map(|(label, count)| Some((label, count.value().err()?.to_string())));
+    let caveats =
+        counts().flat_map(|(label, count)| count.caveats().map(move |text| (label, text)));
+    [
+        notes::by_cause("cannot count", reasons),
+        notes::by_cause("for", caveats),
+        report.notes.clone(),
+    ]
+    .concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::decimals;
+
+    #[test]
+    fn only_zero_looks_like_zero() {
+        assert_eq!(
+            [0.0, 0.00042, 0.5, 1234.567].map(decimals),
+            ["0.00", "0.00042", "0.50", "1234.57"]
+        );
+    }
+}

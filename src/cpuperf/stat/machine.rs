@@ -1,0 +1,141 @@
+//! JSON and CSV. Fields may be added, at the end, but none is ever changed.
+
+use super::rows::{Place, Report, Row, Span};
+use perfmon::linux::{Kind, Value};
+use perfmon::text;
+use serde::Serialize;
+use std::io::{self, Write};
+use std::ops::Not;
+
+#[derive(Default, Serialize)]
+struct Line<'a> {
+    event: &'a str,
+    value: Option<Value>,
+    unit: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpu: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    core_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thread: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    #[serde(skip_serializing_if = "Not::not")]
+    with_descendants: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    running: Option<f64>,
+    elapsed: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<&'a str>,
+    #[serde(skip_serializing_if = "Not::not")]
+    system_wide: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    caveats: Vec<String>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    notes: &'a [String],
+}
+
+/// Every line is a count, so that a reader needs no cases. The notes ride on the first.
+fn lines<'a>(report: &'a Report) -> impl Iterator<Item = Line<'a>> {
+    let mut notes = &report.notes[..];
+    report
+        .rows
+        .iter()
+        .map(move |row| Line { notes: std::mem::take(&mut notes), ..line(row, report.span) })
+}
+
+fn line(row: &Row, span: Span) -> Line<'_> {
+    let (count, event) = (&row.count, row.count.event());
+    let info = event.info.as_ref().ok();
+    let mut line = Line {
+        event: &event.spec.label,
+        value: count.value().ok(),
+        unit: count.unit(),
+        time: match span {
+            Span::Interval { end, .. } => Some(end.as_secs_f64()),
+            Span::Whole { .. } => None,
+        },
+        running: count.running(),
+        elapsed: span.length().as_secs_f64(),
+        kind: match info.map(|info| info.kind) {
+            Some(Kind::Gauge) => Some("gauge"),
+            Some(Kind::Share) => Some("share"),
+            _ => None,
+        },
+        system_wide: info.is_some_and(|info| info.system_wide),
+        reason: count.value().err().map(|reason| reason.to_string()),
+        caveats: count.caveats().collect(),
+        ..Line::default()
+    };
+    match &row.place {
+        Place::Everywhere | Place::MeanOfCpus => {}
+        Place::CoreType(name) => line.core_type = Some(name),
+        Place::Cpu(cpu) => line.cpu = Some(*cpu),
+        Place::Thread { id, name, with_descendants } => {
+            (line.thread, line.name, line.with_descendants) =
+                (Some(*id), Some(name.as_str()), *with_descendants);
+        }
+    }
+    line
+}
+
+pub fn write_json(report: &Report, mut out: impl Write) -> io::Result<()> {
+    lines(report).try_for_each(|line| {
+        serde_json::to_writer(&mut out, &line)?;
+        writeln!(out)
+    })
+}
+
+/// The same columns whatever the flags, under one header.
+pub struct Csv {
+    separator: u8,
+    has_header: bool,
+}
+
+impl Csv {
+    pub fn new(separator: u8) -> Self {
+        Self { separator, has_header: false }
+    }
+
+    pub fn write(&mut self, report: &Report, mut out: impl Write) -> io::Result<()> {
+        // Gathered first, because the CSV writer's errors would hide a closed pipe.
+        let mut csv = csv::WriterBuilder::new().delimiter(self.separator).from_writer(Vec::new());
+        if !std::mem::replace(&mut self.has_header, true) {
+            csv.write_record(cells(&Line::default()).map(|(title, _)| title))?;
+        }
+        for line in lines(report) {
+            csv.write_record(cells(&line).map(|(_, cell)| cell))?;
+        }
+        csv.flush()?;
+        out.write_all(csv.get_ref())
+    }
+}
+
+fn cells(line: &Line) -> [(&'static str, String); 16] {
+    fn number(number: Option<impl ToString>) -> String {
+        number.map(|number| number.to_string()).unwrap_or_default()
+    }
+    let words = |words: Option<&str>| text::for_csv(words.unwrap_or_default()).into_owned();
+    [
+        ("event", words(Some(line.event))),
+        ("value", number(line.value)),
+        ("unit", words(Some(line.unit))),
+        ("time", number(line.time)),
+        ("cpu", number(line.cpu)),
+        ("core_type", words(line.core_type)),
+        ("thread", number(line.thread)),
+        ("name", words(line.name)),
+        ("with_descendants", line.with_descendants.to_string()),
+        ("running", number(line.running)),
+        ("elapsed", line.elapsed.to_string()),
+        ("kind", words(line.kind)),
+        ("system_wide", line.system_wide.to_string()),
+        ("reason", words(line.reason.as_deref())),
+        ("caveats", words(Some(&line.caveats.join(". ")))),
+        ("notes", words(Some(&line.notes.join(". ")))),
+    ]
+}

@@ -1,0 +1,24 @@
+//! One line for each cause, however many events it touches.
+
+use perfmon::linux::Event;
+use std::sync::Arc;
+
+/// The label and the reason of each event that was refused.
+pub fn refusals(events: &[Arc<Event>]) -> impl Iterator<Item = (&str, String)> {
+    events
+        .iter()
+        .filter_map(|event| Some((&*event.spec.label, event.info.as_ref().err()?.to_string())))
+}
+
+/// `lead a, b: cause` for each cause, in order of first appearance.
+pub fn by_cause<'a>(lead: &str, causes: impl Iterator<Item = (&'a str, String)>) -> Vec<String> {
+    let mut groups: Vec<(Vec<&str>, String)> = Vec::new();
+    for (label, cause) in causes {
+        match groups.iter_mut().find(|(_, known)| *known == cause) {
+            Some((labels, _)) if labels.contains(&label) => {}
+            Some((labels, _)) => labels.push(label),
+            None => groups.push((vec![label], cause)),
+        }
+    }
+    groups.iter().map(|(labels, cause)| format!("{lead} {}: {cause}", labels.join(", "))).collect()
+}
