@@ -105,9 +105,10 @@ impl Parser {
         }
         let (label, rest) = split_item(rest)?;
         let (name, modes) = match label.rfind([':', '/']) {
-            Some(at) if is_modifiers(label[at + 1..].trim()) => {
-                (label[..=at].trim_end_matches(':').trim_end(), modes(label[at + 1..].trim())?)
-            }
+            Some(at) if is_modifiers(label[at + 1..].trim()) => (
+                label[..=at].strip_suffix(':').unwrap_or(&label[..=at]).trim_end(),
+                modes(label[at + 1..].trim())?,
+            ),
             _ => (label, Modes::Allowed),
         };
         if name.is_empty() {

@@ -8,6 +8,8 @@ mod event_list;
 mod stream;
 mod sum;
 mod tally;
+#[cfg(test)]
+mod tests;
 
 pub use count::{Count, Gap, Value};
 pub use event_list::{parse_events, EventSpec};

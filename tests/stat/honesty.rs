@@ -1,0 +1,118 @@
+//! A number is true, or it says what it missed.
+
+use crate::{value, Bench};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use test_support::{has_root, skip};
+
+/// An unprivileged user whom the kernel allows only user mode.
+fn user_mode_only() -> Option<Bench> {
+    let bench = Bench::unprivileged()?;
+    if fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap().trim() != "2" {
+        skip("paranoid-2", "ordinary users may count the kernel here");
+        return None;
+    }
+    Some(bench)
+}
+
+#[test]
+fn context_switches_are_true_or_absent() {
+    for bench in Bench::each_user() {
+        let line = &bench.json("-e cs,faults ./known_work naps 50")[0];
+        match line["reason"].as_str() {
+            Some(reason) => {
+                assert!(line["value"].is_null() && reason.contains("paranoid"), "{line}")
+            }
+            None => assert!(value(line) >= 50, "{line}"),
+        }
+    }
+}
+
+#[test]
+fn an_ordinary_user_is_told_what_is_left_out() {
+    let Some(bench) = user_mode_only() else { return };
+    let ran =
+        bench.run("true").expect(0).says("(user mode only)").says("left out context-switches");
+    assert!(!ran.stderr.contains("not counted"), "{ran:#?}");
+    let lines = bench.json("-e faults,faults:u true");
+    assert!(lines[0]["caveats"][0].as_str().unwrap().contains("kernel"), "{lines:?}");
+    assert!(lines[1]["caveats"].is_null(), "{lines:?}");
+}
+
+#[test]
+fn the_default_events_all_have_values() {
+    for bench in Bench::each_user() {
+        let lines = bench.json("./known_work spin 20");
+        assert!(lines.iter().all(|line| line["value"].is_u64()), "{lines:?}");
+        assert_eq!(lines[0]["event"], "task-clock");
+        let has_cycles = lines.iter().any(|line| line["event"] == "cycles");
+        assert_ne!(has_cycles, lines[0]["notes"].to_string().contains("cycles"), "{lines:?}");
+    }
+}
+
+#[test]
+fn hardware_events_have_values_or_one_line_of_reason() {
+    for bench in Bench::each_user() {
+        let words = "-e cycles,instructions,faults ./known_work spin 20";
+        let lines = bench.json(words);
+        if let Some(reason) = lines[0]["reason"].as_str() {
+            assert!(lines[0]["value"].is_null());
+            bench.run(words).says(&format!("cannot count cycles, instructions: {reason}\n"));
+        } else {
+            assert!(value(&lines[0]) > 100_000, "{lines:?}");
+        }
+    }
+}
+
+#[test]
+fn the_command_is_not_run_if_nothing_can_be_counted() {
+    let Some(bench) = user_mode_only() else { return };
+    bench.run("-e cs,faults:k touch ran").expect(125).says("paranoid").says("was not run");
+    bench.run("-a touch ran").expect(125).says("paranoid");
+    let lines = bench.run("--json -e cs touch ran").expect(125).json();
+    assert!(lines[0]["value"].is_null() && lines[0]["reason"].is_string(), "{lines:?}");
+    assert!(!bench.scratch.join("ran").exists());
+}
+
+#[test]
+fn a_mistyped_event_gets_a_suggestion() {
+    let bench = Bench::new(false);
+    bench.run("-e task-clock,page-fualts touch ran").expect(2).says("page-faults");
+    assert!(!bench.scratch.join("ran").exists());
+}
+
+#[test]
+fn a_setuid_program_is_no_false_zero() {
+    let Some(bench) = has_root().then(Bench::unprivileged).flatten() else { return };
+    if rustix::fs::statvfs(bench.scratch.dir())
+        .unwrap()
+        .f_flag
+        .contains(rustix::fs::StatVfsMountFlags::NOSUID)
+    {
+        return skip("setuid", "the temporary directory is mounted nosuid");
+    }
+    // It becomes another user with no rights, which is enough for Linux to stop counting.
+    let program = bench.scratch.join("known_work");
+    std::os::unix::fs::chown(&program, Some(65533), None).unwrap();
+    fs::set_permissions(&program, fs::Permissions::from_mode(0o4755)).unwrap();
+
+    for split in ["", "-A", "--per-thread", "-I 20"] {
+        for line in bench.json(&format!("{split} -e task-clock ./known_work spin 50")) {
+            assert!(
+                line["value"].is_null() && line["reason"].to_string().contains("setuid"),
+                "{split}: {line}"
+            );
+        }
+    }
+    let script = "./known_work spin 200; true";
+    let line = &bench.run_script("--json -e task-clock", script).expect(0).json()[0];
+    assert!(line["caveats"].to_string().contains("setuid"), "{line}");
+    bench.run_script("-e task-clock", script).says("(incomplete)").says("setuid");
+}
+
+#[test]
+fn ordinary_children_are_not_taken_for_setuid_ones() {
+    let Some(bench) = Bench::own() else { return };
+    let ran = bench.run_script("-e task-clock", "./known_work spin 100 children 2").expect(0);
+    assert!(!ran.stderr.contains("incomplete"), "{ran:#?}");
+}
