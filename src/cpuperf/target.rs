@@ -125,7 +125,7 @@ fn cannot_attach(pid: u32, error: io::Error) -> Failure {
     }
 }
 
-fn cpu_list(text: &str) -> Result<BTreeSet<u32>, String> {
+pub fn cpu_list(text: &str) -> Result<BTreeSet<u32>, String> {
     let cpus = perfmon_linux::parse_cpu_list(text).filter(|cpus| !cpus.is_empty());
     cpus.map(BTreeSet::from_iter)
         .ok_or(format!("list CPUs below {MAX_SCOPE_ENTRIES}, with rising ranges, as in 0,2-3"))

@@ -64,7 +64,7 @@ impl Human {
 }
 
 fn fill(table: &mut Table, time: &str, report: &Report) {
-    for (row, figure) in report.rows.iter().zip(derived::figures(report)) {
+    for (row, figures) in report.rows.iter().zip(derived::figures(report)) {
         let (value, unit) = value_and_unit(&row.count);
         let style = if row.count.value().is_ok() { BOLD } else { WARNING };
         table.row([
@@ -73,7 +73,7 @@ fn fill(table: &mut Table, time: &str, report: &Report) {
             Cell::styled(format!("{value:>VALUE_WIDTH$}"), style),
             unit.into(),
             Cell::from(&row.count.event().spec.label),
-            Cell::styled(figure.unwrap_or_default(), FIGURE),
+            Cell::styled(figures.join(", "), FIGURE),
             Cell::styled(warnings(row), WARNING),
         ]);
     }

@@ -151,7 +151,7 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     let setup = args.setup(&asked, target.scope());
     let mut stream = Stream::new(connector.connect()?);
     stream.stage(&setup)?;
-    let view = View::new(&stream, asked.len(), setup.split, args.target.describe());
+    let view = View::new(&stream, asked.len(), args.target.describe());
     if !view.counts_something() {
         return Err(nothing_to_count(&args, &view, &stream));
     }

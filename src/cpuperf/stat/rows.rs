@@ -67,9 +67,9 @@ pub fn is_cpus(scope: &Scope) -> bool {
 }
 
 impl View {
-    pub fn new(stream: &Stream, asked: usize, split: Split, subject: String) -> Self {
+    pub fn new(stream: &Stream, asked: usize, subject: String) -> Self {
         let events = stream.events().to_vec();
-        Self { subject, of_cpus: is_cpus(stream.scope()), events, asked, split }
+        Self { subject, of_cpus: is_cpus(stream.scope()), events, asked, split: stream.split() }
     }
 
     pub fn counts_something(&self) -> bool {

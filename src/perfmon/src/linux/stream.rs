@@ -78,6 +78,7 @@ pub struct Stream {
     resolved: Vec<(String, Result<EventInfo, Refusal>)>,
     events: Vec<Arc<Event>>,
     scope: Scope,
+    split: Split,
 }
 
 impl Stream {
@@ -90,6 +91,7 @@ impl Stream {
             resolved: Vec::new(),
             events: Vec::new(),
             scope: Scope::default(),
+            split: Split::default(),
         }
     }
 
@@ -126,7 +128,7 @@ impl Stream {
             }
         }
         self.events = events.into_iter().map(Arc::new).collect();
-        self.scope = plan.scope;
+        (self.scope, self.split) = (plan.scope, plan.split);
         Ok(())
     }
 
@@ -166,6 +168,11 @@ impl Stream {
     /// The staged scope.
     pub fn scope(&self) -> &Scope {
         &self.scope
+    }
+
+    /// How finely the staged events are read.
+    pub fn split(&self) -> Split {
+        self.split
     }
 
     /// Starts the counters. If no event can be measured, this fails with the first one's reason.

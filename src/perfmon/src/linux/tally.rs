@@ -10,7 +10,7 @@ use super::sum::{Raw, Sum};
 use super::{Batch, Count, Event, Gap, Stream};
 use crate::{ReadError, Record};
 use perfmon_abi::buffer::{Loss, LossKind, Reading, Thread, ThreadChange};
-use perfmon_abi::extended::{Kind, Scope};
+use perfmon_abi::extended::{Kind, Scope, Split};
 use perfmon_abi::EventId;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -67,6 +67,8 @@ pub struct Tally {
     columns: Vec<Column>,
     of_cpus: bool,
     of_command: bool,
+    /// Only then are threads remembered: a long recording sees no end of them.
+    of_threads: bool,
     threads: BTreeMap<u32, ThreadFacts>,
 }
 
@@ -84,6 +86,7 @@ impl Tally {
             columns: stream.events().iter().map(column).collect(),
             of_cpus: matches!(stream.scope(), Scope::System | Scope::Cpus(_)),
             of_command: matches!(stream.scope(), Scope::Command(_)),
+            of_threads: stream.split() == Split::Thread,
             threads: BTreeMap::new(),
         }
     }
@@ -101,7 +104,7 @@ impl Tally {
                 match entry.record {
                     Record::Reading(reading) => self.add_reading(entry.cpu, reading),
                     Record::Loss(loss) => self.add_loss(entry.cpu, loss),
-                    Record::Thread(thread) => changes.push((entry.time, thread)),
+                    Record::Thread(thread) if self.of_threads => changes.push((entry.time, thread)),
                     _ => {}
                 }
             }

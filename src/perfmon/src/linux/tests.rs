@@ -97,7 +97,7 @@ fn tally_of(scope: Scope, describe: fn(&mut EventInfo), cpus: &[&[Record<'_>]]) 
     let buffers = cpus.iter().map(|records| buffer(records)).collect();
     let mut stream = Stream::new(Box::new(Replay { buffers, info: Some(info) }));
     let mut setup = Setup::new(parse_events(&["works,refused"]).unwrap(), scope);
-    setup.buffer_pages = Some(1);
+    (setup.buffer_pages, setup.split) = (Some(1), Split::Thread);
     stream.stage(&setup).unwrap();
     stream.stage(&setup).unwrap();
     stream.start().unwrap();
