@@ -101,7 +101,9 @@ impl<'a> Checked<'a> {
     fn write(&self, out: &mut Output) -> io::Result<()> {
         let Self { model_name, mode, duration, num_iterations, .. } = self;
         let name = if self.config_name.is_empty() { "The spec" } else { self.config_name };
-        writeln!(out, "{} is valid for {model_name}.\n", text::for_terminal(name))?;
+        let only_linux = self.events.iter().all(|event| event.name.starts_with("linux:"));
+        let machine = if only_linux { "Linux" } else { model_name };
+        writeln!(out, "{} is valid for {machine}.\n", text::for_terminal(name))?;
 
         let mut table = Table::new([Align::Left, Align::Right, Align::Right, Align::Left]);
         table.heading(["event", "id", "rate", "flags"]);

@@ -1,0 +1,44 @@
+//! Upstream's workflow, end to end: specs, captures, `cpuperf_print`, and FXT.
+//!
+//! `data/known.*` is a capture that was packed field by field, with round numbers. Its clock counts
+//! microseconds, and it ran from 1 s to 2 s.
+
+mod convert;
+mod print;
+mod run;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use test_support::Scratch;
+
+const CPUPERF: &str = env!("CARGO_BIN_EXE_cpuperf");
+const PRINT: &str = env!("CARGO_BIN_EXE_cpuperf_print");
+
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A directory with a copy of the known capture.
+fn known() -> Scratch {
+    let scratch = Scratch::new();
+    for file in fs::read_dir(in_repository("tests/specs/data")).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), scratch.join(file.file_name())).unwrap();
+    }
+    scratch
+}
+
+fn patch(path: PathBuf, offset: usize, bytes: &[u8]) {
+    let mut content = fs::read(&path).unwrap();
+    content[offset..offset + bytes.len()].copy_from_slice(bytes);
+    fs::write(path, content).unwrap();
+}
+
+/// Runs `command`, which must end with `status`, and gives its standard output and error.
+#[track_caller]
+fn expect(status: i32, command: &mut Command) -> (String, String) {
+    let output = command.output().unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert_eq!(output.status.code(), Some(status), "{command:?}: {err}");
+    (out, err)
+}
