@@ -6,6 +6,7 @@ mod perf;
 pub use events::{format_cpu_list, parse_cpu_list};
 
 pub mod launch;
+pub mod service;
 
 use perfmon_abi::extended::ExtendedController;
 

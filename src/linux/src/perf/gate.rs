@@ -3,7 +3,7 @@
 //! Every default says yes, which is right in the client's own process: there the kernel checks.
 
 use super::attr::{Attr, Site};
-use crate::events::{Class, Event};
+use crate::events::Event;
 use perfmon_abi::buffer::Record;
 use perfmon_abi::extended::Scope;
 use perfmon_abi::Refusal;
@@ -13,16 +13,6 @@ pub(crate) type Charge = Option<Box<dyn Send + Sync>>;
 
 /// One connection's permissions.
 pub(crate) trait Gate: Send {
-    /// Asked for each buffer of a session.
-    fn admit_buffer(&mut self, _bytes: usize) -> Result<Charge, Refusal> {
-        Ok(None)
-    }
-
-    /// Asked before a name is looked up.
-    fn admit_name(&mut self, _name: &str) -> Result<(), Refusal> {
-        Ok(())
-    }
-
     /// Asked at each attempt to open a plan's counters; upstream's `Config` has [`Scope::System`].
     /// Returns the scope in this process's pid namespace.
     fn admit_scope(&mut self, scope: &Scope) -> Result<(Scope, Box<dyn Pass>), Refusal> {
@@ -37,20 +27,20 @@ pub(crate) trait Pass: Send {
         Ok(())
     }
 
-    /// Asked before each counter is opened; our own dummies have no class. If an attr that includes the kernel is refused with
-    /// `ACCESS_DENIED`, user mode alone may be asked for next.
-    fn admit_attr(
-        &mut self,
-        _attr: &Attr,
-        _class: Option<Class>,
-        _site: Site,
-    ) -> Result<(), Refusal> {
+    /// Asked just before each counter is opened. After `ACCESS_DENIED` for an attr that includes
+    /// the kernel, user mode alone may be asked for. `NOT_FOUND` means that the thread has ended.
+    fn admit_attr(&mut self, _attr: &Attr, _site: Site) -> Result<(), Refusal> {
         Ok(())
     }
 
-    /// Asked once every counter is open and none is enabled, with the threads that they are on.
-    fn confirm_threads(&mut self, _threads: &[u32]) -> Result<(), Refusal> {
+    /// Asked once every counter is open and none is enabled.
+    fn confirm_threads(&mut self) -> Result<(), Refusal> {
         Ok(())
+    }
+
+    /// Why samples will come without their user stacks, if they will.
+    fn stacks_withheld(&self) -> Option<Refusal> {
+        None
     }
 
     /// Asked for the kernel rings' total size. After a refusal, a smaller one may be asked for.
@@ -64,10 +54,8 @@ pub(crate) trait Pass: Send {
     }
 
     /// Sees each record on its way to a buffer, in time order across CPUs, and may change it.
-    /// Returns whether to keep it. Version 0's records are made from what it leaves.
-    fn censor(&mut self, _time: u64, _record: &mut Record<'_>) -> bool {
-        true
-    }
+    /// Version 0's records are made from what it leaves.
+    fn censor(&mut self, _record: &mut Record<'_>) {}
 }
 
 /// The gate of a controller in its client's process.

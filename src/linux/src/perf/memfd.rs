@@ -3,7 +3,6 @@
 #![allow(unsafe_code)]
 
 use super::diagnose::system_failure;
-use super::gate::Charge;
 use super::mapping::Mapping;
 use super::sys::with_descriptors;
 use perfmon_abi::protocol::Buffer;
@@ -24,12 +23,11 @@ pub(crate) struct Memfd {
     size: usize,
     file: OnceLock<(OwnedFd, Mapping)>,
     has_writer: AtomicBool,
-    _charge: Charge,
 }
 
 impl Memfd {
-    pub(super) fn new(size: usize, charge: Charge) -> Self {
-        Self { size, file: OnceLock::new(), has_writer: AtomicBool::new(false), _charge: charge }
+    pub(super) fn new(size: usize) -> Self {
+        Self { size, file: OnceLock::new(), has_writer: AtomicBool::new(false) }
     }
 
     fn file(&self) -> Result<&(OwnedFd, Mapping), Refusal> {

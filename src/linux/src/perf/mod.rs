@@ -48,6 +48,12 @@ use run::Run;
 use std::sync::{Arc, Mutex, Weak};
 use tender::{lock, SharedRun, Tender};
 
+/// One more than the highest possible CPU number.
+pub(crate) fn cpu_count() -> u32 {
+    // Without sysfs a command can still be counted. What needs CPUs says what is missing.
+    host::cpu_list("possible").ok().and_then(|cpus| cpus.into_iter().max()).unwrap_or(0) + 1
+}
+
 /// One connection's kernel.
 pub(crate) struct PerfEvent {
     gate: Box<dyn Gate>,
@@ -63,13 +69,11 @@ pub(crate) struct PerfEvent {
 
 impl PerfEvent {
     pub fn new(gate: Box<dyn Gate>) -> Self {
-        // Without sysfs a command can still be counted. What needs CPUs says what is missing.
-        let highest = host::cpu_list("possible").ok().and_then(|cpus| cpus.into_iter().max());
         Self {
             gate,
             resolver: Resolver::new(),
             resolved: Vec::new(),
-            cpu_count: highest.unwrap_or(0) + 1,
+            cpu_count: cpu_count(),
             buffers: Vec::new(),
             run: Weak::new(),
             tender: None,
@@ -109,7 +113,7 @@ impl Kernel for PerfEvent {
     }
 
     fn create_buffer(&mut self, size: usize) -> Result<Self::Buffer, Error> {
-        Ok(Arc::new(Memfd::new(size, self.gate.admit_buffer(size)?)))
+        Ok(Arc::new(Memfd::new(size)))
     }
 
     fn share_buffer(&self, buffer: &Self::Buffer) -> Result<Self::Handle, Error> {
@@ -174,7 +178,6 @@ impl Kernel for PerfEvent {
 
 impl ExtendedKernel for PerfEvent {
     fn resolve(&mut self, name: &str) -> Result<EventInfo, Error> {
-        self.gate.admit_name(name)?;
         let number = u16::try_from(self.resolved.len()).ok().filter(|&n| n <= EventId::MAX_NUMBER);
         let number = number.ok_or_else(|| {
             let most = EventId::MAX_NUMBER + 1;

@@ -86,9 +86,7 @@ impl Sink {
         branches: Branches<'_>,
     ) {
         let mut record = Record::Sample(sample);
-        if !self.pass.censor(time, &mut record) {
-            return;
-        }
+        self.pass.censor(&mut record);
         let (lane, limit) = (&mut self.lanes[cpu as usize], self.limits.samples);
         let written = match record {
             Record::Sample(sample) if self.upstream => {
@@ -104,9 +102,8 @@ impl Sink {
     /// A mapping, a thread or a thread's last count.
     pub fn track(&mut self, cpu: Option<u32>, time: u64, mut record: Record<'_>) {
         let limit = self.limits.tracking;
-        if self.pass.censor(time, &mut record)
-            && self.lane(cpu).page.append(time, [record], limit).is_none()
-        {
+        self.pass.censor(&mut record);
+        if self.lane(cpu).page.append(time, [record], limit).is_none() {
             match record {
                 Record::Reading(reading) => self.overflow(cpu, reading.event, LossKind::Readings),
                 _ => self.overflow(cpu, EventId::NONE, LossKind::Tracking),
@@ -117,9 +114,7 @@ impl Sink {
     #[inline]
     pub fn reading(&mut self, cpu: Option<u32>, time: u64, wanted: &Wanted, reading: Reading) {
         let mut record = Record::Reading(Reading { on_cpu: cpu.is_some(), ..reading });
-        if !self.pass.censor(time, &mut record) {
-            return;
-        }
+        self.pass.censor(&mut record);
         let (upstream, limit) = (self.upstream, self.limits.readings);
         let lane = self.lane(cpu);
         if upstream {
@@ -133,9 +128,7 @@ impl Sink {
     /// A loss whose place among the other records matters.
     pub fn lose_at(&mut self, cpu: Option<u32>, time: u64, loss: Loss) {
         let mut record = Record::Loss(loss);
-        if !self.pass.censor(time, &mut record) {
-            return;
-        }
+        self.pass.censor(&mut record);
         let limit = if self.upstream { 0 } else { self.limits.tracking };
         if let (None, Record::Loss(loss)) =
             (self.lane(cpu).page.append(time, [record], limit), record)

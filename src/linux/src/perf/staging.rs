@@ -63,8 +63,10 @@ impl<'a> Staging<'a> {
             staging.open_unit(unit, &mut pending)?;
         }
         staging.open_helpers()?;
-        staging.pass.confirm_threads(threads)?;
+        staging.pass.confirm_threads()?;
         staging.note_caveats();
+        let withheld = staging.pass.stacks_withheld().filter(|_| staging.job.stack_bytes > 0);
+        staging.staged.caveats.extend(withheld.map(|why| Caveat { kind: CaveatKind::Other, why }));
         staging.groups.sort_by_key(Group::role);
         Ok(staging)
     }
@@ -183,10 +185,10 @@ impl<'a> Staging<'a> {
         for blueprint in blueprints.into_iter().map(Arc::new) {
             for &site in &blueprint.sites {
                 let mut group = Group::closed(&blueprint, site);
-                let admit =
-                    |member: &Member, site| self.pass.admit_attr(&member.attr, member.class, site);
+                let admit = |member: &Member, site| self.pass.admit_attr(&member.attr, site);
                 match group.open(admit) {
                     Err((_, Denial::Kernel(Errno::SRCH))) | Ok(()) => {}
+                    Err((_, Denial::Gate(Refusal { status: Status::NOT_FOUND, .. }))) => {}
                     Err((_, Denial::Kernel(Errno::NODEV | Errno::NOENT))) if is_offline(site) => {}
                     Err((member, denial)) => {
                         let blueprint = Arc::clone(&blueprint);

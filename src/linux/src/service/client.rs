@@ -1,0 +1,245 @@
+//! A controller at the other end of a socket.
+
+use super::socket::{self, Inbox};
+use super::wire::{Answer, Call, Handle, Header, Nothing, Wire};
+use crate::perf::{cpu_count, BufferHandle};
+use perfmon_abi::extended::{
+    EventInfo, ExtendedController, Flushed, Plan, Scope, Staged, MAX_NAME_BYTES, MAX_PLAN_EVENTS,
+    MAX_SCOPE_ENTRIES,
+};
+use perfmon_abi::protocol::{Allocation, Buffer, Config, Controller, Properties};
+use perfmon_abi::{Refusal, Status};
+use perfmon_controller::MapHandle;
+use rustix::io::Errno;
+use std::fmt::Display;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Far longer than the slowest call, which opens tens of thousands of counters.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A connection to `cpu-trace`.
+pub struct Client {
+    path: PathBuf,
+    socket: OwnedFd,
+    inbox: Inbox,
+    txid: u32,
+    cpu_count: u32,
+    /// Why the connection ended. Every later call gives the same reason.
+    ended: Option<Refusal>,
+}
+
+impl Client {
+    pub fn connect(path: &Path) -> Result<Self, Refusal> {
+        let socket = socket::connect(path, PATIENCE).map_err(|errno| unreachable(path, errno))?;
+        let (path, inbox) = (path.to_owned(), Inbox::new());
+        Ok(Self { path, socket, inbox, txid: 0, cpu_count: cpu_count(), ended: None })
+    }
+
+    /// Whether root made the socket listen.
+    pub fn is_roots(&self) -> bool {
+        super::sys::peer_credentials(&self.socket).is_ok_and(|peer| peer.uid == 0)
+    }
+
+    fn call<T: Wire>(&mut self, call: &Call) -> Result<T, Refusal> {
+        let header = self.send(call)?;
+        Ok(self.receive(header, false)?.0)
+    }
+
+    /// Calls a method that has an error status.
+    fn attempt<T: Wire>(&mut self, call: &Call) -> Result<T, Refusal> {
+        match self.call::<Result<T, Status>>(call)? {
+            Ok(value) => Ok(value),
+            Err(_) => Err(self.call(&Call::GetRefusal)?),
+        }
+    }
+
+    /// Calls a method whose answer cannot tell of a failure, and asks after one in the same breath.
+    fn checked<T: Wire>(&mut self, call: &Call) -> Result<(T, Option<OwnedFd>), Refusal> {
+        let (first, second) = (self.send(call)?, self.send(&Call::GetRefusal)?);
+        let answer = self.receive(first, matches!(call, Call::GetBufferHandle(_)))?;
+        match self.receive::<Refusal>(second, false)?.0 {
+            Refusal { status: Status::OK, .. } => Ok(answer),
+            refusal => Err(refusal),
+        }
+    }
+
+    fn send(&mut self, call: &Call) -> Result<Header, Refusal> {
+        if let Some(reason) = &self.ended {
+            return Err(reason.clone());
+        }
+        self.txid = self.txid.wrapping_add(1).max(1);
+        let (header, bytes) = call.encode(self.txid);
+        match socket::send(&self.socket, &bytes, None) {
+            // An epitaph may be waiting to say why.
+            Ok(()) | Err(Errno::PIPE | Errno::CONNRESET) => Ok(header),
+            Err(errno) => Err(self.end(lost(&self.path, errno))),
+        }
+    }
+
+    fn receive<T: Wire>(
+        &mut self,
+        asked: Header,
+        with_handle: bool,
+    ) -> Result<(T, Option<OwnedFd>), Refusal> {
+        let mut received = self.inbox.receive(&self.socket, with_handle);
+        if matches!(received, Err(Errno::CONNRESET)) {
+            // The server left requests unread. The kernel says so ahead of what the server sent.
+            received = self.inbox.receive(&self.socket, with_handle);
+        }
+        let path = &self.path;
+        let reason = match received {
+            Err(errno) => lost(path, errno),
+            Ok(packet) if packet.bytes.is_empty() => lost(path, Errno::PIPE),
+            Ok(packet) if packet.handles_dropped && with_handle => {
+                Refusal::new(Status::NO_RESOURCES, "there is no room for a buffer's descriptor")
+                    .fix("raise the limit on open files with `ulimit -n`")
+            }
+            Ok(packet) if packet.oversized || packet.handles_dropped => {
+                garbled(path, "it holds too much")
+            }
+            Ok(mut packet) => match Answer::decode(packet.bytes, asked) {
+                Ok(Answer::Body(body)) => return Ok((body, packet.handles.pop())),
+                Ok(Answer::TooNew) => {
+                    let cause = format!("{} is of a later release", service(path));
+                    return Err(Refusal::new(Status::NOT_SUPPORTED, cause).fix("upgrade cpuperf"));
+                }
+                Ok(Answer::Epitaph(status)) => epitaph(path, status),
+                Err(fault) => garbled(path, fault),
+            },
+        };
+        Err(self.end(reason))
+    }
+
+    fn end(&mut self, reason: Refusal) -> Refusal {
+        // This frees the session now, even if the caller holds on to the connection.
+        let _ = rustix::net::shutdown(&self.socket, rustix::net::Shutdown::Both);
+        self.ended.insert(reason).clone()
+    }
+}
+
+impl Controller for Client {
+    fn cpu_count(&self) -> u32 {
+        self.cpu_count
+    }
+
+    fn get_properties(&mut self) -> Result<Properties, Refusal> {
+        self.call(&Call::GetProperties)
+    }
+
+    fn initialize(&mut self, allocation: Allocation) -> Result<(), Refusal> {
+        self.attempt(&Call::Initialize(allocation))
+    }
+
+    fn terminate(&mut self) -> Result<(), Refusal> {
+        self.checked::<Nothing>(&Call::Terminate).map(drop)
+    }
+
+    fn get_allocation(&mut self) -> Result<Option<Allocation>, Refusal> {
+        self.call(&Call::GetAllocation)
+    }
+
+    fn stage_config(&mut self, config: &Config) -> Result<(), Refusal> {
+        self.attempt(&Call::StageConfig(Box::new(*config)))
+    }
+
+    fn get_config(&mut self) -> Result<Option<Config>, Refusal> {
+        self.call(&Call::GetConfig)
+    }
+
+    fn get_buffer(&mut self, cpu: u32) -> Result<Option<Box<dyn Buffer>>, Refusal> {
+        match self.checked(&Call::GetBufferHandle(cpu))? {
+            (Handle(true), Some(descriptor)) => BufferHandle(descriptor).map().map(Some),
+            (Handle(false), None) => Ok(None),
+            _ => Err(self.end(garbled(&self.path, "its handle and descriptor disagree"))),
+        }
+    }
+
+    fn start(&mut self) -> Result<(), Refusal> {
+        self.attempt(&Call::Start)
+    }
+
+    fn stop(&mut self) -> Result<(), Refusal> {
+        self.checked::<Nothing>(&Call::Stop).map(drop)
+    }
+}
+
+impl ExtendedController for Client {
+    fn resolve(&mut self, name: &str) -> Result<EventInfo, Refusal> {
+        if name.len() > MAX_NAME_BYTES {
+            let cause = format!("a name has at most {MAX_NAME_BYTES} bytes");
+            return Err(Refusal::new(Status::INVALID_ARGS, cause));
+        }
+        self.attempt(&Call::Resolve(name.to_owned()))
+    }
+
+    fn stage(&mut self, plan: &Plan) -> Result<Staged, Refusal> {
+        let cause = match &plan.scope {
+            _ if plan.events.len() > MAX_PLAN_EVENTS => {
+                format!("there are too many events; ask for at most {MAX_PLAN_EVENTS}")
+            }
+            Scope::Cpus(entries) | Scope::Processes(entries)
+                if entries.len() > MAX_SCOPE_ENTRIES =>
+            {
+                format!("a scope has 1 to {MAX_SCOPE_ENTRIES} CPUs or processes")
+            }
+            _ => return self.attempt(&Call::Stage(plan.clone())),
+        };
+        // No message can hold this plan. An empty one discards the earlier choice, as it would.
+        let _ = self.call::<Result<Staged, Status>>(&Call::Stage(Plan::default()))?;
+        Err(Refusal::new(Status::INVALID_ARGS, cause))
+    }
+
+    fn flush(&mut self) -> Result<Flushed, Refusal> {
+        self.attempt(&Call::Flush)
+    }
+}
+
+fn service(path: &Path) -> String {
+    format!("the service at {}", path.display())
+}
+
+fn unreachable(path: &Path, errno: Errno) -> Refusal {
+    let cause = format!("cannot connect to {}: {}", service(path), io::Error::from(errno));
+    match errno {
+        Errno::ACCESS | Errno::PERM => Refusal::new(Status::ACCESS_DENIED, cause).fix(JOIN),
+        Errno::NAMETOOLONG => Refusal::new(Status::PEER_CLOSED, cause)
+            .fix("give a socket's path of at most 107 bytes"),
+        _ => Refusal::new(Status::PEER_CLOSED, cause)
+            .fix("start `cpu-trace` there, or correct --socket or CPUPERF_SOCKET"),
+    }
+}
+
+const JOIN: &str = "join the group that `cpu-trace --group` names, and log in again";
+
+fn lost(path: &Path, errno: Errno) -> Refusal {
+    let what = match errno {
+        Errno::AGAIN => format!("gave no answer in {} seconds", PATIENCE.as_secs()),
+        Errno::PIPE | Errno::CONNRESET => "has stopped".to_owned(),
+        _ => format!("cannot be reached: {}", io::Error::from(errno)),
+    };
+    Refusal::new(Status::PEER_CLOSED, format!("{} {what}", service(path)))
+        .fix("see its log, and start it again")
+}
+
+fn garbled(path: &Path, fault: impl Display) -> Refusal {
+    let cause = format!("an answer from {} is malformed: {fault}", service(path));
+    Refusal::new(Status::PEER_CLOSED, cause).fix("check that the socket is cpu-trace's")
+}
+
+/// An epitaph has no text, so each status that the service uses stands for one cause.
+fn epitaph(path: &Path, status: Status) -> Refusal {
+    let said = |what| format!("{} {what}", service(path));
+    match status {
+        Status::ACCESS_DENIED => Refusal::new(status, said("does not serve this user")).fix(JOIN),
+        Status::NO_RESOURCES => Refusal::new(status, said("is at its limit on connections"))
+            .fix("wait for other measurements to end, or raise `cpu-trace --max-connections`"),
+        Status::NOT_SUPPORTED => {
+            Refusal::new(status, said("is of an earlier release")).fix("upgrade cpu-trace")
+        }
+        _ => Refusal::new(Status::PEER_CLOSED, said(&format!("hung up with {status}")))
+            .fix("see its log"),
+    }
+}

@@ -1,0 +1,193 @@
+//! One connection, from its first request to its end.
+
+use super::lent::LentBuffers;
+use super::limits::{Account, Lease, Resource};
+use super::permit::Standing;
+use super::socket::{self, Inbox};
+use super::wire::{Call, Handle, Header, Nothing, Request, Wire, MAX_MESSAGE_BYTES};
+use crate::perf::PerfEvent;
+use perfmon_abi::extended::Staged;
+use perfmon_abi::protocol::{Allocation, PAGE_SIZE};
+use perfmon_abi::{Refusal, Status};
+use perfmon_controller::{Connection, Controller};
+use rustix::event::{poll, PollFd, PollFlags, Timespec};
+use rustix::io::Errno;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+/// The least that a buffer counts as, which bounds the descriptors and watches that buffers take.
+const MIN_BUFFER_CHARGE: u64 = 256 << 10;
+
+/// Why the service hangs up.
+pub struct Epitaph(pub Status, pub String);
+
+struct Conversation<'a> {
+    connection: Connection<PerfEvent>,
+    account: Account,
+    lent: &'a LentBuffers,
+    /// The memory of the session's buffers.
+    buffers: Option<Arc<Lease>>,
+    /// Why the previous call failed.
+    refusal: Option<Refusal>,
+}
+
+/// Answers requests until the client leaves or earns an epitaph. Either way its session ends.
+pub fn converse(
+    socket: BorrowedFd<'_>,
+    client: Standing,
+    lent: &LentBuffers,
+) -> Result<(), Epitaph> {
+    let mut conversation = Conversation {
+        account: client.account.clone(),
+        connection: Controller::new(PerfEvent::new(Box::new(client))).connect(),
+        lent,
+        buffers: None,
+        refusal: None,
+    };
+    let mut inbox = Inbox::new();
+    loop {
+        let Ok(packet) = inbox.receive(socket, false) else { return Ok(()) };
+        if packet.bytes.is_empty() && has_hung_up(socket) {
+            return Ok(());
+        }
+        if packet.handles_dropped || packet.oversized {
+            let surplus = if packet.oversized { "too many bytes" } else { "a descriptor" };
+            return Err(Epitaph(Status::INVALID_ARGS, format!("a message has {surplus}")));
+        }
+        let request =
+            Request::decode(packet.bytes).map_err(|bad| Epitaph(bad.status(), bad.to_string()))?;
+        let (bytes, handle) = conversation.answer(request)?;
+        match socket::send(socket, &bytes, handle.as_ref().map(AsFd::as_fd)) {
+            Ok(()) => {}
+            Err(Errno::PIPE | Errno::CONNRESET) => return Ok(()),
+            Err(Errno::AGAIN) => {
+                return Err(Epitaph(Status::BAD_STATE, "it does not read its answers".into()))
+            }
+            Err(errno) => return Err(Epitaph(Status::INTERNAL, format!("cannot answer: {errno}"))),
+        }
+    }
+}
+
+/// Tells the end of a connection from an empty packet, which reads the same.
+fn has_hung_up(socket: BorrowedFd<'_>) -> bool {
+    poll(&mut [PollFd::new(&socket, PollFlags::RDHUP)], Some(&Timespec::default())) != Ok(0)
+}
+
+impl Conversation<'_> {
+    fn answer(&mut self, request: Request) -> Result<(Vec<u8>, Option<OwnedFd>), Epitaph> {
+        let Request { header, call, understood } = request;
+        let previous = self.refusal.take();
+        let connection = &mut self.connection;
+        let bytes = match call {
+            _ if !understood => {
+                if matches!(call, Call::Stage(_)) {
+                    // Like any refused plan, it discards the earlier one.
+                    let _ = connection.stage(&Default::default());
+                }
+                let cause = "the service is of an earlier release, and does not know all of this";
+                let refusal = Refusal::new(Status::NOT_SUPPORTED, cause).fix("upgrade cpu-trace");
+                self.result::<()>(header, Err(refusal))
+            }
+            Call::GetProperties => match connection.get_properties() {
+                Ok(properties) => header.with(&properties),
+                Err(error) => return Err(Epitaph(error.status(), error.to_string())),
+            },
+            Call::Initialize(allocation) => {
+                let initialized = self.initialize(allocation);
+                self.result(header, initialized)
+            }
+            Call::Terminate => {
+                self.refusal = connection.terminate().err().map(Refusal::from);
+                self.buffers = None;
+                header.with(&Nothing)
+            }
+            Call::GetAllocation => header.with(&connection.get_allocation()),
+            Call::StageConfig(config) => {
+                let staged = connection.stage_config(&config).map_err(Refusal::from);
+                self.result(header, staged)
+            }
+            Call::GetConfig => header.with(&connection.get_config()),
+            Call::GetBufferHandle(cpu) => {
+                let handle = self.lend(cpu).map_err(|why| self.refusal = Some(why)).ok().flatten();
+                return Ok((header.with(&Handle(handle.is_some())), handle));
+            }
+            Call::Start => {
+                let started = connection.start().map_err(Refusal::from);
+                self.result(header, started)
+            }
+            Call::Stop => {
+                self.refusal = connection.stop().err().map(Refusal::from);
+                header.with(&Nothing)
+            }
+            Call::Resolve(name) => {
+                let info = connection.resolve(&name).map_err(Refusal::from);
+                self.result(header, info)
+            }
+            Call::Stage(plan) => {
+                let staged = connection.stage(&plan).map_err(Refusal::from);
+                self.result(header, staged.map(|staged| abridged(staged, header)))
+            }
+            Call::Flush => {
+                let flushed = connection.flush().map_err(Refusal::from);
+                self.result(header, flushed)
+            }
+            Call::GetRefusal => header.with(&previous.unwrap_or(Refusal::new(Status::OK, ""))),
+        };
+        Ok((bytes, None))
+    }
+
+    /// Answers with a value or a status, and keeps the rest of a refusal for `GetRefusal`.
+    fn result<T: Wire>(&mut self, header: Header, result: Result<T, Refusal>) -> Vec<u8> {
+        header.with(&result.map_err(|refusal| {
+            tracing::info!(status = %refusal.status, cause = ?refusal.cause, "refused");
+            self.refusal.insert(refusal).status
+        }))
+    }
+
+    fn initialize(&mut self, allocation: Allocation) -> Result<(), Refusal> {
+        // This checks the allocation and the state. It takes no memory yet.
+        self.connection.initialize(allocation)?;
+        let each = u64::from(allocation.buffer_size_in_pages) * PAGE_SIZE as u64;
+        let all = each.max(MIN_BUFFER_CHARGE) * u64::from(allocation.num_buffers);
+        self.lent.collect();
+        match self.account.lease(Resource::Memory, all) {
+            Ok(lease) => self.buffers = Some(Arc::new(lease)),
+            Err(refusal) => {
+                return self.connection.terminate().map_err(Refusal::from).and(Err(refusal))
+            }
+        }
+        Ok(())
+    }
+
+    fn lend(&mut self, cpu: u32) -> Result<Option<OwnedFd>, Refusal> {
+        let (Some(handle), Some(lease)) = (self.connection.get_buffer_handle(cpu)?, &self.buffers)
+        else {
+            return Ok(None);
+        };
+        self.lent.lend(handle.0.as_fd(), lease).map_err(|errno| {
+            Refusal::new(
+                Status::NO_RESOURCES,
+                format!("the service cannot watch a buffer: {errno}"),
+            )
+            .fix("raise fs.inotify.max_user_watches")
+        })?;
+        Ok(Some(handle.0))
+    }
+}
+
+/// Shortens the explanations, if it takes that to fit hundreds of them into one message.
+fn abridged(mut staged: Staged, header: Header) -> Staged {
+    const RESULT_BYTES: usize = 16;
+    for most in [512, 256, 128, 64, 32, 0] {
+        if header.with(&staged).len() + RESULT_BYTES <= MAX_MESSAGE_BYTES {
+            break;
+        }
+        let caveats = staged.caveats.iter_mut().map(|caveat| &mut caveat.why);
+        for Refusal { cause, fix, .. } in staged.refused.iter_mut().chain(caveats) {
+            for text in [cause, fix].into_iter().filter(|text| text.len() > most) {
+                text.replace_range(text.floor_char_boundary(most).., "...");
+            }
+        }
+    }
+    staged
+}

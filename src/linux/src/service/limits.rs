@@ -1,0 +1,184 @@
+//! What clients may hold, each and together, and the ledger of what they do.
+
+use perfmon_abi::{Refusal, Status};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// The most of one thing that clients may hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limit {
+    /// For each user, root too.
+    pub per_user: u64,
+    /// For all together.
+    pub in_all: u64,
+}
+
+/// The service's limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Open connections.
+    pub connections: Limit,
+    /// Bytes of buffers and of the kernel's rings.
+    pub memory: Limit,
+    /// Open counters. An event takes one for each thread and CPU that it is opened on, and each
+    /// process in a scope takes one.
+    pub counters: Limit,
+    /// Samples for each second of a CPU's time, summed over the sampled events of all sessions.
+    pub sample_rate: Limit,
+}
+
+impl Default for Limits {
+    /// Memory is a share of the machine's. Counters are at most half of the descriptors that the
+    /// process may open, so that they leave room for connections and buffers.
+    fn default() -> Self {
+        let machine = rustix::system::sysinfo();
+        let memory = machine.totalram as u64 * u64::from(machine.mem_unit);
+        let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
+        let counters = (descriptors.unwrap_or(u64::MAX) / 2).min(1 << 18);
+        Self {
+            connections: Limit { per_user: 128, in_all: 1024 },
+            memory: Limit { per_user: memory / 4, in_all: memory / 2 },
+            counters: Limit { per_user: counters / 2, in_all: counters },
+            sample_rate: Limit { per_user: 100_000, in_all: 400_000 },
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Resource {
+    Connections,
+    Memory,
+    Counters,
+    SampleRate,
+}
+
+impl Resource {
+    fn limit(self, limits: &Limits) -> Limit {
+        match self {
+            Self::Connections => limits.connections,
+            Self::Memory => limits.memory,
+            Self::Counters => limits.counters,
+            Self::SampleRate => limits.sample_rate,
+        }
+    }
+
+    fn exceeded(self, limit: u64, whom: &str) -> Refusal {
+        let (what, less, option) = match self {
+            Self::Connections => (format!("{limit} connections"), "close some", "connections"),
+            Self::Memory => (
+                format!("{} MiB of buffers", limit >> 20),
+                "use smaller buffers, let go of earlier ones",
+                "memory",
+            ),
+            Self::Counters => {
+                (format!("{limit} open counters"), "measure fewer events or threads", "counters")
+            }
+            Self::SampleRate => {
+                (format!("{limit} samples a second"), "sample less often", "sample-rate")
+            }
+        };
+        Refusal::new(Status::NO_RESOURCES, format!("the service allows {what} {whom}"))
+            .fix(format!("{less}, or raise `cpu-trace --max-{option}`"))
+    }
+}
+
+/// Who holds how much.
+pub(super) struct Ledger {
+    limits: Limits,
+    /// The user `None` is everyone. What is 0 has no entry.
+    held: Mutex<HashMap<(Option<u32>, Resource), u64>>,
+}
+
+impl Ledger {
+    pub fn new(limits: Limits) -> Arc<Self> {
+        Arc::new(Self { limits, held: Mutex::default() })
+    }
+
+    pub fn account(self: &Arc<Self>, uid: u32) -> Account {
+        Account { ledger: Arc::clone(self), uid }
+    }
+
+    fn held(&self) -> MutexGuard<'_, HashMap<(Option<u32>, Resource), u64>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// One user's part of a [`Ledger`].
+#[derive(Clone)]
+pub(super) struct Account {
+    ledger: Arc<Ledger>,
+    uid: u32,
+}
+
+impl Account {
+    pub fn lease(&self, resource: Resource, amount: u64) -> Result<Lease, Refusal> {
+        let mut lease = Lease { account: self.clone(), resource, amount: 0 };
+        lease.grow(amount)?;
+        Ok(lease)
+    }
+
+    fn entries(&self, resource: Resource) -> [(Option<u32>, Resource); 2] {
+        [(Some(self.uid), resource), (None, resource)]
+    }
+}
+
+/// An amount that counts against a user until this is dropped.
+pub(super) struct Lease {
+    account: Account,
+    resource: Resource,
+    amount: u64,
+}
+
+impl Lease {
+    pub fn grow(&mut self, amount: u64) -> Result<(), Refusal> {
+        let Limit { per_user, in_all } = self.resource.limit(&self.account.ledger.limits);
+        let entries = self.account.entries(self.resource);
+        let mut held = self.account.ledger.held();
+        for (entry, (limit, whom)) in entries.iter().zip([(per_user, "a user"), (in_all, "in all")])
+        {
+            if amount > limit - held.get(entry).unwrap_or(&0) {
+                return Err(self.resource.exceeded(limit, whom));
+            }
+        }
+        for entry in entries {
+            *held.entry(entry).or_default() += amount;
+        }
+        self.amount += amount;
+        Ok(())
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut held = self.account.ledger.held();
+        for entry in self.account.entries(self.resource) {
+            if let Some(rest @ 1..) = held.remove(&entry).map(|amount| amount - self.amount) {
+                held.insert(entry, rest);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_limits_hold_and_leases_give_back_what_they_took() {
+        let counters = Limit { per_user: 10, in_all: 15 };
+        let ledger = Ledger::new(Limits { counters, ..Limits::default() });
+        let lease = |uid, amount| ledger.account(uid).lease(Resource::Counters, amount);
+        let cause = |uid, amount| lease(uid, amount).err().unwrap().cause;
+
+        let mut first = lease(1, 9).unwrap();
+        first.grow(1).unwrap();
+        assert_eq!(cause(1, 1), "the service allows 10 open counters a user");
+        assert_eq!(cause(2, 6), "the service allows 15 open counters in all");
+        assert_eq!(cause(2, u64::MAX), "the service allows 10 open counters a user");
+        let second = lease(2, 5).unwrap();
+        drop(first);
+        drop((second, lease(3, 10).unwrap()));
+        assert!(ledger.held().is_empty());
+    }
+}

@@ -1,0 +1,30 @@
+//! The controller as a service on a Unix socket, and the way to it.
+//!
+//! `docs/service.md` has the protocol and the limits, and `docs/security.md` the rules of access.
+
+mod choice;
+mod client;
+mod conversation;
+mod family;
+mod lent;
+mod limits;
+mod peer;
+mod permit;
+mod policy;
+mod renumber;
+mod server;
+mod socket;
+mod sys;
+mod task;
+mod wire;
+
+pub use choice::{Chooser, DEFAULT_SOCKET, SOCKET_VARIABLE};
+pub use limits::{Limit, Limits};
+pub use policy::Access;
+pub use server::Server;
+
+/// Says whether `bytes` are a well-formed request. This is the decoder's entry for fuzzing.
+#[doc(hidden)]
+pub fn is_request(bytes: &[u8]) -> bool {
+    wire::Request::decode(bytes).is_ok()
+}

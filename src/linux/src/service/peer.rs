@@ -1,0 +1,70 @@
+//! Who is at the other end of a connection, and how it numbers processes.
+
+use super::policy::Tracer;
+use super::sys::{self, Credentials};
+use super::task::{Namespace, Task};
+use rustix::event::{poll, PollFd, PollFlags, Timespec};
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::BorrowedFd;
+
+/// A client's process.
+pub struct Peer {
+    pub tracer: Tracer,
+    pub users: Namespace,
+    /// `None` if it shares our pid namespace.
+    pub pids: Option<PidView>,
+}
+
+impl Peer {
+    pub fn of(socket: BorrowedFd<'_>, credentials: &Credentials) -> io::Result<Self> {
+        let &Credentials { pid, uid, gid } = credentials;
+        let task = Task::pin(pid)?;
+        if let Some(pidfd) = sys::peer_pidfd(socket)? {
+            // While the peer lives, its number cannot have passed to the task just pinned.
+            if poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], Some(&Timespec::default()))? != 0 {
+                return Err(io::ErrorKind::NotFound.into());
+            }
+        }
+        // In this order, capabilities won by entering a namespace are never taken for the old one's.
+        let (status, users) = (task.status()?, task.user_namespace()?);
+        // Nor do those count that came from a privileged program, run since connecting.
+        let unchanged = status.identity.dumpable && status.identity.uids == [uid; 3];
+        let capabilities = if unchanged { status.identity.capabilities } else { 0 };
+        let pids = match status.ids.len().saturating_sub(1) {
+            0 => None,
+            depth => Some(PidView { namespace: task.pid_namespace()?, depth }),
+        };
+        Ok(Self { tracer: Tracer { uid, gid, capabilities }, users, pids })
+    }
+}
+
+/// A pid namespace under ours.
+pub struct PidView {
+    namespace: Namespace,
+    depth: usize,
+}
+
+impl PidView {
+    /// A task's id in this namespace, if it has one.
+    pub fn id_of(&self, task: &Task) -> Option<u32> {
+        let id = *task.status().ok()?.ids.get(self.depth)?;
+        self.namespace.contains(task.pid_namespace().ok()?).then_some(id)
+    }
+
+    /// From the id of each process in this namespace, or else of each thread, to ours for it.
+    pub fn census(&self, threads: bool) -> HashMap<u32, u32> {
+        let theirs = |ours| Some((self.id_of(&Task::pin(ours).ok()?)?, ours));
+        let processes = numbered("/proc".into()).filter_map(theirs);
+        if !threads {
+            return processes.collect();
+        }
+        let threads = processes.flat_map(|(_, pid)| numbered(format!("/proc/{pid}/task")));
+        threads.filter_map(theirs).collect()
+    }
+}
+
+fn numbered(directory: String) -> impl Iterator<Item = u32> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}

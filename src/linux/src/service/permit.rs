@@ -1,0 +1,263 @@
+//! Applies the policy and the limits at each point where the controller asks.
+
+use super::family::{keeps_pace_with_time, Family};
+use super::limits::{Account, Lease, Resource};
+use super::peer::Peer;
+use super::policy::{not_yours, Role, Untraceable};
+use super::renumber::Renumbering;
+use super::task::{is_gone, Task};
+use crate::events::{Event, Source};
+use crate::perf::attr::{Attr, Flags, Site};
+use crate::perf::gate::{Charge, Gate, Pass};
+use perfmon_abi::buffer::Record;
+use perfmon_abi::extended::Scope;
+use perfmon_abi::{Refusal, Status};
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// What a sampled event counts as if its rate cannot be foreseen, as with page faults. Its samples
+/// cost only the threads that cause them.
+const NOMINAL_SAMPLE_RATE: u64 = 1000;
+/// How long a look at a thread holds good for opening counters on it. It is less than it takes to
+/// become privileged, leave a child with the counter, and look harmless again.
+const FRESH: Duration = Duration::from_micros(500);
+
+/// One client's standing.
+#[derive(Clone)]
+pub struct Standing {
+    pub role: Role,
+    /// `None` if its process had ended or could not be seen.
+    pub peer: Option<Arc<Peer>>,
+    pub account: Account,
+}
+
+impl Gate for Standing {
+    fn admit_scope(&mut self, scope: &Scope) -> Result<(Scope, Box<dyn Pass>), Refusal> {
+        let mut permit = Permit {
+            targets: Vec::new(),
+            threads: HashMap::new(),
+            withheld: None,
+            families: HashMap::new(),
+            sampled: HashSet::new(),
+            counters: self.account.lease(Resource::Counters, 0)?,
+            sample_rate: self.account.lease(Resource::SampleRate, 0)?,
+            renumbering: Renumbering::default(),
+            client: self.clone(),
+        };
+        let scope = match scope {
+            Scope::Command(pid) => Scope::Command(permit.pin(&[*pid], false)?[0]),
+            Scope::Processes(pids) => Scope::Processes(permit.pin(pids, false)?),
+            Scope::Thread(tid) => Scope::Thread(permit.pin(&[*tid], true)?[0]),
+            _ => {
+                self.role.beyond_own("the whole system or whole CPUs")?;
+                // Whose a sample was can only be asked later, when the answer may have changed.
+                if self.role.untraceable() != Untraceable::Measured {
+                    permit.withheld = Some("when measuring whole CPUs".into());
+                }
+                scope.clone()
+            }
+        };
+        Ok((scope, Box::new(permit)))
+    }
+}
+
+/// The permission to measure one scope.
+struct Permit {
+    client: Standing,
+    targets: Vec<Target>,
+    /// The last look at each thread that a counter was asked for on.
+    threads: HashMap<u32, Look>,
+    /// When or why samples come without user stacks, if they do.
+    withheld: Option<String>,
+    families: HashMap<(u32, u64), Family>,
+    /// The events whose rate is on the account.
+    sampled: HashSet<(u32, [u64; 4])>,
+    counters: Lease,
+    sample_rate: Lease,
+    renumbering: Renumbering,
+}
+
+struct Target {
+    task: Task,
+    /// Its id as the client gave it.
+    named: u32,
+    ours: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Look {
+    /// Which target it is a thread of.
+    target: usize,
+    time: Instant,
+}
+
+impl Permit {
+    fn peer(&self) -> Result<Arc<Peer>, Refusal> {
+        self.client.peer.clone().ok_or_else(|| {
+            Refusal::new(Status::ACCESS_DENIED, "the service cannot see the process that connected")
+                .fix("run the service with CAP_SYS_PTRACE, outside any container")
+        })
+    }
+
+    /// Finds the tasks that the client means, and returns our ids for them.
+    fn pin(&mut self, ids: &[u32], threads: bool) -> Result<Vec<u32>, Refusal> {
+        let peer = self.peer()?;
+        self.counters.grow(ids.len() as u64)?;
+        // With this setting the kernel keeps measuring a thread that starts a setuid program.
+        let stops_at_setuid =
+            std::fs::read("/proc/sys/fs/suid_dumpable").is_ok_and(|v| v != b"1\n");
+        let view = peer.pids.as_ref().map(|view| (view, view.census(threads)));
+        for &named in ids {
+            let ours = match &view {
+                Some((_, census)) => *census.get(&named).ok_or_else(|| no_process(named))?,
+                None => named,
+            };
+            let task = Task::pin(ours).map_err(|error| unreadable(named, &error))?;
+            if view.as_ref().is_some_and(|(view, _)| view.id_of(&task) != Some(named)) {
+                return Err(no_process(named));
+            }
+            if !self.vet(&task, named)? {
+                return Err(no_process(named));
+            }
+            if !stops_at_setuid {
+                self.untraceable(named, "could turn setuid unnoticed while fs.suid_dumpable is 1")?;
+            }
+            self.renumbering.remember(ours, named);
+            self.targets.push(Target { task, named, ours });
+        }
+        Ok(self.targets.iter().map(|target| target.ours).collect())
+    }
+
+    /// Holds a task against the ptrace rules. False if it has ended.
+    fn vet(&mut self, task: &Task, named: u32) -> Result<bool, Refusal> {
+        if self.client.role.untraceable() == Untraceable::Measured {
+            return Ok(true);
+        }
+        let peer = self.peer()?;
+        let verdict = task.status().and_then(|status| {
+            let kinship = peer.users.kinship(task.user_namespace()?)?;
+            Ok(peer.tracer.may_trace(&status.identity, kinship))
+        });
+        match verdict {
+            Ok(Ok(())) => {}
+            Ok(Err(reason)) => self.untraceable(named, reason)?,
+            Err(error) if is_gone(&error) => return Ok(false),
+            Err(error) => return Err(unreadable(named, &error)),
+        }
+        Ok(true)
+    }
+
+    fn untraceable(&mut self, named: u32, reason: &str) -> Result<(), Refusal> {
+        match self.client.role.untraceable() {
+            Untraceable::Refused => return Err(not_yours(named, reason)),
+            Untraceable::MeasuredWithoutStacks => {
+                self.withheld = Some(format!("because process {named} {reason}"));
+            }
+            Untraceable::Measured => {}
+        }
+        Ok(())
+    }
+
+    /// Vets a thread through the pinned target that it belongs to, and returns which that is.
+    fn look_at(&mut self, tid: u32, likely: Option<usize>) -> Result<Option<usize>, Refusal> {
+        for index in likely.into_iter().chain(0..self.targets.len()) {
+            let named = self.targets[index].named;
+            match self.targets[index].task.thread(tid) {
+                Ok(thread) => return Ok(self.vet(&thread, named)?.then_some(index)),
+                Err(error) if is_gone(&error) => {}
+                Err(error) => return Err(unreadable(named, &error)),
+            }
+        }
+        Ok(None)
+    }
+
+    fn look_before_opening(&mut self, tid: u32) -> Result<(), Refusal> {
+        let last = self.threads.get(&tid).copied();
+        if last.is_some_and(|look| look.time.elapsed() < FRESH) {
+            return Ok(());
+        }
+        let leads = || self.targets.iter().position(|target| target.ours == tid);
+        let target = self.look_at(tid, last.map(|look| look.target).or_else(leads))?;
+        // Its number may be a stranger's by now.
+        let target = target.ok_or_else(|| no_process(tid))?;
+        self.threads.insert(tid, Look { target, time: Instant::now() });
+        Ok(())
+    }
+}
+
+impl Pass for Permit {
+    fn admit_event(&mut self, event: &Event) -> Result<(), Refusal> {
+        match event.source {
+            Source::Polled(_) => self.client.role.beyond_own("the machine's own statistics"),
+            _ => Ok(()),
+        }
+    }
+
+    fn admit_attr(&mut self, attr: &Attr, site: Site) -> Result<(), Refusal> {
+        let family = self.families.entry(Family::key(attr));
+        let family = *family.or_insert_with(|| Family::of(attr, Path::new("/sys")));
+        self.client.role.admit(attr, family, site)?;
+
+        let event = (attr.perf_type, [attr.config, attr.config1, attr.config2, attr.sample_period]);
+        if attr.sample_period != 0 && !self.sampled.contains(&event) {
+            self.sample_rate.grow(match attr.sample_period {
+                frequency if attr.flags.contains(Flags::FREQ) => frequency,
+                period if keeps_pace_with_time(attr, family) => 1_000_000_000 / period,
+                _ => NOMINAL_SAMPLE_RATE,
+            })?;
+            self.sampled.insert(event);
+        }
+        self.counters.grow(1)?;
+        site.thread.map_or(Ok(()), |tid| self.look_before_opening(tid))
+    }
+
+    fn confirm_threads(&mut self) -> Result<(), Refusal> {
+        for (tid, Look { target, .. }) in std::mem::take(&mut self.threads) {
+            if self.look_at(tid, Some(target))?.is_none() {
+                // A thread that starts a program takes over its process's id.
+                let Target { ours, named, .. } = self.targets[target];
+                self.look_at(ours, Some(target))?.ok_or_else(|| no_process(named))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn admit_rings(&mut self, bytes: usize) -> Result<Charge, Refusal> {
+        Ok(Some(Box::new(self.client.account.lease(Resource::Memory, bytes as u64)?)))
+    }
+
+    fn watches_execs(&self) -> bool {
+        true
+    }
+
+    fn stacks_withheld(&self) -> Option<Refusal> {
+        let cause = format!("the service withholds user call stacks {}", self.withheld.as_ref()?);
+        Some(
+            Refusal::new(Status::ACCESS_DENIED, cause)
+                .fix("record only processes of your own, or run as root"),
+        )
+    }
+
+    fn censor(&mut self, record: &mut Record<'_>) {
+        self.client.role.censor(record, self.withheld.is_none());
+        if let Some(view) = self.client.peer.as_ref().and_then(|peer| peer.pids.as_ref()) {
+            self.renumbering.apply(view, record);
+        }
+    }
+}
+
+fn no_process(named: u32) -> Refusal {
+    Refusal::new(Status::NOT_FOUND, format!("there is no process {named}"))
+        .fix("give the id of one that is running")
+}
+
+fn unreadable(named: u32, error: &io::Error) -> Refusal {
+    if is_gone(error) {
+        return no_process(named);
+    }
+    let cause = format!("the service cannot examine process {named}: {error}");
+    Refusal::new(Status::ACCESS_DENIED, cause).fix("run the service with CAP_SYS_PTRACE")
+}

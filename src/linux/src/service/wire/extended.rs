@@ -1,0 +1,264 @@
+//! The encodings of `cpuperf.extended`'s types. Fields are listed in the order of their ordinals.
+
+use super::format::{unless_default, Decoded, Decoder, Encoder, Field, Text, Vector, Wire};
+use perfmon_abi::extended::{
+    Caveat, CaveatKind, EventInfo, Flushed, Kind, Modes, Plan, PlannedEvent, Rate, Scope, Split,
+    Staged, MAX_NAME_BYTES, MAX_PLAN_EVENTS, MAX_SCOPE_ENTRIES,
+};
+use perfmon_abi::{Refusal, Status};
+
+const MAX_TEXT_BYTES: usize = 4096;
+const MAX_ANSWERS: usize = 4096;
+/// The inline size of a table or a union.
+const EXTENSIBLE: usize = 16;
+
+type Prose = Text<MAX_TEXT_BYTES>;
+type Answers<T> = Vector<T, MAX_ANSWERS>;
+type Entries = Vector<u32, MAX_SCOPE_ENTRIES>;
+type Events = Vector<PlannedEvent, MAX_PLAN_EVENTS>;
+
+/// Flexible enums. Members are numbered from 0, and the first stands in for unknown ones.
+macro_rules! enums {
+    ($($type:ident [$($member:ident),*] unknown_matters: $matters:literal;)*) => {$(
+        impl Wire for $type {
+            const SIZE: usize = 4;
+
+            fn encode(&self, out: &mut Encoder, at: usize) {
+                let number = [$(Self::$member),*].iter().position(|member| member == self);
+                number.map_or(u32::MAX, |number| number as u32).encode(out, at);
+            }
+
+            fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
+                let members = [$(Self::$member),*];
+                let member = members.get(input.get::<u32>(at)? as usize);
+                input.unknown_member |= $matters && member.is_none();
+                Ok(*member.unwrap_or(&members[0]))
+            }
+        }
+    )*};
+}
+
+enums! {
+    Kind [Counter, Gauge, Share] unknown_matters: true;
+    Modes [Allowed, User, Kernel, Both] unknown_matters: true;
+    Split [Total, Cpu, Thread] unknown_matters: true;
+    CaveatKind [
+        Other, KernelLeftOut, ModesIgnored, TotalOnly, FollowersNotInherited, ThreadsMissed
+    ] unknown_matters: false;
+}
+
+/// The empty table has the status `OK`.
+impl Wire for Refusal {
+    const SIZE: usize = EXTENSIBLE;
+
+    fn encode(&self, out: &mut Encoder, at: usize) {
+        let [cause, fix]: [Prose; 2] = [Text(self.cause.clone()), Text(self.fix.clone())];
+        let fields = [
+            unless_default(&self.status.0),
+            unless_default(&self.event),
+            unless_default(&cause),
+            unless_default(&fix),
+        ];
+        out.table(at, &fields);
+    }
+
+    fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
+        input.table(at, |table| {
+            let (status, event) = (Status(table.field()?), table.field()?);
+            let (cause, fix): (Prose, Prose) = (table.field()?, table.field()?);
+            Ok(Self::new(status, cause.0).fix(fix.0).event(event))
+        })
+    }
+}
+
+/// The name to resolve.
+pub struct Query(pub String);
+
+impl Wire for Query {
+    const SIZE: usize = EXTENSIBLE;
+
+    fn encode(&self, out: &mut Encoder, at: usize) {
+        out.table(at, &[unless_default(&Text::<MAX_NAME_BYTES>(self.0.clone()))]);
+    }
+
+    fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
+        input.table(at, |table| Ok(Self(table.field::<Text<MAX_NAME_BYTES>>()?.0)))
+    }
+}
+
+impl Wire for EventInfo {
+    const SIZE: usize = EXTENSIBLE;
+
+    fn encode(&self, out: &mut Encoder, at: usize) {
+        let unit: Prose = Text(self.unit.clone());
+        let parts: Answers<Prose> = Vector(self.parts.iter().cloned().map(Text).collect());
+        let fields = [
+            unless_default(&self.id),
+            unless_default(&self.kind),
+            unless_default(&unit),
+            (self.scale != 1.0).then_some(&self.scale as &dyn Field),
+            unless_default(&self.system_wide),
+            unless_default(&self.period),
+            unless_default(&parts),
+        ];
+        out.table(at, &fields);
+    }
+
+    fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
+        input.table(at, |table| {
+            let mut info = Self::new(table.field()?);
+            info.kind = table.field()?;
+            info.unit = table.field::<Prose>()?.0;
+            info.scale = table.optional()?.unwrap_or(1.0);
+            info.system_wide = table.field()?;
+            info.period = table.field()?;
+            info.parts = table.field::<Answers<Prose>>()?.0.into_iter().map(|p| p.0).collect();
+            Ok(info)
+        })
+    }
+}
+
+/// `Rate::Count` is the absence of this union.
+impl Wire for Rate {
+    const SIZE: usize = EXTENSIBLE;
+
+    fn encode(&self, out: &mut Encoder, at: usize) {
+        match self {
+            Self::Period(period) => out.union(at, 1, period),
+            Self::Frequency(frequency) => out.union(at, 2, frequency),
+            _ => out.union(at, u64::MAX, &()),
+        }
+    }
+
+    fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
+        match input.get::<u64>(at)? {
+            1 => input.variant(at).map(Self::Period),
+            2 => input.variant(at).map(Self::Frequency),
+            _ => input.unknown_variant(at),
+        }
+    }
+}
+
+impl Wire for PlannedEvent {
+    const SIZE: usize = EXTENSIBLE;
+
+    fn encode(&self, out: &mut Encoder, at: usize) {
+        let fields = [
+            unless_default(&self.id),
+            unless_default(&self.modes),
+            unless_default(&self.rate),
+            unless_default(&self.group),
+            unless_default(&self.timebase),
+        ];
+        out.table(at, &fields);
+    }
+
+    fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
+        input.table(at, |table| {
+            let mut event = Self::default();
+            event.id = table.field()?;
+            event.modes = table.field()?;
+            event.rate = table.field()?;
+            event.group = table.field()?;
+            event.timebase = table.field()?;
+            Ok(event)
+        })
+    }
+}
+
+/// `Scope::System` is the absence of this union.
+impl Wire for Scope {
+    const SIZE: usize = EXTENSIBLE;
+
+    fn encode(&self, out: &mut Encoder, at: usize) {
+        match self {
+            Self::Cpus(cpus) => out.union::<Entries>(at, 1, &Vector(cpus.clone())),
+            Self::Command(pid) => out.union(at, 2, pid),
+            Self::Processes(pids) => out.union::<Entries>(at, 3, &Vector(pids.clone())),
+            Self::Thread(tid) => out.union(at, 4, tid),
+            _ => out.union(at, u64::MAX, &()),
+        }
+    }
+
+    fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
+        match input.get::<u64>(at)? {
+            1 => Ok(Self::Cpus(input.variant::<Entries>(at)?.0)),
+            2 => input.variant(at).map(Self::Command),
+            3 => Ok(Self::Processes(input.variant::<Entries>(at)?.0)),
+            4 => input.variant(at).map(Self::Thread),
+            _ => input.unknown_variant(at),
+        }
+    }
+}
+
+impl Wire for Plan {
+    const SIZE: usize = EXTENSIBLE;
+
+    fn encode(&self, out: &mut Encoder, at: usize) {
+        let events: Events = Vector(self.events.clone());
+        let fields = [
+            unless_default(&events),
+            unless_default(&self.scope),
+            unless_default(&self.split),
+            unless_default(&self.stack_bytes),
+        ];
+        out.table(at, &fields);
+    }
+
+    fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
+        input.table(at, |table| {
+            let mut plan = Self::default();
+            plan.events = table.field::<Events>()?.0;
+            plan.scope = table.field()?;
+            plan.split = table.field()?;
+            plan.stack_bytes = table.field()?;
+            Ok(plan)
+        })
+    }
+}
+
+impl Wire for Caveat {
+    const SIZE: usize = EXTENSIBLE;
+
+    fn encode(&self, out: &mut Encoder, at: usize) {
+        out.table(at, &[Some(&self.kind), Some(&self.why)]);
+    }
+
+    fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
+        input.table(at, |table| {
+            let kind = table.optional()?.unwrap_or(CaveatKind::Other);
+            Ok(Self { kind, why: table.optional()?.unwrap_or(Refusal::new(Status::OK, "")) })
+        })
+    }
+}
+
+impl Wire for Staged {
+    const SIZE: usize = EXTENSIBLE;
+
+    fn encode(&self, out: &mut Encoder, at: usize) {
+        let refused: Answers<_> = Vector(self.refused.clone());
+        let caveats: Answers<_> = Vector(self.caveats.clone());
+        out.table(at, &[unless_default(&refused), unless_default(&caveats)]);
+    }
+
+    fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
+        input.table(at, |table| {
+            let mut staged = Self::default();
+            staged.refused = table.field::<Answers<_>>()?.0;
+            staged.caveats = table.field::<Answers<_>>()?.0;
+            Ok(staged)
+        })
+    }
+}
+
+impl Wire for Flushed {
+    const SIZE: usize = EXTENSIBLE;
+
+    fn encode(&self, out: &mut Encoder, at: usize) {
+        out.table(at, &[unless_default(&self.second_half), unless_default(&self.buffers)]);
+    }
+
+    fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
+        input.table(at, |table| Ok(Self { second_half: table.field()?, buffers: table.field()? }))
+    }
+}

@@ -1,0 +1,13 @@
+//! The bytes of the two protocols, as FIDL lays them out. Nothing here does I/O.
+
+mod extended;
+mod format;
+mod message;
+mod upstream;
+
+#[cfg(test)]
+mod tests;
+
+pub use format::Wire;
+pub use message::{Answer, Call, Header, Nothing, Request, MAX_MESSAGE_BYTES};
+pub use upstream::Handle;
