@@ -4,7 +4,7 @@ use super::attr::{Attr, Flags, ReadFormat, SampleType, Site, BRANCH_ANY, UNWIND_
 use super::host::Host;
 use super::job::{Job, Wanted};
 use crate::events::{Class, Part, Source};
-use perfmon_abi::extended::{Modes, Rate, Scope, Split};
+use perfmon_abi::extended::{Modes, Rate, Scope};
 use perfmon_abi::Refusal;
 
 /// A kernel group, to be opened at each of its sites.
@@ -76,7 +76,7 @@ impl Drafter<'_> {
             }
         }
         if pmus.is_empty() {
-            let sites = self.sites(self.job.by_cpu(), None)?;
+            let sites = self.sites(self.job.opens_per_cpu(), None)?;
             return Ok(vec![self.on_pmu(events, None, sites, Sharing::Never)]);
         }
 
@@ -85,7 +85,7 @@ impl Drafter<'_> {
             Sharing::Package
         } else if self.job.on_cpus() {
             Sharing::Plain
-        } else if self.job.by_cpu() || !self.covers_every_cpu(&pmus)? {
+        } else if self.job.opens_per_cpu() || !self.covers_every_cpu(&pmus)? {
             Sharing::PerCpu
         } else if pmus.len() > 1 {
             Sharing::PerCoreType
@@ -127,6 +127,10 @@ impl Drafter<'_> {
     pub fn reference(&self) -> Result<Blueprint, Refusal> {
         let mut attr = Attr::dummy();
         attr.flags |= self.leader_flags() | self.member_flags();
+        if self.job.has_final_counts() {
+            attr.flags |= Flags::INHERIT_STAT;
+            attr = self.reporting(attr);
+        }
         Ok(alone(Role::Reference, attr, self.sites(true, None)?))
     }
 
@@ -210,7 +214,7 @@ impl Drafter<'_> {
             return attr;
         }
         attr.flags |= self.member_flags();
-        if self.job.split == Split::Thread && self.job.inherits() {
+        if self.job.has_final_counts() {
             attr.flags |= Flags::INHERIT_STAT;
             return self.reporting(attr);
         }

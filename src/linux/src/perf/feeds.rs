@@ -1,17 +1,16 @@
 //! What each ring's records mean, and their way to the buffers.
 
-use super::attr::{Attr, Flags, ReadFormat};
+use super::attr::{Attr, ReadFormat};
 use super::blueprint::{Role, Sharing};
 use super::contention::Contention;
+use super::final_counts::FinalCounts;
 use super::followers::Followers;
 use super::group::Group;
 use super::job::Job;
 use super::parse::{self, Entry, RawSample};
 use super::rings::{Key, Rings};
 use super::sink::Sink;
-use perfmon_abi::buffer::{
-    Branches, Loss, LossKind, Reading, Record, Sample, Thread, ThreadChange,
-};
+use perfmon_abi::buffer::{Branches, Loss, LossKind, Record, Sample, Thread, ThreadChange};
 use perfmon_abi::extended::Split;
 use perfmon_abi::EventId;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -22,6 +21,7 @@ pub struct Feeds {
     feeds: Vec<Feed>,
     /// For each contention event.
     pub contention: HashMap<usize, Contention>,
+    final_counts: FinalCounts,
     /// Threads that have begun an exec and mapped nothing yet. One that ends in that state did not
     /// end at all: the kernel took its counters away, as it does for a setuid program.
     in_exec: HashSet<u32>,
@@ -56,7 +56,8 @@ impl Feeds {
                         Role::Count { event, .. } | Role::Switches { event } => {
                             ((job.events[event].id, LossKind::Readings), None)
                         }
-                        _ => ((EventId::NONE, LossKind::Tracking), None),
+                        Role::Reference => ((EventId::NONE, LossKind::Readings), None),
+                        Role::Tracking => ((EventId::NONE, LossKind::Tracking), None),
                     };
                     Feed {
                         key,
@@ -72,7 +73,12 @@ impl Feeds {
             }
         }
         let feeds = feeds.into_values().collect();
-        Self { feeds, contention: HashMap::new(), in_exec: HashSet::new() }
+        Self {
+            feeds,
+            final_counts: FinalCounts::new(groups),
+            contention: HashMap::new(),
+            in_exec: HashSet::new(),
+        }
     }
 
     /// Takes in one record of ring `ring`.
@@ -91,19 +97,12 @@ impl Feeds {
                 }
             }
             (Some(Entry::Thread(thread)), ..) => self.thread(job, sink, buffer, time, thread),
-            (Some(Entry::FinalCount { tid, totals }), Role::Count { part, .. }, _) => {
-                let is_plain = feed.sharing == Sharing::Plain;
-                let reading = Reading {
-                    event,
-                    part,
-                    on_cpu: false,
-                    family: feed.key.site.thread.unwrap_or(0),
-                    exited_thread: tid,
-                    value: totals.value,
-                    enabled: if is_plain { totals.enabled } else { totals.running },
-                    running: totals.running,
-                };
-                sink.track(None, time, Record::Reading(reading));
+            (Some(Entry::FinalCount { tid, totals }), role, _) => {
+                for reading in
+                    self.final_counts.add(job, (feed.key.site, tid), feed.sharing, (role, totals))
+                {
+                    sink.track(None, time, Record::Reading(reading));
+                }
             }
             (
                 Some(Entry::SwitchOut { tid, preempted, next }),
@@ -197,15 +196,6 @@ impl Feeds {
                 sink.lose(key.site.cpu.filter(|_| job.by_cpu()), *event, *kind, 0);
             }
         }
-    }
-
-    /// The events whose threads' last counts cannot tell multiplexing from a stay on other cores.
-    pub fn with_unscaled_threads(&self) -> HashSet<EventId> {
-        let is_unscaled = |feed: &&Feed| {
-            feed.attr.flags.contains(Flags::INHERIT_STAT)
-                && matches!(feed.sharing, Sharing::PerCpu | Sharing::PerCoreType)
-        };
-        self.feeds.iter().filter(is_unscaled).map(|feed| feed.at_stake.0).collect()
     }
 }
 

@@ -47,6 +47,16 @@ impl Job {
         self.on_cpus() || self.split == Split::Cpu || self.is_sampled()
     }
 
+    /// Whether each thread that starts later reports its counts when it ends.
+    pub fn has_final_counts(&self) -> bool {
+        self.split == Split::Thread && self.inherits()
+    }
+
+    /// Whether a thread needs a counter on each CPU. An inherited counter has a ring only then.
+    pub fn opens_per_cpu(&self) -> bool {
+        self.by_cpu() || self.has_final_counts()
+    }
+
     /// Whether threads and children that start later are followed.
     pub fn inherits(&self) -> bool {
         matches!(self.scope, Scope::Command(_) | Scope::Processes(_))

@@ -12,6 +12,7 @@ mod blueprint;
 mod contention;
 mod diagnose;
 mod feeds;
+mod final_counts;
 mod followers;
 mod group;
 mod host;

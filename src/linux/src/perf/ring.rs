@@ -27,8 +27,7 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// A ring for counters with `site`'s CPU, or if that is `None`, with its thread. `size` is a
-    /// power of two, and at least a page.
+    /// A ring for counters with `site`'s CPU. `size` is a power of two, and at least a page.
     pub fn new(site: Site, size: usize) -> Result<Self, Errno> {
         let mut attr = Attr::dummy();
         attr.flags |= Flags::WATERMARK;

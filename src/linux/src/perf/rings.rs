@@ -22,7 +22,8 @@ const MOST_FINAL_COUNT_BYTES: usize = 4 * KIB * KIB;
 /// What shares a ring: the counters of one role on one CPU.
 ///
 /// Last counts have a ring for each counter instead. They are written from any CPU, and only the
-/// counter's own lock keeps two writers apart.
+/// counter's own lock keeps two writers apart. That ring's owner is on the counter's thread and is
+/// not inherited, which also keeps the kernel from swapping that thread's counters with a child's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
     pub role: Role,

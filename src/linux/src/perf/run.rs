@@ -59,12 +59,6 @@ impl Run {
             let why = Refusal::new(Status::NO_MEMORY, cause).fix("raise `ulimit -l`");
             staged.caveats.push(Caveat { kind: CaveatKind::Other, why });
         }
-        staged.caveats.extend(feeds.with_unscaled_threads().into_iter().map(|event| {
-            let cause =
-                "with several core types, a thread that has ended is not scaled for multiplexing";
-            let why = Refusal::new(Status::NOT_SUPPORTED, cause).event(event);
-            Caveat { kind: CaveatKind::Other, why: why.fix("ask for no more events than fit") }
-        }));
 
         let (tally, sink) = (Tally::new(&job, &groups), Sink::new(&job, pass));
         let (state, read_at) = (State::Staged, 0);
