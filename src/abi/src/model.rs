@@ -42,7 +42,7 @@ impl Arch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Model {
-    /// Intel's Skylake, Kaby Lake, Coffee Lake and Comet Lake client parts.
+    /// Intel's Skylake, and the Kaby, Coffee, Comet and Cascade Lakes that share its core.
     Skylake,
     /// Intel's Goldmont.
     Goldmont,
@@ -78,7 +78,7 @@ impl Model {
     /// has one: the same encodings count other things on other vendors' CPUs.
     pub fn from_x86(vendor: &str, family: u32, model: u32) -> Option<Self> {
         (vendor == "GenuineIntel").then_some(match (family, model) {
-            (6, 0x4e | 0x5e | 0x8e | 0x9e | 0xa5 | 0xa6) => Self::Skylake,
+            (6, 0x4e | 0x55 | 0x5e | 0x8e | 0x9e | 0xa5 | 0xa6) => Self::Skylake,
             (6, 0x5c | 0x5f) => Self::Goldmont,
             _ => Self::Intel,
         })

@@ -61,6 +61,7 @@ fn a_model_is_chosen_by_name_or_by_cpu() {
     assert_eq!(Model::from_name("zen"), None);
 
     assert_eq!(Model::from_x86("GenuineIntel", 6, 158), Some(Model::Skylake));
+    assert_eq!(Model::from_x86("GenuineIntel", 6, 85), Some(Model::Skylake));
     assert_eq!(Model::from_x86("GenuineIntel", 6, 95), Some(Model::Goldmont));
     assert_eq!(Model::from_x86("GenuineIntel", 19, 158), Some(Model::Intel));
     assert_eq!(Model::from_x86("AuthenticAMD", 6, 158), None);
