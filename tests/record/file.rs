@@ -1,0 +1,137 @@
+//! The recording file: whole, cut, damaged and hostile.
+
+use cpuperf_profile::file::{read, write, ReadError, MAGIC, MAX_DEPTH};
+use cpuperf_profile::model::*;
+
+/// `cpuperf record -F 199 -e cpu-clock,page-faults ./scenes faults 0.1`, built with `-g`.
+const VERSION_1: &[u8] = include_bytes!("version-1.rec");
+
+fn bytes_of(profile: &Profile) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    write(profile, &mut bytes).unwrap();
+    bytes
+}
+
+/// Every sample of one stack of `depth` frames, with these weights.
+fn synthetic(depth: usize, weights: impl Iterator<Item = u64>) -> Profile {
+    let mut facts = Facts::default();
+    facts.events = vec![Event::new("e", "", Attribution::Sampled)];
+    (facts.complete, facts.duration) = (true, 1 << 40);
+    let mut profile = Profile::new(facts);
+    let thread = profile.threads.intern(Thread::new(1, 2, "\u{1b}\n\"", ""));
+    let library = profile.libraries.intern(Library::new("/l"));
+    let function = profile.functions.intern(Function::new("f", library));
+    let frame = profile.frames.intern(Frame::new(function));
+    let stack = profile.intern_stack(vec![frame; depth], true);
+    for (number, weight) in (0..).zip(weights) {
+        // Time need not go forwards.
+        profile.add_sample(Sample::new((number ^ 1) * 1000, 3, thread, stack), &[weight]);
+    }
+    profile
+}
+
+/// A file of one block with the right checksum, written from the documentation.
+fn sealed(payload: &[u8]) -> Vec<u8> {
+    let header = [&MAGIC[..], &[1, 0, 0, 0], &(payload.len() as u32).to_le_bytes()].concat();
+    let checksum = crc32fast::hash(&[&header, payload].concat());
+    [&header, &checksum.to_le_bytes()[..], payload].concat()
+}
+
+#[track_caller]
+fn assert_is_a_start_of(part: &Profile, whole: &Profile) {
+    assert!(!part.facts.complete);
+    assert_eq!(part.facts.samples, part.samples().len() as u64);
+    assert!(part.samples().eq(whole.samples().take(part.samples().len())));
+    assert!(part.stacks.iter().all(|(id, stack)| whole.stacks[id] == *stack));
+    assert!(part.functions.iter().all(|(id, function)| whole.functions[id] == *function));
+}
+
+#[test]
+fn version_1_still_reads() {
+    let profile = read(VERSION_1).unwrap();
+    let facts = &profile.facts;
+    assert!(facts.complete && facts.kernel_hidden);
+    assert_eq!((&*facts.target, facts.rate), ("./scenes faults 0.1", Some(Rate::Frequency(199))));
+    assert_eq!((facts.samples, facts.events[1].total), (65, Some(20_027)));
+    super::assert_callers(&profile, ";worker;", &[";main;", ";work;worker;"]);
+}
+
+#[test]
+fn what_is_written_is_read() {
+    for profile in [read(VERSION_1).unwrap(), synthetic(MAX_DEPTH, 0..100_000)] {
+        assert!(read(&bytes_of(&profile)[..]).unwrap() == profile);
+    }
+}
+
+#[test]
+fn every_cut_gives_the_intact_part() {
+    let whole = read(VERSION_1).unwrap();
+    let mut sizes = Vec::new();
+    for length in 0..VERSION_1.len() {
+        match read(&VERSION_1[..length]) {
+            Ok(part) => {
+                assert_is_a_start_of(&part, &whole);
+                sizes.push(part.facts.samples);
+            }
+            Err(error) => assert!(matches!(error, ReadError::NothingIntact) && sizes.is_empty()),
+        }
+    }
+    sizes.dedup();
+    assert!(sizes.is_sorted() && sizes.len() >= 3, "{sizes:?}");
+}
+
+#[test]
+fn every_damaged_byte_is_noticed() {
+    let whole = read(VERSION_1).unwrap();
+    for at in 0..VERSION_1.len() {
+        let mut bytes = VERSION_1.to_vec();
+        bytes[at] ^= 1 << (at % 8);
+        if let Ok(part) = read(&bytes[..]) {
+            assert_is_a_start_of(&part, &whole);
+        }
+    }
+    let followed = read(&[VERSION_1, VERSION_1].concat()[..]).unwrap();
+    super::assert_caveat(&followed, &format!("damaged from byte {}", VERSION_1.len()));
+}
+
+#[test]
+fn a_missing_block_is_noticed() {
+    let profile = synthetic(1, 0..100_000);
+    let mut bytes = bytes_of(&profile);
+    let after =
+        |at: usize| at + 8 + u32::from_le_bytes(*bytes[at..].first_chunk().unwrap()) as usize;
+    let second = after(12)..after(after(12));
+    bytes.drain(second);
+    assert_is_a_start_of(&read(&bytes[..]).unwrap(), &profile);
+}
+
+#[test]
+fn nonsense_under_a_right_checksum_does_not_panic() {
+    let payload = bytes_of(&read(VERSION_1).unwrap()).split_off(20);
+    assert!(read(&sealed(&payload)[..]).unwrap().facts.complete);
+    let mut refused = 0;
+    for at in 0..payload.len() {
+        for byte in [0, 0x7f, 0xff] {
+            let mut payload = payload.clone();
+            payload[at] = byte;
+            match read(&sealed(&payload)[..]) {
+                Ok(profile) => _ = (super::stacks(&profile), profile.facts.caveats()),
+                Err(_) => refused += 1,
+            }
+        }
+    }
+    assert!(refused > payload.len());
+}
+
+#[test]
+fn claims_past_the_limits_are_refused() {
+    let refusal = |bytes: &[u8]| read(bytes).unwrap_err().to_string();
+    assert!(refusal(b"PERFILE2 and more").contains("not a recording"));
+    assert!(refusal(&[&MAGIC[..], &[2, 0, 0, 0]].concat()).contains("newer cpuperf"));
+    assert!(refusal(&[&MAGIC[..], &[1, 0, 0, 0], &[0xff; 8]].concat()).contains("damaged"));
+    // A path of 2^56 bytes.
+    let path = [5, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 1];
+    assert!(refusal(&sealed(&path)).contains("unreadable entry"));
+    assert!(refusal(&bytes_of(&synthetic(MAX_DEPTH + 1, 0..1))).contains("4096 frames"));
+    assert!(refusal(&bytes_of(&synthetic(1, [u64::MAX, 1].into_iter()))).contains("2^64"));
+}

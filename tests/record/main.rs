@@ -1,0 +1,129 @@
+//! `cpuperf record`, run on programs whose behaviour is known, and the file that it writes.
+
+mod accounting;
+mod endings;
+mod file;
+mod names;
+mod stacks;
+
+use cpuperf_profile::model::{Profile, Sample};
+use std::fs::File;
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+use test_support::Scratch;
+
+const CPUPERF: &str = env!("CARGO_BIN_EXE_cpuperf");
+const RECORDING: &str = "cpuperf.rec";
+
+/// A directory with `./scenes` in it.
+fn scenes(flags: &[&str]) -> Scratch {
+    let scratch = Scratch::new();
+    scratch
+        .compile("scenes.c", &[&["-fno-builtin", "-fomit-frame-pointer", "-ldl"], flags].concat());
+    scratch
+}
+
+/// `cpuperf record` as an ordinary user. `words` are split at spaces.
+fn unprivileged(scratch: &Scratch, words: &str) -> Command {
+    let mut command = scratch.unprivileged(CPUPERF);
+    command.arg("record").args(words.split(' '));
+    command
+}
+
+fn privileged(scratch: &Scratch, words: &str) -> Command {
+    let mut command = scratch.command(CPUPERF);
+    command.arg("record").args(words.split(' '));
+    command
+}
+
+fn succeed(command: &mut Command) -> Output {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", stderr(&output));
+    output
+}
+
+fn stderr(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+fn try_load(scratch: &Scratch) -> Option<Profile> {
+    cpuperf_profile::file::read(File::open(scratch.join(RECORDING)).ok()?).ok()
+}
+
+fn load(scratch: &Scratch) -> Profile {
+    try_load(scratch).expect("a readable recording")
+}
+
+fn record_with(scratch: &Scratch, command: &mut Command) -> Profile {
+    succeed(command);
+    let profile = load(scratch);
+    assert!(profile.facts.complete);
+    profile
+}
+
+fn record(scratch: &Scratch, words: &str) -> Profile {
+    record_with(scratch, &mut unprivileged(scratch, words))
+}
+
+/// A process that is ended with the test.
+struct Running(Child);
+
+impl Running {
+    fn new(command: &mut Command) -> Self {
+        Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A sample's called functions, outermost first, as in `;main;outer;heavy;`. One that is cut short
+/// begins `...;`.
+fn stack(profile: &Profile, sample: &Sample) -> String {
+    let frames = profile.frames_of(sample.stack).map(|frame| profile.frames[frame]);
+    let called = frames.filter(|frame| !frame.inlined);
+    let mut names: Vec<_> = called.map(|frame| &*profile.functions[frame.function].name).collect();
+    names.push(if profile.stacks[sample.stack].cut_short { "..." } else { "" });
+    names.reverse();
+    names.join(";") + ";"
+}
+
+/// The stack of each sample of the timebase.
+fn stacks(profile: &Profile) -> Vec<String> {
+    let samples = profile.samples().filter(|(sample, _)| sample.event == 0);
+    samples.map(|(sample, _)| stack(profile, sample)).collect()
+}
+
+/// Asserts that of the many stacks that have `leaf`, 99% are whole and have all of `callers`.
+#[track_caller]
+fn assert_callers(profile: &Profile, leaf: &str, callers: &[&str]) {
+    let all = stacks(profile);
+    let found: Vec<_> = all.iter().filter(|stack| stack.contains(leaf)).collect();
+    assert!(found.len() >= 20, "{} of {} have {leaf}: {:?}", found.len(), all.len(), all.last());
+    let is_right =
+        |stack: &str| stack.starts_with(';') && callers.iter().all(|it| stack.contains(it));
+    let wrong: Vec<_> = found.iter().filter(|stack| !is_right(stack)).collect();
+    assert!(wrong.len() * 100 <= found.len(), "{} of {}: {}", wrong.len(), found.len(), wrong[0]);
+}
+
+fn count(profile: &Profile, part: &str) -> usize {
+    stacks(profile).iter().filter(|stack| stack.contains(part)).count()
+}
+
+#[track_caller]
+fn assert_caveat(profile: &Profile, part: &str) {
+    let caveats = profile.facts.caveats();
+    assert!(caveats.iter().any(|caveat| caveat.contains(part)), "{caveats:#?}");
+}
