@@ -4,10 +4,14 @@
 
 mod check;
 mod connect;
+mod diff;
 mod event_args;
+mod export;
 mod failure;
 mod output;
 mod record;
+mod recording;
+mod report;
 mod stat;
 mod table;
 mod target;
@@ -38,6 +42,12 @@ enum Command {
     Stat(stat::Args),
     /// Sample a command, a process, some CPUs or the whole system, with stacks
     Record(record::Args),
+    /// Say where a recording's time and counts went
+    Report(report::Args),
+    /// Convert a recording to a web page, or for another tool
+    Export(export::Args),
+    /// Compare two recordings, function by function
+    Diff(diff::Args),
     /// Validate and stage a spec file, without running it
     Check(check::Args),
 }
@@ -49,6 +59,9 @@ fn run(cli: Cli) -> Outcome {
         Some(_) if !upstream_flags.is_empty() => Err(upstream::with_command(&upstream_flags)),
         Some(Command::Stat(args)) => stat::run(args, connector),
         Some(Command::Record(args)) => record::run(args, connector),
+        Some(Command::Report(args)) => report::run(args),
+        Some(Command::Export(args)) => export::run(args),
+        Some(Command::Diff(args)) => diff::run(args),
         Some(Command::Check(args)) => check::run(args, connector),
         None if !upstream_flags.is_empty() => upstream::run(upstream_flags, connector),
         None => {

@@ -1,6 +1,8 @@
 //! cpuperf's recordings.
 
+pub mod analysis;
 pub mod capture;
+pub mod export;
 pub mod file;
 pub mod fxt;
 pub mod model;

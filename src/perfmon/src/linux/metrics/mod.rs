@@ -152,6 +152,17 @@ impl Derived {
         let factor = if self.metric.unit == "%" { 100.0 } else { 1.0 };
         formula::evaluate(self.formula, &by_name).map(|value| value * factor)
     }
+
+    /// The arithmetic that gives its value, with `spell` writing each event by its place.
+    pub fn expression(&self, spell: impl Fn(usize) -> String) -> String {
+        let names = formula::events(self.formula);
+        let tokens = self.formula.split_whitespace().map(|token| {
+            let input = names.iter().position(|name| *name == token);
+            input.map_or(token.into(), |input| spell(self.inputs[input]))
+        });
+        let factor = if self.metric.unit == "%" { "100 * " } else { "" };
+        format!("{factor}({})", tokens.collect::<Vec<_>>().join(" "))
+    }
 }
 
 /// The metrics that these events give. Each event is its label, as in `cycles:u`, and its group's

@@ -1,0 +1,119 @@
+//! `cpuperf export`: converts a recording for other tools.
+
+use crate::failure::{Failure, Outcome};
+use crate::output::Output;
+use crate::recording::{self, InlineArgs, Input, InputArgs};
+use cpuperf_profile::analysis::{self, Inlined, Selection, Weight};
+use cpuperf_profile::capture::Survey;
+use cpuperf_profile::{export, fxt};
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+
+    /// What to write [default: what the extension of OUT says]
+    #[arg(short, long, ignore_case = true)]
+    format: Option<Format>,
+
+    /// Where to write it [default: standard output]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+
+    /// For `folded`: the counter to weigh stacks by [default: samples]
+    #[arg(short, long, value_name = "NAME")]
+    event: Option<String>,
+
+    #[command(flatten)]
+    inline: InlineArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// One offline page, with a flame graph, a timeline and a table (.html)
+    Html,
+    /// A line for each stack, for flame graph tools and speedscope (.folded)
+    Folded,
+    /// For `go tool pprof`, with a sample type for each counter (.pprof, .pb.gz)
+    Pprof,
+    /// For the Firefox Profiler (.json)
+    Firefox,
+    /// For Perfetto, with a track for each counter (.fxt)
+    Fxt,
+    /// A row for each function (.csv)
+    Csv,
+}
+
+impl Format {
+    fn of(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_string_lossy().to_lowercase();
+        let endings = [
+            (".html", Self::Html),
+            (".folded", Self::Folded),
+            (".pprof", Self::Pprof),
+            (".pb.gz", Self::Pprof),
+            (".json", Self::Firefox),
+            (".fxt", Self::Fxt),
+            (".csv", Self::Csv),
+        ];
+        endings.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, format)| format)
+    }
+}
+
+pub fn run(args: Args) -> Outcome {
+    let (path, output) = (args.input.path(), args.output.as_deref());
+    let format = args.format.or(output.and_then(Format::of)).ok_or_else(|| {
+        Failure::usage("no format was chosen\nGive --format, or a name such as `-o profile.html`.")
+    })?;
+    check_options(&args, format)?;
+    if let Some(output) = output {
+        recording::keep(path, output)?;
+    }
+
+    let profile = match Input::open(path)? {
+        // A session has more than a profile holds, such as tallies and last branches.
+        Input::Session if format == Format::Fxt => {
+            let survey = Survey::open(path).map_err(Failure::usage)?;
+            Output::open(output, Output::stdout)?.print(|out| fxt::write_capture(&survey, out))?;
+            return remark(survey.notes());
+        }
+        input => input.into_profile(path)?,
+    };
+    let weight = match &args.event {
+        Some(name) => recording::weight_named(&Selection::all(&profile), name)?,
+        None => Weight::Samples,
+    };
+    Output::open(output, Output::stdout)?.print(|out| match format {
+        Format::Html => export::html(&profile, out),
+        Format::Folded => export::folded(&profile, weight, out),
+        Format::Pprof => export::pprof(&profile, out),
+        Format::Firefox => export::firefox(&profile, out),
+        Format::Fxt => fxt::write_profile(&profile, out),
+        Format::Csv => export::csv(&profile, args.inline.inlined(), out),
+    })?;
+    remark(&analysis::caveats(&profile))
+}
+
+/// The export has these too, but not every reader shows them.
+fn remark(caveats: &[String]) -> Outcome {
+    Output::stderr().print(|out| caveats.iter().try_for_each(|caveat| out.note(caveat)))?;
+    Ok(0)
+}
+
+fn check_options(args: &Args, format: Format) -> Result<(), Failure> {
+    let problem = if args.event.is_some() && format != Format::Folded {
+        "-e is only for --format folded\nThe other formats hold every counter."
+    } else if args.inline.inlined() == Inlined::Apart && format != Format::Csv {
+        "--inline is only for --format csv\nThe other formats hold whole stacks."
+    } else if matches!(format, Format::Pprof | Format::Fxt)
+        && args.output.is_none()
+        && io::stdout().is_terminal()
+    {
+        "this format is not text, and standard output is a terminal\nGive -o FILE."
+    } else {
+        return Ok(());
+    };
+    Err(Failure::usage(problem))
+}

@@ -1,0 +1,128 @@
+//! The report as programs read it.
+
+use super::{By, Report, View};
+use crate::output::Output;
+use crate::recording::{scaled, Run};
+use clap::ValueEnum;
+use cpuperf_profile::analysis::{Row, Weight};
+use perfmon::linux::metrics::Derived;
+use serde::Serialize;
+use serde_json::Number;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+#[derive(Serialize)]
+struct Document<'a> {
+    /// Its `samples` are those that were selected, so the functions' `self` adds up to it.
+    #[serde(flatten)]
+    run: Run<'a>,
+    recorded: u64,
+    caveats: &'a [String],
+    functions: Vec<Entry<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rows: Option<Vec<Entry<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tree: Option<Vec<Node<'a>>>,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    library: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    within: Option<&'a str>,
+    #[serde(flatten)]
+    samples: Pair<u64>,
+    counters: BTreeMap<&'a str, Pair<Option<Number>>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    metrics: BTreeMap<&'a str, Pair<Option<f64>>>,
+}
+
+#[derive(Serialize)]
+struct Pair<T> {
+    #[serde(rename = "self")]
+    own: T,
+    total: T,
+}
+
+/// The tree is a flat list, because readers of JSON limit how deep it may nest.
+#[derive(Serialize)]
+struct Node<'a> {
+    depth: usize,
+    inlined: bool,
+    #[serde(flatten)]
+    entry: Entry<'a>,
+}
+
+pub fn write(report: &Report, view: &View, out: &mut Output) -> io::Result<()> {
+    let Report { selection, args, caveats, .. } = report;
+    let limit = args.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX);
+    let metrics = selection.metrics();
+    let entry = |row, is_function| Entry::new(report, &metrics, row, is_function);
+
+    let other_rows;
+    let functions = match view {
+        View::Rows(By::Function, rows) => rows,
+        _ => {
+            other_rows = report.rows(By::Function);
+            &other_rows
+        }
+    };
+    let facts = &selection.profile().facts;
+    let mut document = Document {
+        run: Run::new(facts),
+        recorded: facts.samples,
+        caveats,
+        functions: functions.iter().take(limit).map(|row| entry(row, true)).collect(),
+        by: None,
+        rows: None,
+        tree: None,
+    };
+    document.run.samples = selection.whole().of(Weight::Samples);
+    match view {
+        View::Rows(By::Function, _) => {}
+        View::Rows(by, rows) => {
+            document.by = by.to_possible_value().map(|value| value.get_name().to_owned());
+            document.rows = Some(rows.iter().take(limit).map(|row| entry(row, false)).collect());
+        }
+        View::Tree(calls) => {
+            let nodes = calls.iter().take(limit).map(|call| Node {
+                depth: call.depth,
+                inlined: call.inlined,
+                entry: entry(&call.row, true),
+            });
+            document.tree = Some(nodes.collect());
+        }
+    }
+    serde_json::to_writer(&mut *out, &document)?;
+    writeln!(out)
+}
+
+impl<'a> Entry<'a> {
+    fn new(report: &'a Report, metrics: &'a [Derived], row: &'a Row, is_function: bool) -> Self {
+        let selection = &report.selection;
+        let counters = selection.counters().map(|(weight, event)| {
+            let [own, total] = [&row.own, &row.total].map(|it| scaled(it.of(weight), event.scale));
+            (event.name.as_str(), Pair { own, total })
+        });
+        let metrics = metrics.iter().map(|metric| {
+            let [own, total] = [&row.own, &row.total].map(|it| selection.value(metric, it));
+            (metric.name.as_str(), Pair { own, total })
+        });
+        let within = Some(&*row.within);
+        Self {
+            name: &row.name,
+            library: within.filter(|_| is_function),
+            within: within.filter(|_| !is_function),
+            samples: Pair {
+                own: row.own.of(Weight::Samples),
+                total: row.total.of(Weight::Samples),
+            },
+            counters: counters.collect(),
+            metrics: metrics.collect(),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The report as people read it.
+
+use super::outline::outline;
+use super::{By, Report, View};
+use crate::output::Output;
+use crate::recording::{amount, shorten, write_heading, Screen};
+use crate::table::{separated, Align};
+use anstyle::{AnsiColor, Style};
+use cpuperf_profile::analysis::{Cost, Row, Weight};
+use perfmon::linux::metrics::Derived;
+use std::io::{self, Write};
+
+/// Deeper levels of a tree are numbered, not indented further.
+const DEEPEST_INDENT: usize = 24;
+/// The most room for what a row is within, so that one long path does not push every name away.
+const WIDEST_WITHIN: usize = 28;
+
+pub fn write(report: &Report, view: &View, out: &mut Output) -> io::Result<()> {
+    let lines = heading(report);
+    let above = lines.iter().map(|line| &line.1).chain(&report.caveats).map(|it| it.len() + 10);
+    let screen = Screen::new(report.args.limit, above);
+    write_heading(out, lines, &report.caveats)?;
+
+    let (titles, named, count): ([&str; 2], Vec<(&Row, String)>, usize) = match view {
+        View::Rows(by, rows) => {
+            let shown = rows.iter().take(screen.rows).map(|row| (row, row.name.to_string()));
+            (titles(*by), shown.collect(), rows.len())
+        }
+        View::Tree(calls) => {
+            let shown = outline(calls, report.weight, screen.rows).into_iter().map(|line| {
+                let call = &calls[line.call];
+                let mut name = " ".repeat(line.level.min(DEEPEST_INDENT));
+                if line.level > DEEPEST_INDENT {
+                    name += &format!("[{}] ", line.level);
+                }
+                if line.skipped > 0 {
+                    name += &format!("({} more) ", line.skipped);
+                }
+                let inlined = if call.inlined { " [inlined]" } else { "" };
+                (&call.row, format!("{name}{}{inlined}", call.row.name))
+            });
+            let title = if report.args.callers.is_some() { "called by" } else { "calls" };
+            let count = calls.iter().filter(|call| call.row.total.of(report.weight) > 0).count();
+            (["library", title], shown.collect(), count)
+        }
+    };
+    if named.is_empty() {
+        return writeln!(out, "There are no samples to show.");
+    }
+
+    let columns = Columns {
+        report,
+        metrics: report.selection.metrics(),
+        has_total: !matches!(view, View::Rows(By::Thread | By::Process | By::Cpu, _)),
+        counts_total: report.args.total || matches!(view, View::Tree(_)),
+    };
+    let plain = |text: String| (text, Style::new());
+    let mut rows =
+        vec![columns.titles().into_iter().chain(titles.map(String::from)).map(plain).collect()];
+    for (row, name) in &named {
+        let mut cells: Vec<_> = columns.cells(row);
+        cells.extend([
+            (shorten(&row.within, WIDEST_WITHIN), Style::new().dimmed()),
+            plain(name.clone()),
+        ]);
+        rows.push(cells);
+    }
+    let mut alignments = vec![Align::Right; columns.titles().len()];
+    alignments.extend([Align::Left; 2]);
+    screen.write(out, alignments, rows)?;
+    if count > named.len() {
+        let style = out.style(Style::new().dimmed());
+        let rest = separated(count - named.len());
+        writeln!(out, "{style}and {rest} more; --limit 0 shows all{style:#}")?;
+    }
+    Ok(())
+}
+
+fn heading(report: &Report) -> Vec<(&'static str, String)> {
+    let Report { args, selection, weight, .. } = report;
+    let facts = &selection.profile().facts;
+    let mut lines = facts.summary();
+    if args.time.is_some() || args.cpus.is_some() || args.threads.len() + args.pids.len() > 0 {
+        let samples = selection.whole().of(Weight::Samples);
+        lines.push(("selected", format!("{samples} of {} samples", facts.samples)));
+    }
+    if args.event.is_some() {
+        let event = selection.counters().find(|(counter, _)| counter == weight);
+        lines.push(("shares", format!("of {}", event.map_or("samples", |it| &it.1.name))));
+    }
+    lines
+}
+
+/// The headings of what a row is within, and of its name.
+fn titles(by: By) -> [&'static str; 2] {
+    match by {
+        By::Function => ["library", "function"],
+        By::Thread => ["process", "thread"],
+        By::Process => ["", "process"],
+        By::Cpu => ["", "CPU"],
+        By::Library => ["directory", "library"],
+        By::Line => ["function", "line"],
+    }
+}
+
+/// The columns of numbers.
+struct Columns<'a> {
+    report: &'a Report<'a>,
+    metrics: Vec<Derived>,
+    /// Threads and CPUs call nothing, so they have one share.
+    has_total: bool,
+    /// Whether the counts are totals.
+    counts_total: bool,
+}
+
+impl Columns<'_> {
+    fn titles(&self) -> Vec<String> {
+        let shares: &[&str] = if self.has_total { &["self", "total"] } else { &["share"] };
+        let counters = self.report.selection.counters().map(|(_, event)| event.name.as_str());
+        let metrics = self.metrics.iter().map(|metric| metric.name.as_str());
+        let titles = shares.iter().copied().chain(["samples"]).chain(counters).chain(metrics);
+        titles.map(String::from).collect()
+    }
+
+    fn cells(&self, row: &Row) -> Vec<(String, Style)> {
+        let selection = &self.report.selection;
+        let mut cells = vec![self.share(&row.own, !self.counts_total)];
+        if self.has_total {
+            cells.push(self.share(&row.total, self.counts_total));
+        }
+        let cost = if self.counts_total { &row.total } else { &row.own };
+        let counters = (selection.counters())
+            .map(|(weight, event)| amount(cost.of(weight) as f64 * event.scale, &event.unit));
+        let metrics = self.metrics.iter().map(|derived| match selection.value(derived, cost) {
+            Some(value) if derived.metric.unit == "%" => format!("{value:.2}%"),
+            Some(value) => separated(format!("{value:.2}")),
+            None => "-".into(),
+        });
+        let counts = [separated(cost.of(Weight::Samples))].into_iter().chain(counters);
+        cells.extend(counts.chain(metrics).map(|text| (text, Style::new())));
+        cells
+    }
+
+    /// The share that the rows are ordered by is coloured where it is large.
+    fn share(&self, cost: &Cost, leading: bool) -> (String, Style) {
+        let weight = self.report.weight;
+        let percent = match self.report.selection.whole().of(weight) {
+            0 => return ("-".into(), Style::new()),
+            whole => cost.of(weight) as f64 * 100.0 / whole as f64,
+        };
+        let style = match percent {
+            10.0.. if leading => AnsiColor::Red.on_default().bold(),
+            2.0.. if leading => AnsiColor::Yellow.on_default(),
+            _ => Style::new(),
+        };
+        match percent {
+            _ if percent > 0.0 && percent < 0.05 => ("<0.1%".into(), style),
+            _ => (format!("{percent:.1}%"), style),
+        }
+    }
+}

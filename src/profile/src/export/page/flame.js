@@ -1,0 +1,146 @@
+// The flame graph. Only the rows in view, and the boxes wide enough to see, are drawn.
+
+const ROW = 20;
+const NARROWEST_BOX = 0.5;
+const NARROWEST_LABEL = 30;
+
+class Flame {
+  view = byId('flame-view');
+  canvas = byId('flame');
+  // For each depth, the boxes in it as `{node, x, width}`, from left to right.
+  rows = [];
+  pointed = null;
+  shortened = new Map();
+
+  // `describe` gives the tooltip of a node.
+  constructor(describe) {
+    this.describe = describe;
+    this.view.onscroll = () => this.paint();
+    this.view.onkeydown = (event) => this.press(event);
+    this.view.onblur = this.canvas.onpointerleave = () => this.point(null);
+    this.canvas.onpointermove = (event) => this.point(this.boxAt(event), event.clientX, event.clientY);
+    this.canvas.onclick = (event) => this.enter(this.boxAt(event));
+    byId('unzoom').onclick = () => update({ zoom: 0 });
+  }
+
+  // `total` is each node's width, `colour` its fill, and `marked` flags functions to bring forward.
+  show(total, colour, marked) {
+    Object.assign(this, { colour, marked });
+    const width = this.canvas.clientWidth;
+    // The chosen node may have no weight in this range, or of this counter.
+    this.top = state.zoom;
+    while (this.top > 0 && !(total[this.top] > 0)) this.top = tree.parent[this.top];
+    byId('unzoom').hidden = this.top === 0;
+
+    this.rows = [];
+    for (let node = tree.parent[this.top]; node >= 0; node = tree.parent[node]) {
+      this.rows[tree.depth[node]] = [{ node, x: 0, width }];
+    }
+    const scale = width / total[this.top];
+    const nextX = { [tree.depth[this.top]]: 0 };
+    for (let node = this.top; node < tree.end[this.top]; ) {
+      const depth = tree.depth[node];
+      const box = { node, x: nextX[depth], width: total[node] * scale };
+      nextX[depth] += box.width;
+      nextX[depth + 1] = box.x;
+      const visible = box.width >= NARROWEST_BOX;
+      if (visible) (this.rows[depth] ??= []).push(box);
+      node = visible ? node + 1 : tree.end[node];
+    }
+
+    byId('flame-extent').style.height = `${Math.max(this.rows.length, 4) * ROW}px`;
+    this.pointed = this.boxOf(this.pointed?.node);
+    // A scroll bar that came or went has changed the width.
+    if (this.canvas.clientWidth !== width) update();
+    this.paint();
+  }
+
+  paint() {
+    // The canvas must not hold the view open when the graph gets shorter.
+    this.canvas.style.height = '0';
+    const { clientHeight, scrollTop } = this.view;
+    const context = prepare(this.canvas, clientHeight);
+    const [text, faded, muted] = ['--text', '--sunken', '--muted'].map(cssValue);
+    context.font = `11.5px ${cssValue('--sans')}`;
+    if (this.rows.length === 0) {
+      context.fillStyle = muted;
+      context.textAlign = 'center';
+      context.fillText('Nothing was counted here.', this.canvas.clientWidth / 2, clientHeight / 2);
+    }
+
+    const first = Math.floor(scrollTop / ROW);
+    this.rows.slice(first, first + clientHeight / ROW + 2).forEach((row, index) => {
+      const y = (first + index) * ROW - scrollTop;
+      for (const box of row) {
+        const dimmed = this.marked ? !this.marked[tree.fn[box.node]] : box.node < this.top;
+        const width = box.width > 2 ? box.width - 1 : box.width;
+        context.fillStyle = dimmed ? faded : this.colour(box.node);
+        context.beginPath();
+        context.roundRect(box.x, y, width, ROW - 1, width > 6 ? 3 : 0);
+        context.fill();
+        if (box === this.pointed) {
+          context.strokeStyle = text;
+          context.strokeRect(box.x + 0.5, y + 0.5, Math.max(width - 1, 1), ROW - 2);
+        }
+        if (width >= NARROWEST_LABEL) {
+          context.fillStyle = dimmed ? muted : text;
+          context.fillText(this.label(context, tree.fn[box.node], width - 10), box.x + 5, y + ROW / 2);
+        }
+      }
+    });
+  }
+
+  label(context, fn, room) {
+    if (!this.shortened.has(fn)) {
+      const measured = (text) => [text, context.measureText(text.slice(0, 1000)).width];
+      this.shortened.set(fn, shorterNames(names[fn]).map(measured));
+    }
+    const forms = this.shortened.get(fn);
+    const [text, width] = forms.find(([, width]) => width <= room) ?? forms.at(-1);
+    if (width <= room) return text;
+    let length = Math.floor((text.length * room) / width);
+    while (length > 1 && context.measureText(`${text.slice(0, length)}…`).width > room) length--;
+    return `${text.slice(0, length)}…`;
+  }
+
+  boxAt({ offsetX, offsetY }) {
+    const row = this.rows[Math.floor((offsetY + this.view.scrollTop) / ROW)];
+    return row?.find(({ x, width }) => offsetX >= x && offsetX < x + width) ?? null;
+  }
+
+  boxOf(node) {
+    return this.rows[tree.depth[node]]?.find((box) => box.node === node) ?? null;
+  }
+
+  point(box, x, y) {
+    if (box) showTip(x, y, ...this.describe(box.node));
+    else hideTip();
+    if (box === this.pointed) return;
+    this.pointed = box;
+    this.paint();
+  }
+
+  enter(box) {
+    if (!box) return;
+    update({ zoom: box.node === this.top ? Math.max(tree.parent[box.node], 0) : box.node });
+  }
+
+  press(event) {
+    if (event.key === 'Enter') return this.enter(this.pointed);
+    if (!event.key.startsWith('Arrow') || this.rows.length === 0) return;
+    event.preventDefault();
+    const from = this.pointed ?? this.boxOf(this.top);
+    const row = this.rows[tree.depth[from.node]];
+    const step = {
+      ArrowUp: this.boxOf(tree.parent[from.node]),
+      ArrowDown: this.rows[tree.depth[from.node] + 1]?.find((box) => tree.parent[box.node] === from.node),
+      ArrowLeft: row[row.indexOf(from) - 1],
+      ArrowRight: row[row.indexOf(from) + 1],
+    };
+    const box = step[event.key] ?? from;
+    const y = tree.depth[box.node] * ROW;
+    this.view.scrollTop = Math.min(y, Math.max(this.view.scrollTop, y + ROW - this.view.clientHeight));
+    const { left, top } = this.view.getBoundingClientRect();
+    this.point(box, left + box.x, top + y - this.view.scrollTop + ROW / 2);
+  }
+}
