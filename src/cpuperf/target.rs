@@ -2,7 +2,8 @@
 
 use crate::failure::Failure;
 use perfmon_abi::extended::{Scope, MAX_SCOPE_ENTRIES};
-use perfmon_linux::launch::{End, Ending, Held, Run};
+use perfmon_abi::Refusal;
+use perfmon_linux::launch::{self, End, Ending, Held, Run};
 use rustix::io::Errno;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -57,6 +58,11 @@ impl TargetArgs {
             run.attach(pid).map_err(|error| cannot_attach(pid, error))?;
         }
         Ok(Target { scope, run })
+    }
+
+    /// Why the command, if it is what `scope` measures, cannot be followed.
+    pub fn obstacle(&self, scope: &Scope) -> Option<Refusal> {
+        launch::obstacle(self.command.first().filter(|_| matches!(scope, Scope::Command(_)))?)
     }
 
     /// What is measured, in a few words.

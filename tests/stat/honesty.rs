@@ -96,18 +96,22 @@ fn a_setuid_program_is_no_false_zero() {
     std::os::unix::fs::chown(&program, Some(65533), None).unwrap();
     fs::set_permissions(&program, fs::Permissions::from_mode(0o4755)).unwrap();
 
-    for split in ["", "-A", "--per-thread", "-I 20"] {
-        for line in bench.json(&format!("{split} -e task-clock ./known_work spin 50")) {
-            assert!(
-                line["value"].is_null() && line["reason"].to_string().contains("setuid"),
-                "{split}: {line}"
-            );
-        }
-    }
+    assert_eq!(bench.run("./known_work spin 1").expect(125).says("is setuid").stdout, "");
+    let lines = bench.json("-e faults,Linux_meminfo_memused ./known_work spin 1");
+    assert!(lines[0]["value"].is_null() && value(&lines[1]) > 0, "{lines:?}");
+
     let script = "./known_work spin 200; true";
     let line = &bench.run_script("--json -e task-clock", script).expect(0).json()[0];
     assert!(line["caveats"].to_string().contains("setuid"), "{line}");
     bench.run_script("-e task-clock", script).says("(incomplete)").says("setuid");
+}
+
+#[test]
+fn an_unreadable_program_is_no_false_zero() {
+    let Some(bench) = Bench::unprivileged() else { return };
+    let program = bench.scratch.join("known_work");
+    fs::set_permissions(program, fs::Permissions::from_mode(0o111)).unwrap();
+    bench.run("./known_work spin 1").expect(125).says("is unreadable");
 }
 
 #[test]

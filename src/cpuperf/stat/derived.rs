@@ -26,9 +26,12 @@ pub fn figures(report: &Report) -> Vec<Vec<String>> {
             let (unit, caption) = (derived.metric.unit, derived.metric.caption);
             let space = if matches!(unit, "" | "%") { "" } else { " " };
             figures[rows[first]].extend(value.map(|value| {
-                format!("{}{space}{unit} {caption}", separated(format!("{value:.2}")))
-                    .trim_end()
-                    .into()
+                format!(
+                    "{}{space}{unit} {caption}",
+                    separated(format!("{value:.*}", if value < 1000.0 { 2 } else { 0 }))
+                )
+                .trim_end()
+                .into()
             }));
         }
     }

@@ -108,6 +108,7 @@ impl Args {
         }
         let events = asked.iter().cloned().chain(welcome.into_iter().map(EventSpec::named));
         let mut setup = Setup::new(events.collect(), scope);
+        setup.obstacle = self.target.obstacle(&setup.scope);
         setup.split = match (self.per_cpu, self.per_thread) {
             (true, _) => Split::Cpu,
             (_, true) => Split::Thread,

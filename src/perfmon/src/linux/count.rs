@@ -101,7 +101,7 @@ pub(super) enum Found {
     Value(Value),
     NoReading,
     NeverRan,
-    /// The command's own `exec` removed the counters.
+    /// The command has not reached its `exec`.
     NeverEnabled,
 }
 
@@ -133,11 +133,7 @@ impl Count {
             },
             Found::NeverRan => Refusal::new(Status::NO_RESOURCES, "it never had a counter")
                 .fix("count fewer events at once, use smaller groups, or measure for longer"),
-            Found::NeverEnabled => Refusal::new(
-                Status::ACCESS_DENIED,
-                "the counters never ran: Linux removes them from a setuid or unreadable program",
-            )
-            .fix("run cpuperf as the program's owner, or count whole CPUs with -a"),
+            Found::NeverEnabled => Refusal::new(Status::BAD_STATE, "the command has not started"),
         };
         Err(refusal.event(self.event.id().unwrap_or_default()))
     }

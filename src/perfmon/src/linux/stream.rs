@@ -30,6 +30,9 @@ pub struct Setup {
     /// The size of each CPU's buffer, in 4 KiB pages, half of which one flush can fill. `None`
     /// gives enough for counting.
     pub buffer_pages: Option<u32>,
+    /// A reason, known in advance, why the scope cannot be followed. Every event but the
+    /// system-wide ones is refused with it.
+    pub obstacle: Option<Refusal>,
 }
 
 impl Setup {
@@ -107,6 +110,14 @@ impl Stream {
                 caveats: vec![],
             })
             .collect();
+
+        if let Some(obstacle) = &setup.obstacle {
+            for event in &mut events {
+                if let Ok(EventInfo { id, system_wide: false, .. }) = event.info {
+                    event.info = Err(obstacle.clone().event(id));
+                }
+            }
+        }
 
         let mut plan = Plan::default();
         plan.events = events.iter_mut().filter_map(planned).collect();

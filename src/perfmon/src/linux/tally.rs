@@ -184,7 +184,7 @@ impl Tally {
         let follows_task = |count: &Count| count.event.info.as_ref().is_ok_and(|i| !i.system_wide);
         let measured = self.totals().filter(follows_task).map(|count| count.enabled()).max()?;
         // Exiting takes system time that is never measured, and much of it for a large process.
-        let suspect = user > measured + measured / 20 + USUAL_UNSEEN_TIME
+        let suspect = user > measured * 5 / 4 + USUAL_UNSEEN_TIME
             || user + system > measured * 3 / 2 + USUAL_UNSEEN_TIME;
         (self.of_command && suspect && !measured.is_zero())
             .then_some(Gap::Unseen { measured, used: user + system })

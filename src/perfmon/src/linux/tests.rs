@@ -153,7 +153,7 @@ fn zero_is_shown_only_when_it_is_true() {
     assert_eq!(cause(asleep, 1), "there is no PMU");
     assert!(cause(tally(Scope::System, &[&[reading(0, 9, 0)]]), 0).contains("never had a counter"));
     assert!(cause(tally(Scope::System, &[&[]]), 0).contains("no reading"));
-    assert!(cause(tally(Scope::Command(1), &[&[reading(0, 0, 0)]]), 0).contains("setuid"));
+    assert!(cause(tally(Scope::Command(1), &[&[reading(0, 0, 0)]]), 0).contains("not started"));
 
     let partial = tally(Scope::System, &[&[reading(5, 9, 9)], &[reading(0, 9, 0)]]).total(0);
     assert_eq!(
