@@ -152,7 +152,11 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     let setup = args.setup(&asked, target.scope());
     let mut stream = Stream::new(connector.connect()?);
     stream.stage(&setup)?;
-    let view = View::new(&stream, asked.len(), args.target.describe());
+    let mut subject = args.target.describe();
+    if let Some(socket) = connector.service() {
+        subject += &format!(", through the service at {}", socket.display());
+    }
+    let view = View::new(&stream, asked.len(), subject);
     if !view.counts_something() {
         return Err(nothing_to_count(&args, &view, &stream));
     }
