@@ -1,15 +1,30 @@
 //! Event names, and what this machine offers for them.
 
+mod arm_cores;
+mod arm_events;
+mod catalog;
+mod cores;
 mod cpu_list;
+mod fuchsia;
+mod gator;
 mod generic;
+mod machine;
+mod pmu;
 mod polled;
+mod properties;
 mod resolver;
 mod root;
 mod source;
 mod suggest;
+mod terms;
 mod tracepoints;
 
+pub use catalog::Listed;
+pub use cores::CoreType;
 pub use cpu_list::{format_cpu_list, parse_cpu_list};
+pub use machine::Machine;
+pub use pmu::Pmu;
 pub(crate) use polled::{Polled, Poller, Polling};
 pub(crate) use resolver::Resolver;
 pub(crate) use source::{Class, Event, Part, Source};
+pub use suggest::nearest_name;

@@ -1,7 +1,7 @@
 //! Counters that are read from `/proc` and `/sys`, not from a PMU.
 
 use super::root::{entries, text, Root};
-use super::{parse_cpu_list, Event, Source};
+use super::{Event, Source};
 use perfmon_abi::extended::Kind;
 use perfmon_abi::{Refusal, Status};
 use procfs::net::InterfaceDeviceStatus;
@@ -28,6 +28,9 @@ pub(super) enum Quantity {
     Frequency,
     Idle,
     IoWait,
+    User,
+    System,
+    PackageTemperature,
 }
 
 /// Each quantity's names, the usual one first, and its description.
@@ -86,11 +89,18 @@ impl Quantity {
                 (Kind::Gauge, "bytes")
             }
             Frequency => (Kind::Gauge, "Hz"),
-            Idle | IoWait => (Kind::Share, "%"),
+            Idle | IoWait | User | System => (Kind::Share, "%"),
+            PackageTemperature => (Kind::Gauge, "C"),
         };
         let source = Source::Polled(Polled { root: root.clone(), quantity: self, only });
-        Event { kind, unit: unit.into(), scale: 1.0, period: None, source }
+        Event::new(kind, unit, source)
     }
+}
+
+/// The names in `/proc/diskstats`.
+pub(super) fn disk_names(root: &Root) -> Vec<String> {
+    let disks = DiskStats::from_file(root.join("proc/diskstats")).into_iter();
+    disks.flat_map(|disks| disks.0).map(|disk| disk.name).collect()
 }
 
 impl Polled {
@@ -161,7 +171,6 @@ impl Polled {
 
     fn frequencies(&self) -> Vec<Polling> {
         let cpus = self.root.join(CPUS);
-        let online = text(cpus.join("online")).and_then(|list| parse_cpu_list(&list));
         let read = |cpu: u32| {
             // The first asks the hardware, but only root may read it.
             let kilohertz = ["cpuinfo_cur_freq", "scaling_cur_freq"].iter().find_map(|file| {
@@ -169,7 +178,17 @@ impl Polled {
             })?;
             Some(Polling { cpu: Some(cpu), value: u64::from(kilohertz) * 1000, elapsed: None })
         };
-        online.into_iter().flatten().filter(|&cpu| self.covers(cpu)).filter_map(read).collect()
+        self.root.online_cpus().into_iter().filter(|&cpu| self.covers(cpu)).filter_map(read).collect()
+    }
+
+    /// That of the first package, in degrees Celsius.
+    fn package_temperature(&self) -> io::Result<u64> {
+        let thermal = self.root.join("sys/class/thermal");
+        let mut zones = entries(&thermal).into_iter().map(|zone| thermal.join(zone));
+        let zone = zones.find(|zone| text(zone.join("type")).as_deref() == Some("x86_pkg_temp"));
+        let thousandths = zone.and_then(|zone| text(zone.join("temp"))?.parse::<u64>().ok());
+        let missing = || io::Error::other("no thermal zone reports the package's temperature");
+        Ok(thousandths.ok_or_else(missing)? / 1000)
     }
 
     /// `procfs` drops the CPUs' numbers from `/proc/stat`, which is wrong once one is offline.
@@ -180,10 +199,16 @@ impl Polled {
             // The later columns, for guests, are already part of the first two.
             let times = times.split_whitespace().take(8).map(|ticks| ticks.parse::<u64>().ok());
             let times = times.collect::<Option<Vec<_>>>()?;
-            let [_user, _nice, _system, idle, io_wait, ..] = times[..] else { return None };
-            let value = if self.quantity == Quantity::Idle { idle + io_wait } else { io_wait };
+            let [user, nice, system, idle, io_wait, irq, softirq, ..] = times[..] else { return None };
+            let value = match self.quantity {
+                Quantity::User => user + nice,
+                Quantity::System => system + irq + softirq,
+                Quantity::Idle => idle + io_wait,
+                _ => io_wait,
+            };
+            let cpu = cpu.parse().ok().filter(|&cpu| self.covers(cpu))?;
             let elapsed = Some(times.iter().sum::<u64>() * tick);
-            Some(Polling { cpu: Some(cpu.parse().ok()?), value: value * tick, elapsed })
+            Some(Polling { cpu: Some(cpu), value: value * tick, elapsed })
         };
         Ok(String::from_utf8_lossy(&self.bytes("proc/stat")?).lines().filter_map(read).collect())
     }
@@ -215,7 +240,8 @@ impl Poller {
             MemoryCached => memory()?.cached,
             MemorySlab => memory()?.slab,
             Frequency => return Ok(polled.frequencies()),
-            Idle | IoWait => {
+            PackageTemperature => polled.package_temperature()?,
+            Idle | IoWait | User | System => {
                 return Ok(polled.shares()?.into_iter().map(|now| self.steady(now)).collect())
             }
         };

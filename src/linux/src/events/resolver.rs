@@ -1,76 +1,170 @@
 //! From a name to an [`Event`].
+//!
+//! A name is `EVENT`, `PMU/TERMS/` or `EVENT/TERMS/`. The kinds of `EVENT` are tried from the
+//! cheapest on, so that a software event reads no file and a tracepoint no PMU.
 
+use super::arm_events::Common;
 use super::generic::{self, Generic};
-use super::polled::{Only, QUANTITIES};
-use super::root::{entries, Root};
-use super::{suggest, tracepoints, Class, Event, Part, Source};
+use super::machine::{across, no_core_pmu, Machine};
+use super::pmu::{Pmu, SLOTS};
+use super::terms::{self, invalid, Term, Value};
+use super::{fuchsia, gator, properties, suggest, tracepoints, Class, Event, Part};
 use perf_event_open_sys::bindings::{PERF_TYPE_RAW, PERF_TYPE_SOFTWARE};
-use perfmon_abi::extended::Kind;
-use perfmon_abi::protocol::{Properties, MAX_NUM_EVENTS};
-use perfmon_abi::{EventId, Refusal, Status};
+use perfmon_abi::protocol::Properties;
+use perfmon_abi::{EventId, Group, Model, Refusal, Status};
 
 /// Resolves event names, reading only as much of the machine as they need.
+///
+/// `NOT_FOUND` and `INVALID_ARGS` mean that a name is wrong. Any other status means that the event
+/// cannot be had here.
 pub(crate) struct Resolver {
-    root: Root,
+    pub(super) machine: Machine,
 }
 
 impl Resolver {
     pub fn new() -> Self {
-        Self { root: Root("/".into()) }
+        Self { machine: Machine::host() }
     }
 
+    /// `name` has no modifiers.
     pub fn resolve(&mut self, name: &str) -> Result<Event, Refusal> {
-        if let Some((config, software)) = generic::software(name) {
-            let part = Part::anywhere("software", PERF_TYPE_SOFTWARE, config);
-            let unit = if software.class == Class::Clock { "ns" } else { "" };
-            return Ok(Event { unit: unit.into(), ..Event::perf(software.class, vec![part]) });
-        }
-        if let Some(Generic { perf_type, config }) = Generic::named(name) {
-            return Ok(Event::perf(Class::Core, vec![Part::anywhere("cpu", perf_type, config)]));
-        }
-        if let Some(config) =
-            name.strip_prefix('r').and_then(|hex| u64::from_str_radix(hex, 16).ok())
-        {
-            return Ok(Event::perf(
-                Class::Core,
-                vec![Part::anywhere("cpu", PERF_TYPE_RAW, config)],
-            ));
-        }
-        if let Some((quantity, ..)) = QUANTITIES.iter().find(|row| row.1.contains(&name)) {
-            return Ok(quantity.event(&self.root, Only::All));
-        }
-        if name == "Linux_cpu_wait_contention" {
-            let source = Source::Contention;
-            return Ok(Event {
-                kind: Kind::Share,
-                unit: "%".into(),
-                scale: 1.0,
-                period: None,
-                source,
-            });
-        }
-        if let Some((subsystem, name)) = name.split_once(':') {
-            return tracepoints::resolve(&self.root, subsystem, name);
-        }
-        let software =
-            generic::SOFTWARE.iter().flat_map(|event| event.names).map(|&n| n.to_owned());
-        Err(suggest::unknown(
-            "event",
-            name,
-            software.chain(Generic::all().into_iter().flat_map(|e| e.0)),
-        ))
+        self.machine.resolve(name)
     }
 
+    /// An event of Fuchsia's tables for this architecture.
     pub fn resolve_id(&mut self, id: EventId) -> Result<Event, Refusal> {
-        Err(Refusal::new(Status::NOT_SUPPORTED, format!("no table has event {id}")).event(id))
+        fuchsia::by_id(&self.machine, id).map_err(|refusal| refusal.event(id))
     }
 
     pub fn properties(&mut self) -> Properties {
-        Properties { max_num_events: MAX_NUM_EVENTS as u16, ..Properties::default() }
+        properties::of(&self.machine)
     }
 
     pub fn has_core_pmu(&mut self) -> bool {
-        let devices = self.root.join("sys/bus/event_source/devices");
-        entries(&devices).iter().any(|pmu| pmu == "cpu" || devices.join(pmu).join("cpus").exists())
+        !self.machine.core_pmus().is_empty()
     }
+}
+
+impl Machine {
+    pub(super) fn resolve(&self, name: &str) -> Result<Event, Refusal> {
+        let Some((head, rest)) = name.trim().split_once('/') else {
+            return self.named(name.trim(), &[]);
+        };
+        let terms = rest.strip_suffix('/').filter(|terms| !terms.contains('/')).ok_or_else(|| {
+            invalid(format!("`{name}` does not end at its second /"), "write pmu/term=1,term=2/")
+        })?;
+        let (head, mut terms) = (head.trim(), Term::list(terms)?);
+        let period = match terms.iter().position(|term| term.key == "period") {
+            None => None,
+            Some(place) => match terms.remove(place).value {
+                Value::Number(period @ 1..) => Some(period),
+                _ => return Err(invalid("a period is 1 or more", "write period=100000")),
+            },
+        };
+        let event = if terms.is_empty() { self.named(head, &[]) } else { self.on_pmu(head, &terms) };
+        Ok(Event { period, ..event? })
+    }
+
+    fn on_pmu(&self, head: &str, terms: &[Term]) -> Result<Event, Refusal> {
+        let pmus = self.pmus_called(head);
+        if !pmus.is_empty() {
+            return across(&pmus, |pmu| pmu.event(terms));
+        }
+        if head.eq_ignore_ascii_case("cpu") {
+            return Err(no_core_pmu());
+        }
+        self.named(head, terms).map_err(|refusal| match refusal.status {
+            Status::NOT_FOUND => {
+                let names = self.pmus().iter().flat_map(|pmu| [pmu.name(), pmu.family()]);
+                suggest::unknown("PMU", head, names)
+            }
+            _ => refusal,
+        })
+    }
+
+    fn named(&self, name: &str, terms: &[Term]) -> Result<Event, Refusal> {
+        if let Some(event) = self.fixed_name(name) {
+            let cause = format!("{name} takes no term but `period`");
+            return if terms.is_empty() { event } else { Err(invalid(cause, "drop the others")) };
+        }
+        if let Some(event) = gator::counter(self, name, terms) {
+            return event;
+        }
+        match name.split_once(':') {
+            Some((subsystem, name)) if terms.is_empty() => {
+                tracepoints::resolve(&self.root, subsystem.trim(), name.trim())
+            }
+            _ => self.in_sysfs(name, terms),
+        }
+    }
+
+    /// An event whose name is the same on every machine.
+    fn fixed_name(&self, name: &str) -> Option<Result<Event, Refusal>> {
+        if let Some((config, software)) = generic::software(name) {
+            let part = Part::anywhere("software", PERF_TYPE_SOFTWARE, config);
+            let unit = if software.class == Class::Clock { "ns" } else { "" };
+            return Some(Ok(Event { unit: unit.into(), ..Event::perf(software.class, vec![part]) }));
+        }
+        let in_table = || {
+            let (group, name) = name.split_once(':')?;
+            let group = Group::from_name(group.trim()).filter(|&group| group != Group::Linux)?;
+            Some(fuchsia::by_name(self, group, name.trim()))
+        };
+        (Generic::named(name).map(|generic| self.generic(generic)))
+            .or_else(|| terms::raw(name).map(|config| self.raw(config)))
+            .or_else(|| gator::linux(self, name))
+            .or_else(in_table)
+    }
+
+    /// A generic event, on each core type.
+    pub(super) fn generic(&self, generic: Generic) -> Result<Event, Refusal> {
+        match &self.core_pmus()[..] {
+            [] => Ok(unnamed_core(generic.perf_type, generic.config)),
+            pmus => across(pmus, |pmu| pmu.generic(generic)),
+        }
+    }
+
+    /// A raw event, on each core type.
+    pub(super) fn raw(&self, config: u64) -> Result<Event, Refusal> {
+        match &self.core_pmus()[..] {
+            [] => Ok(unnamed_core(PERF_TYPE_RAW, config)),
+            pmus => across(pmus, |pmu| pmu.event(&[Term::number("config", config)])),
+        }
+    }
+
+    /// An event that some PMU names: the cores', if they do.
+    fn in_sysfs(&self, name: &str, terms: &[Term]) -> Result<Event, Refusal> {
+        let has_it = |pmu: &&Pmu| {
+            let is_slots = name.eq_ignore_ascii_case(SLOTS) && pmu.width().is_some();
+            pmu.class.is_some() && (is_slots || pmu.event_named(name).is_some())
+        };
+        let mut pmus: Vec<_> = self.core_pmus().into_iter().filter(has_it).collect();
+        let common = Common::named(name);
+        if let (true, Some(common)) = (pmus.is_empty(), common) {
+            let cores = self.core_pmus();
+            return match cores.first() {
+                Some(pmu) => Err(pmu.lacks(common.name)),
+                None if self.model() == Some(Model::Arm64) => self.raw(common.code),
+                None => Err(no_core_pmu()),
+            };
+        }
+        if pmus.is_empty() {
+            pmus = self.pmus().iter().filter(has_it).collect();
+        }
+        let Some(first) = pmus.first() else {
+            return Err(suggest::unknown("event", name, self.names()));
+        };
+        if let Some(other) = pmus.iter().find(|p| !p.is_core() && p.family() != first.family()) {
+            let (first, other) = (first.family(), other.family());
+            let cause = format!("both {first} and {other} have an event called `{name}`");
+            return Err(invalid(cause, format!("write {first}/{name}/ or {other}/{name}/")));
+        }
+        let terms = [&[Term::named(&name.to_ascii_lowercase())], terms].concat();
+        across(&pmus, |pmu| pmu.event(&terms))
+    }
+}
+
+/// With no core PMU in sysfs, the kernel still knows its own types, or says why not.
+fn unnamed_core(perf_type: u32, config: u64) -> Event {
+    Event::perf(Class::Core, vec![Part::anywhere("cpu", perf_type, config)])
 }

@@ -58,10 +58,18 @@ pub(crate) struct Part {
 }
 
 impl Event {
+    /// An event of a scale of 1, which is not sampled.
+    pub(super) fn new(kind: Kind, unit: &str, source: Source) -> Self {
+        Self { kind, unit: unit.into(), scale: 1.0, period: None, source }
+    }
+
+    pub(super) fn with_parts(self, class: Class, parts: Vec<Part>) -> Self {
+        Self { source: Source::Perf { class, parts }, ..self }
+    }
+
     /// A counter of plain occurrences.
     pub(super) fn perf(class: Class, parts: Vec<Part>) -> Self {
-        let source = Source::Perf { class, parts };
-        Self { kind: Kind::Counter, unit: String::new(), scale: 1.0, period: None, source }
+        Self::new(Kind::Counter, "", Source::Perf { class, parts })
     }
 }
 

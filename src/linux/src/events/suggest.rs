@@ -3,7 +3,7 @@
 use perfmon_abi::{Refusal, Status};
 
 /// The candidate nearest to `typed`, if a few slips of the finger explain the difference.
-pub fn nearest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
+pub fn nearest_name<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
     let fold = |name: &str| name.to_ascii_lowercase().replace('_', "-");
     let typed = fold(typed);
     let allowed = (typed.len() / 3).clamp(1, 4);
@@ -26,7 +26,7 @@ pub(super) fn unknown<S: AsRef<str>>(
     candidates: impl IntoIterator<Item = S>,
 ) -> Refusal {
     let refusal = Refusal::new(Status::NOT_FOUND, format!("no {thing} is called `{typed}`"));
-    match nearest(typed, candidates) {
+    match nearest_name(typed, candidates) {
         Some(name) => refusal.fix(format!("did you mean `{}`?", name.as_ref())),
         None => refusal.fix("see `cpuperf list`"),
     }

@@ -1,0 +1,104 @@
+//! A machine's PMUs and cores, each read when first needed.
+
+use super::cores::{core_types, CoreType};
+use super::pmu::{fold, Pmu};
+use super::root::{text, Root};
+use super::terms::invalid;
+use super::{Event, Source};
+use perfmon_abi::{Model, Refusal, Status};
+use std::cell::OnceCell;
+use std::path::PathBuf;
+
+/// What `/sys` and `/proc` say about a machine's counters. It opens none.
+#[derive(Debug)]
+pub struct Machine {
+    pub(super) root: Root,
+    pmus: OnceCell<Vec<Pmu>>,
+    core_types: OnceCell<Vec<CoreType>>,
+}
+
+impl Machine {
+    /// The machine that this program runs on.
+    pub fn host() -> Self {
+        Self::under("/".into())
+    }
+
+    /// The machine whose `sys` and `proc` are in the directory `root`.
+    pub(super) fn under(root: PathBuf) -> Self {
+        Self { root: Root(root), pmus: OnceCell::new(), core_types: OnceCell::new() }
+    }
+
+    /// Its PMUs, those of the cores first.
+    pub fn pmus(&self) -> &[Pmu] {
+        self.pmus.get_or_init(|| Pmu::all(&self.root))
+    }
+
+    /// The PMU of each core type.
+    pub fn core_pmus(&self) -> Vec<&Pmu> {
+        self.pmus().iter().filter(|pmu| pmu.is_core()).collect()
+    }
+
+    /// The designs of its online CPUs.
+    pub fn core_types(&self) -> &[CoreType] {
+        let read = || core_types(&text(self.root.join("proc/cpuinfo")).unwrap_or_default());
+        self.core_types.get_or_init(read)
+    }
+
+    /// Which of Fuchsia's tables describe it.
+    pub(super) fn model(&self) -> Option<Model> {
+        self.core_types().first()?.model()
+    }
+
+    /// The PMU called `name`; or every instance of a family, as for `uncore_cbox` or `cbox`; or,
+    /// for `cpu`, those of all core types.
+    pub(super) fn pmus_called(&self, name: &str) -> Vec<&Pmu> {
+        let (name, uncore) = (fold(name), fold(&format!("uncore_{name}")));
+        let tests: [&dyn Fn(&Pmu) -> bool; 3] = [
+            &|pmu| fold(pmu.name()) == name,
+            &|pmu| [pmu.name(), pmu.family()].map(fold).iter().any(|n| *n == name || *n == uncore),
+            &|pmu| name == "cpu" && pmu.is_core(),
+        ];
+        let matches = |test: &dyn Fn(&Pmu) -> bool| self.pmus().iter().filter(|p| test(p)).collect();
+        tests.into_iter().map(matches).find(|pmus: &Vec<_>| !pmus.is_empty()).unwrap_or_default()
+    }
+
+    #[cfg(test)]
+    pub(super) fn has_read_pmus(&self) -> bool {
+        self.pmus.get().is_some()
+    }
+}
+
+/// Makes one event of what `on_each` gives for each PMU. Core types that lack it are left out,
+/// which the parts then show; any other refusal stands.
+pub(super) fn across(
+    pmus: &[&Pmu],
+    on_each: impl Fn(&Pmu) -> Result<Event, Refusal>,
+) -> Result<Event, Refusal> {
+    let (mut whole, mut lack) = (None::<Event>, None::<Refusal>);
+    for pmu in pmus {
+        match (on_each(pmu), &mut whole) {
+            (Err(refusal), _) if pmu.is_core() && refusal.status != Status::INVALID_ARGS => {
+                lack = lack.filter(|lack| lack.status != Status::NOT_FOUND).or(Some(refusal));
+            }
+            (Err(refusal), _) => return Err(refusal),
+            (Ok(event), None) => whole = Some(event),
+            (Ok(event), Some(whole)) => {
+                if (whole.scale, &whole.unit, whole.kind) != (event.scale, &event.unit, event.kind) {
+                    let cause = "this event has a different scale on each PMU that has it";
+                    return Err(invalid(cause, format!("name one, as in {}/EVENT/", pmu.name())));
+                }
+                if let (Source::Perf { parts, .. }, Source::Perf { parts: more, .. }) =
+                    (&mut whole.source, event.source)
+                {
+                    parts.extend(more);
+                }
+            }
+        }
+    }
+    whole.ok_or_else(|| lack.unwrap_or_else(no_core_pmu))
+}
+
+pub(super) fn no_core_pmu() -> Refusal {
+    Refusal::new(Status::NOT_SUPPORTED, "the kernel found no PMU on this machine")
+        .fix("in a virtual machine, turn on its virtual PMU; on a board, check the device tree")
+}
