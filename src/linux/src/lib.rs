@@ -3,7 +3,7 @@
 mod events;
 mod perf;
 
-pub use events::{format_cpu_list, parse_cpu_list};
+pub use events::{format_cpu_list, nearest_name, parse_cpu_list, CoreType, Listed, Machine, Pmu};
 
 pub mod launch;
 pub mod service;

@@ -37,7 +37,8 @@ impl Machine {
     /// Its events, apart from tracepoints.
     pub fn events(&self) -> Vec<Listed> {
         let generic = Generic::all().into_iter();
-        let mut list: Vec<_> = generic.map(|(n, text)| Listed::new("hardware", &n, &text)).collect();
+        let mut list: Vec<_> =
+            generic.map(|(n, text)| Listed::new("hardware", &n, &text)).collect();
         list.extend(SOFTWARE.iter().map(|e| Listed::new("software", e.names, e.description)));
         self.list_system(&mut list);
         self.list_pmus(&mut list);

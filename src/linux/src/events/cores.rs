@@ -72,7 +72,8 @@ fn identify(paragraph: &str) -> Option<(u32, Id)> {
     let fields: HashMap<_, _> = lines.map(|(key, value)| (key.trim(), value.trim())).collect();
     let decimal = |key| fields.get(key)?.parse().ok();
     let hex = |key| u16::from_str_radix(fields.get(key)?.strip_prefix("0x")?, 16).ok();
-    let x86 = || Model::from_x86(fields.get("vendor_id")?, decimal("cpu family")?, decimal("model")?);
+    let x86 =
+        || Model::from_x86(fields.get("vendor_id")?, decimal("cpu family")?, decimal("model")?);
     let id = match (hex("CPU implementer"), hex("CPU part")) {
         (Some(implementer), Some(part)) => Id::Arm { implementer: implementer as u8, part },
         _ => {

@@ -67,7 +67,9 @@ fn event(machine: &Machine, row: &Row) -> Result<Event, Refusal> {
         _ if !is_ours => Err(unsupported("it is an event of another model of CPU".into())),
         (Encoding::Fixed { .. }, _) => generic(intel.map_or("cycles", |entry| entry.2)),
         // Linux names an architectural event only where CPUID offers it.
-        (Encoding::Intel { selector }, Some(&(_, _, name, _))) if !machine.core_pmus().is_empty() => {
+        (Encoding::Intel { selector }, Some(&(_, _, name, _)))
+            if !machine.core_pmus().is_empty() =>
+        {
             across(&machine.core_pmus(), |pmu| match pmu.event_named(name) {
                 Some(_) => pmu.event(&[Term::number("config", selector.into())]),
                 None => Err(pmu.lacks(row.name)),

@@ -7,7 +7,7 @@ use super::pmu::{fold, Pmu};
 use super::polled::{disk_names, Only, Quantity, QUANTITIES};
 use super::terms::{self, invalid, Term};
 use super::{suggest, tracepoints, Class, Event, Part, Source};
-use perf_event_open_sys::bindings::{PERF_TYPE_HARDWARE, PERF_TYPE_RAW};
+use crate::perf::attr::{TYPE_HARDWARE, TYPE_RAW};
 use perfmon_abi::extended::Kind;
 use perfmon_abi::{Refusal, Status};
 
@@ -95,7 +95,11 @@ struct Cluster<'a> {
 
 /// A counter of one PMU, such as `ARMv8_Cortex_A53_cnt0:0x8`. `None` if `name` is not of that
 /// form. A slot's event may come in `terms` instead.
-pub(super) fn counter(machine: &Machine, name: &str, terms: &[Term]) -> Option<Result<Event, Refusal>> {
+pub(super) fn counter(
+    machine: &Machine,
+    name: &str,
+    terms: &[Term],
+) -> Option<Result<Event, Refusal>> {
     let (name, number) = name.split_once(':').map_or((name, None), |(name, n)| (name, Some(n)));
     let (pmu, suffix) = name.rsplit_once('_')?;
     let suffix = Suffix::parse(&suffix.to_ascii_lowercase())?;
@@ -120,9 +124,8 @@ pub(super) fn counter(machine: &Machine, name: &str, terms: &[Term]) -> Option<R
             )),
             (Suffix::Cycles, None) => cluster.cycles(machine),
             (_, Some(_)) => Err(invalid(format!("{name} takes no event number"), "drop it")),
-            (Suffix::Polled(quantity), None) => {
-                Ok(quantity.event(&machine.root, cluster.some_cpus(machine).map_or(Only::All, Only::Cpus)))
-            }
+            (Suffix::Polled(quantity), None) => Ok(quantity
+                .event(&machine.root, cluster.some_cpus(machine).map_or(Only::All, Only::Cpus))),
             (Suffix::Tracepoint(subsystem, name), None) => {
                 let mut event = tracepoints::resolve(&machine.root, subsystem, name)?;
                 // As in gator, it counts all that happens on the cluster, whatever the scope.
@@ -149,7 +152,8 @@ impl<'a> Cluster<'a> {
             return Some(Ok(Self { name, pmus: machine.core_pmus(), cpus: None, core: None }));
         }
         let absent = |what: &str| {
-            let refusal = Refusal::new(Status::NOT_SUPPORTED, format!("this machine has no {what}"));
+            let refusal =
+                Refusal::new(Status::NOT_SUPPORTED, format!("this machine has no {what}"));
             Err(refusal.fix("see `cpuperf info` for what it has"))
         };
         let Some(known) = known else {
@@ -173,7 +177,8 @@ impl<'a> Cluster<'a> {
         // One PMU may serve several designs, and a number means something else on each.
         let others = machine.core_types().iter().flat_map(|core| core.cpus());
         let mut others = others.filter(|cpu| !cpus.contains(cpu));
-        let shared = others.any(|cpu| pmus.iter().any(|p| p.cpus().is_none_or(|own| own.contains(cpu))));
+        let shared =
+            others.any(|cpu| pmus.iter().any(|p| p.cpus().is_none_or(|own| own.contains(cpu))));
         let cpus = (shared || pmus.is_empty()).then_some(cpus);
         Some(Ok(Self { name, pmus, cpus, core: Some(known) }))
     }
@@ -202,12 +207,14 @@ impl<'a> Cluster<'a> {
 
     fn numbered(&self, machine: &Machine, config: u64) -> Result<Event, Refusal> {
         if self.name.eq_ignore_ascii_case(PERF_HARDWARE) {
-            return across(&self.pmus, |pmu| pmu.generic(Generic { perf_type: PERF_TYPE_HARDWARE, config }));
+            return across(&self.pmus, |pmu| {
+                pmu.generic(Generic { perf_type: TYPE_HARDWARE, config })
+            });
         }
         let mut event = match (&self.pmus[..], self.core) {
             ([], None) => return Err(no_core_pmu()),
             ([], Some(core)) => {
-                Event::perf(Class::Core, vec![Part::anywhere(core.gator, PERF_TYPE_RAW, config)])
+                Event::perf(Class::Core, vec![Part::anywhere(core.gator, TYPE_RAW, config)])
             }
             (pmus, _) => across(pmus, |pmu| pmu.event(&[Term::number("config", config)]))?,
         };

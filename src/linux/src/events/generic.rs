@@ -1,7 +1,7 @@
 //! The events that `perf_event_open` defines on every machine, under perf's names.
 
 use super::Class;
-use perf_event_open_sys::bindings::{PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE};
+use crate::perf::attr::{TYPE_HARDWARE, TYPE_HW_CACHE};
 
 /// A software event. Its `config` is its place in [`SOFTWARE`].
 pub(super) struct Software {
@@ -81,7 +81,7 @@ impl Generic {
     /// The hardware or cache event called `name`.
     pub fn named(name: &str) -> Option<Self> {
         match (0..).zip(HARDWARE).find(|(_, (names, _))| is_one_of(name, names)) {
-            Some((config, _)) => Some(Self { perf_type: PERF_TYPE_HARDWARE, config }),
+            Some((config, _)) => Some(Self { perf_type: TYPE_HARDWARE, config }),
             None => Self::cache_named(name),
         }
     }
@@ -93,7 +93,7 @@ impl Generic {
         let (operation, rest) = take_word(rest, OPERATIONS).unwrap_or((0, rest));
         let (result, rest) = take_word(rest, RESULTS).unwrap_or((0, rest));
         (rest.is_empty() && CACHES[cache].2 >> operation & 1 == 1).then_some(Self {
-            perf_type: PERF_TYPE_HW_CACHE,
+            perf_type: TYPE_HW_CACHE,
             config: (cache | operation << 8 | result << 16) as u64,
         })
     }

@@ -53,13 +53,15 @@ impl Machine {
     /// for `cpu`, those of all core types.
     pub(super) fn pmus_called(&self, name: &str) -> Vec<&Pmu> {
         let (name, uncore) = (fold(name), fold(&format!("uncore_{name}")));
-        let tests: [&dyn Fn(&Pmu) -> bool; 3] = [
-            &|pmu| fold(pmu.name()) == name,
-            &|pmu| [pmu.name(), pmu.family()].map(fold).iter().any(|n| *n == name || *n == uncore),
-            &|pmu| name == "cpu" && pmu.is_core(),
-        ];
-        let matches = |test: &dyn Fn(&Pmu) -> bool| self.pmus().iter().filter(|p| test(p)).collect();
-        tests.into_iter().map(matches).find(|pmus: &Vec<_>| !pmus.is_empty()).unwrap_or_default()
+        let those = |test: &dyn Fn(&Pmu) -> bool| {
+            let pmus: Vec<_> = self.pmus().iter().filter(|pmu| test(pmu)).collect();
+            (!pmus.is_empty()).then_some(pmus)
+        };
+        let is = |known: &str| [&name, &uncore].contains(&&fold(known));
+        (those(&|pmu| is(pmu.name())))
+            .or_else(|| those(&|pmu| is(pmu.family())))
+            .or_else(|| those(&|pmu| name == "cpu" && pmu.is_core()))
+            .unwrap_or_default()
     }
 
     #[cfg(test)]
@@ -83,7 +85,8 @@ pub(super) fn across(
             (Err(refusal), _) => return Err(refusal),
             (Ok(event), None) => whole = Some(event),
             (Ok(event), Some(whole)) => {
-                if (whole.scale, &whole.unit, whole.kind) != (event.scale, &event.unit, event.kind) {
+                if (whole.scale, &whole.unit, whole.kind) != (event.scale, &event.unit, event.kind)
+                {
                     let cause = "this event has a different scale on each PMU that has it";
                     return Err(invalid(cause, format!("name one, as in {}/EVENT/", pmu.name())));
                 }

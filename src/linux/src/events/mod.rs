@@ -17,6 +17,8 @@ mod root;
 mod source;
 mod suggest;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod tracepoints;
 
 pub use catalog::Listed;
@@ -24,7 +26,7 @@ pub use cores::CoreType;
 pub use cpu_list::{format_cpu_list, parse_cpu_list};
 pub use machine::Machine;
 pub use pmu::Pmu;
-pub(crate) use polled::{Polled, Poller, Polling};
+pub(crate) use polled::{Poller, Polling};
 pub(crate) use resolver::Resolver;
 pub(crate) use source::{Class, Event, Part, Source};
 pub use suggest::nearest_name;

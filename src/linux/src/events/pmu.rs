@@ -101,7 +101,9 @@ impl Pmu {
     fn read(directory: PathBuf, name: String) -> Option<Self> {
         let perf_type = text(directory.join("type"))?.parse().ok()?;
         let list = |file| text(directory.join(file)).and_then(|list| parse_cpu_list(&list));
-        let is = |kind: &str| name.strip_prefix(kind).is_some_and(|r| r.is_empty() || r.starts_with('_'));
+        let is = |kind: &str| {
+            name.strip_prefix(kind).is_some_and(|r| r.is_empty() || r.starts_with('_'))
+        };
         let (class, cpus) = match (list("cpus"), list("cpumask")) {
             (cpus, mask) if NOT_COUNTERS.into_iter().any(is) => (None, cpus.or(mask)),
             (_, Some(mask)) => (Some(Class::Uncore), Some(mask)),

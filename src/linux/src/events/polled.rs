@@ -178,7 +178,12 @@ impl Polled {
             })?;
             Some(Polling { cpu: Some(cpu), value: u64::from(kilohertz) * 1000, elapsed: None })
         };
-        self.root.online_cpus().into_iter().filter(|&cpu| self.covers(cpu)).filter_map(read).collect()
+        self.root
+            .online_cpus()
+            .into_iter()
+            .filter(|&cpu| self.covers(cpu))
+            .filter_map(read)
+            .collect()
     }
 
     /// That of the first package, in degrees Celsius.
@@ -199,7 +204,9 @@ impl Polled {
             // The later columns, for guests, are already part of the first two.
             let times = times.split_whitespace().take(8).map(|ticks| ticks.parse::<u64>().ok());
             let times = times.collect::<Option<Vec<_>>>()?;
-            let [user, nice, system, idle, io_wait, irq, softirq, ..] = times[..] else { return None };
+            let [user, nice, system, idle, io_wait, irq, softirq, ..] = times[..] else {
+                return None;
+            };
             let value = match self.quantity {
                 Quantity::User => user + nice,
                 Quantity::System => system + irq + softirq,

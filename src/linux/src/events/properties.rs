@@ -51,7 +51,10 @@ pub(super) fn of(machine: &Machine) -> Properties {
     let misc = rows.filter(|row| row.group() == Group::Misc && is_here(row.id)).count() as u16;
     let width = |count| if count > 0 { WIDTH } else { 0 };
     let mut flags = PropertyFlags::empty();
-    flags.set(PropertyFlags::HAS_LAST_BRANCH, pmus.first().is_some_and(|pmu| pmu.records_branches()));
+    flags.set(
+        PropertyFlags::HAS_LAST_BRANCH,
+        pmus.first().is_some_and(|pmu| pmu.records_branches()),
+    );
     Properties {
         api_version: API_VERSION,
         pm_version: counters.version,

@@ -9,7 +9,7 @@ use super::machine::{across, no_core_pmu, Machine};
 use super::pmu::{Pmu, SLOTS};
 use super::terms::{self, invalid, Term, Value};
 use super::{fuchsia, gator, properties, suggest, tracepoints, Class, Event, Part};
-use perf_event_open_sys::bindings::{PERF_TYPE_RAW, PERF_TYPE_SOFTWARE};
+use crate::perf::attr::{TYPE_RAW, TYPE_SOFTWARE};
 use perfmon_abi::protocol::Properties;
 use perfmon_abi::{EventId, Group, Model, Refusal, Status};
 
@@ -50,9 +50,13 @@ impl Machine {
         let Some((head, rest)) = name.trim().split_once('/') else {
             return self.named(name.trim(), &[]);
         };
-        let terms = rest.strip_suffix('/').filter(|terms| !terms.contains('/')).ok_or_else(|| {
-            invalid(format!("`{name}` does not end at its second /"), "write pmu/term=1,term=2/")
-        })?;
+        let terms =
+            rest.strip_suffix('/').filter(|terms| !terms.contains('/')).ok_or_else(|| {
+                invalid(
+                    format!("`{name}` does not end at its second /"),
+                    "write pmu/term=1,term=2/",
+                )
+            })?;
         let (head, mut terms) = (head.trim(), Term::list(terms)?);
         let period = match terms.iter().position(|term| term.key == "period") {
             None => None,
@@ -61,7 +65,8 @@ impl Machine {
                 _ => return Err(invalid("a period is 1 or more", "write period=100000")),
             },
         };
-        let event = if terms.is_empty() { self.named(head, &[]) } else { self.on_pmu(head, &terms) };
+        let event =
+            if terms.is_empty() { self.named(head, &[]) } else { self.on_pmu(head, &terms) };
         Ok(Event { period, ..event? })
     }
 
@@ -101,9 +106,12 @@ impl Machine {
     /// An event whose name is the same on every machine.
     fn fixed_name(&self, name: &str) -> Option<Result<Event, Refusal>> {
         if let Some((config, software)) = generic::software(name) {
-            let part = Part::anywhere("software", PERF_TYPE_SOFTWARE, config);
+            let part = Part::anywhere("software", TYPE_SOFTWARE, config);
             let unit = if software.class == Class::Clock { "ns" } else { "" };
-            return Some(Ok(Event { unit: unit.into(), ..Event::perf(software.class, vec![part]) }));
+            return Some(Ok(Event {
+                unit: unit.into(),
+                ..Event::perf(software.class, vec![part])
+            }));
         }
         let in_table = || {
             let (group, name) = name.split_once(':')?;
@@ -127,7 +135,7 @@ impl Machine {
     /// A raw event, on each core type.
     pub(super) fn raw(&self, config: u64) -> Result<Event, Refusal> {
         match &self.core_pmus()[..] {
-            [] => Ok(unnamed_core(PERF_TYPE_RAW, config)),
+            [] => Ok(unnamed_core(TYPE_RAW, config)),
             pmus => across(pmus, |pmu| pmu.event(&[Term::number("config", config)])),
         }
     }

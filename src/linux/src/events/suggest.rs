@@ -3,7 +3,10 @@
 use perfmon_abi::{Refusal, Status};
 
 /// The candidate nearest to `typed`, if a few slips of the finger explain the difference.
-pub fn nearest_name<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
+pub fn nearest_name<S: AsRef<str>>(
+    typed: &str,
+    candidates: impl IntoIterator<Item = S>,
+) -> Option<S> {
     let fold = |name: &str| name.to_ascii_lowercase().replace('_', "-");
     let typed = fold(typed);
     let allowed = (typed.len() / 3).clamp(1, 4);

@@ -2,7 +2,7 @@
 
 use super::root::{entries, text, Root};
 use super::{suggest, Class, Event, Part};
-use perf_event_open_sys::bindings::PERF_TYPE_TRACEPOINT;
+use crate::perf::attr::TYPE_TRACEPOINT;
 use perfmon_abi::{Refusal, Status};
 use std::fs;
 use std::io::ErrorKind;
@@ -58,7 +58,7 @@ impl Tracefs {
         };
         let unknown =
             || suggest::unknown("tracepoint", &format!("{subsystem}:{name}"), self.names());
-        let part = Part::anywhere("tracepoint", PERF_TYPE_TRACEPOINT, id.ok_or_else(unknown)?);
+        let part = Part::anywhere("tracepoint", TYPE_TRACEPOINT, id.ok_or_else(unknown)?);
         let in_user_mode = subsystem == "syscalls" || self.is_uprobe(subsystem, name);
         Ok(Event::perf(if in_user_mode { Class::Software } else { Class::InKernel }, vec![part]))
     }

@@ -194,7 +194,7 @@ impl ExtendedKernel for PerfEvent {
         (info.kind, info.unit, info.scale) = (event.kind, event.unit.clone(), event.scale);
         info.period = event.period.unwrap_or(0);
         match &event.source {
-            Source::Perf { class: Class::Core, parts } if parts.len() > 1 => {
+            Source::Perf { class: Class::Core, parts } if parts[0].cpus.is_some() => {
                 info.parts = parts.iter().map(|part| part.pmu.clone()).collect();
             }
             Source::Perf { class, .. } => info.system_wide = *class == Class::Uncore,
