@@ -7,7 +7,6 @@ use super::generic::Generic;
 use super::root::{entries, text, Root};
 use super::terms::{self, invalid, Field, Term, Value, WORDS};
 use super::{parse_cpu_list, suggest, Class, Event, Part};
-use perfmon_abi::extended::Kind;
 use perfmon_abi::{Refusal, Status};
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -189,7 +188,7 @@ impl Pmu {
         Ok(event.with_parts(class, vec![self.part(self.perf_type, config)]))
     }
 
-    /// The terms of the event called `name`. Its scale, unit and kind go to `event`.
+    /// The terms of the event called `name`. Its scale and unit go to `event`.
     fn describe(&self, name: &str, event: &mut Event) -> Result<Vec<Term>, Refusal> {
         let generic = Generic::named(name).filter(|_| self.is_core());
         let own = self.event_named(name).or_else(|| self.own_name(generic?));
@@ -198,7 +197,9 @@ impl Pmu {
             event.scale = file(".scale").and_then(|scale| scale.parse().ok()).unwrap_or(1.0);
             event.unit = file(".unit").unwrap_or_default();
             if file(".snapshot").is_some_and(|flag| flag != "0") {
-                event.kind = Kind::Gauge;
+                let cause =
+                    format!("{}/{name}/ is a level, and PMUs are read as counts", self.name);
+                return Err(Refusal::new(Status::NOT_SUPPORTED, cause));
             }
             return file("").and_then(|terms| Term::list(&terms).ok()).ok_or_else(|| {
                 let cause = format!("sysfs describes {}/{name}/ in an unknown way", self.name);

@@ -1,5 +1,4 @@
 use super::*;
-use perfmon_abi::extended::Kind;
 use perfmon_abi::protocol::PropertyFlags;
 use perfmon_abi::EventId;
 
@@ -48,7 +47,6 @@ fn scales_units_and_classes_come_from_sysfs() {
         let event = tree.event(name);
         assert_eq!((event.scale, &*event.unit, class(&event)), (scale, unit, expected), "{name}");
     }
-    assert_eq!(tree.event("cpu_thermal_margin").kind, Kind::Gauge);
 }
 
 #[test]
@@ -82,6 +80,7 @@ fn skylake_refuses() {
             ("arch:unhalted_reference_cycles", "does not implement"),
             ("model:loads_blocked_by_4k_alias", "another model"),
             ("arch:inst_retired", "arm64"),
+            ("cpu_thermal_margin", "is a level"),
             ("misc:gt_temperature", "does not expose"),
             ("misc:memory_bytes_written", "no uncore_imc/data_writes/"),
         ],
