@@ -71,7 +71,7 @@ fn readings(job: &Job, counters: &[[u64; 3]]) -> Vec<(u16, u64, u64, u64)> {
             groups.push(Group { counters: vec![counter], ..Group::closed(&blueprint, site) });
         }
     }
-    let buffers = [(); 3].map(|()| Arc::new(Memfd::new(4096, None)));
+    let buffers = [(); 3].map(|()| Arc::new(Memfd::new(4096)));
     let (mut tally, mut sink) = (Tally::new(job, &groups), Sink::new(job, Box::new(Ungated)));
     sink.begin(buffers.iter().map(|buffer| buffer.writer().unwrap()).collect(), 1, 3);
     tally.collect(&mut groups, |_| true);

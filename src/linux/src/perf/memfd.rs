@@ -131,7 +131,7 @@ mod tests {
 
     #[test]
     fn a_client_sees_what_is_written_and_can_change_nothing() {
-        let memfd = Arc::new(Memfd::new(8192, None));
+        let memfd = Arc::new(Memfd::new(8192));
         let BufferHandle(fd) = memfd.share().unwrap();
         let reopened = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&fd));
         let reopened = fs::open(reopened, fs::OFlags::RDWR, fs::Mode::empty()).unwrap();
