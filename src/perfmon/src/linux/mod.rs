@@ -10,6 +10,7 @@ mod sum;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod threads;
 
 pub use count::{Count, Gap, Value};
 pub use event_list::{parse_events, EventSpec};

@@ -7,9 +7,10 @@
 
 use super::count::Found;
 use super::sum::{Raw, Sum};
+use super::threads::Threads;
 use super::{Batch, Count, Event, Gap, Stream};
 use crate::{ReadError, Record};
-use perfmon_abi::buffer::{Loss, LossKind, Reading, Thread, ThreadChange};
+use perfmon_abi::buffer::{Loss, LossKind, Reading};
 use perfmon_abi::extended::{Kind, Scope, Split};
 use perfmon_abi::EventId;
 use std::collections::{BTreeMap, BTreeSet};
@@ -54,22 +55,14 @@ pub struct ThreadCount {
     pub count: Count,
 }
 
-#[derive(Clone, Debug, Default)]
-struct ThreadFacts {
-    name: String,
-    /// The thread that it descends from, if it began during the run.
-    family: Option<u32>,
-}
-
 /// The readings of one or more flushes. Events are numbered as in [`Stream::events`].
 #[derive(Clone, Debug)]
 pub struct Tally {
     columns: Vec<Column>,
     of_cpus: bool,
     of_command: bool,
-    /// Only then are threads remembered: a long recording sees no end of them.
-    of_threads: bool,
-    threads: BTreeMap<u32, ThreadFacts>,
+    /// Only when split by thread: a long recording would see no end of them.
+    threads: Option<Threads>,
 }
 
 impl Tally {
@@ -86,8 +79,7 @@ impl Tally {
             columns: stream.events().iter().map(column).collect(),
             of_cpus: matches!(stream.scope(), Scope::System | Scope::Cpus(_)),
             of_command: matches!(stream.scope(), Scope::Command(_)),
-            of_threads: stream.split() == Split::Thread,
-            threads: BTreeMap::new(),
+            threads: (stream.split() == Split::Thread).then(|| Threads::of(stream.scope())),
         }
     }
 
@@ -104,14 +96,18 @@ impl Tally {
                 match entry.record {
                     Record::Reading(reading) => self.add_reading(entry.cpu, reading),
                     Record::Loss(loss) => self.add_loss(entry.cpu, loss),
-                    Record::Thread(thread) if self.of_threads => changes.push((entry.time, thread)),
+                    Record::Thread(thread) if self.threads.is_some() => {
+                        changes.push((entry.time, thread))
+                    }
                     _ => {}
                 }
             }
         }
-        // A thread may begin on one CPU and be named on another.
-        changes.sort_by_key(|&(time, _)| time);
-        changes.into_iter().for_each(|(_, thread)| self.change_thread(thread));
+        if let Some(threads) = &mut self.threads {
+            // A thread may begin on one CPU and be named on another.
+            changes.sort_by_key(|&(time, _)| time);
+            changes.into_iter().for_each(|(_, thread)| threads.change(thread));
+        }
         Ok(())
     }
 
@@ -151,21 +147,6 @@ impl Tally {
             {
                 column.gaps.push(gap);
             }
-        }
-    }
-
-    fn change_thread(&mut self, thread: Thread<'_>) {
-        match thread.change {
-            ThreadChange::Started { parent_tid, .. } => {
-                let mut facts = self.threads.get(&parent_tid).cloned().unwrap_or_default();
-                facts.family.get_or_insert(parent_tid);
-                self.threads.insert(thread.tid, facts);
-            }
-            ThreadChange::Named(name) | ThreadChange::Exec(name) => {
-                let name = String::from_utf8_lossy(name).into_owned();
-                self.threads.entry(thread.tid).or_default().name = name;
-            }
-            _ => {}
         }
     }
 
@@ -237,7 +218,7 @@ impl Tally {
     /// Unlike [`by_thread`](Self::by_thread), this is true of any interval.
     pub fn by_family(&self, event: usize) -> Vec<ThreadCount> {
         let column = &self.columns[event];
-        let parents: BTreeSet<_> = self.threads.values().filter_map(|facts| facts.family).collect();
+        let parents = self.families_of(|_| true);
         let families = grouped(column, |place| place.family).into_iter();
         (families.filter(|&(family, _)| family != 0))
             .map(|(id, readings)| self.thread_count(column, id, parents.contains(&id), readings))
@@ -261,14 +242,19 @@ impl Tally {
                 threads.entry(thread).or_default().entry(part).or_default().add(raw);
             }
         }
-        let living = self.threads.iter().filter(|(thread, _)| !threads.contains_key(thread));
-        let shared: BTreeSet<_> = living.filter_map(|(_, facts)| facts.family).collect();
+        let shared = self.families_of(|thread| !threads.contains_key(&thread));
         let count = |(thread, parts): (u32, BTreeMap<u16, Raw>)| {
             let place = |part| Place { part, cpu: None, family: thread };
             let readings = parts.into_iter().map(|(part, raw)| (place(part), raw));
             self.thread_count(column, thread, shared.contains(&thread), readings)
         };
         threads.into_iter().map(count).collect()
+    }
+
+    /// The families of those of the threads begun during the run that are `wanted`.
+    fn families_of(&self, wanted: impl Fn(u32) -> bool) -> BTreeSet<u32> {
+        let begun = self.threads.iter().flat_map(Threads::begun);
+        begun.filter(|&(thread, _)| wanted(thread)).map(|(_, family)| family).collect()
     }
 
     fn thread_count(
@@ -278,7 +264,7 @@ impl Tally {
         with_descendants: bool,
         readings: impl IntoIterator<Item = (Place, Raw)>,
     ) -> ThreadCount {
-        let name = self.threads.get(&thread).map(|facts| facts.name.clone()).unwrap_or_default();
+        let name = self.threads.as_ref().map_or("", |threads| threads.name(thread)).into();
         ThreadCount { thread, name, with_descendants, count: self.count(column, readings) }
     }
 

@@ -1,0 +1,56 @@
+//! The names and ancestry of the threads of a run.
+
+use perfmon_abi::buffer::{Thread, ThreadChange};
+use perfmon_abi::extended::Scope;
+use std::collections::BTreeMap;
+use std::fs;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Threads(BTreeMap<u32, Facts>);
+
+#[derive(Clone, Debug, Default)]
+struct Facts {
+    name: String,
+    /// If it began during the run: its ancestor that was there from the start.
+    family: Option<u32>,
+}
+
+impl Threads {
+    /// The threads that `scope` has now, since records tell only of changes. Those that `/proc`
+    /// hides from this user go unnamed.
+    pub fn of(scope: &Scope) -> Self {
+        let Scope::Processes(pids) = scope else { return Self::default() };
+        let tasks = pids.iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task"))).flatten();
+        let named = tasks.flatten().filter_map(|task| {
+            let line = fs::read(task.path().join("comm")).ok()?;
+            let name = String::from_utf8_lossy(line.strip_suffix(b"\n")?).into_owned();
+            Some((task.file_name().to_str()?.parse().ok()?, Facts { name, family: None }))
+        });
+        Self(named.collect())
+    }
+
+    /// Takes the records in order of time.
+    pub fn change(&mut self, thread: Thread<'_>) {
+        match thread.change {
+            ThreadChange::Started { parent_tid, .. } => {
+                let mut facts = self.0.get(&parent_tid).cloned().unwrap_or_default();
+                facts.family.get_or_insert(parent_tid);
+                self.0.insert(thread.tid, facts);
+            }
+            ThreadChange::Named(name) | ThreadChange::Exec(name) => {
+                self.0.entry(thread.tid).or_default().name = String::from_utf8_lossy(name).into();
+            }
+            _ => {}
+        }
+    }
+
+    /// Empty if unknown.
+    pub fn name(&self, thread: u32) -> &str {
+        self.0.get(&thread).map_or("", |facts| &facts.name)
+    }
+
+    /// Each thread that began during the run, and its family.
+    pub fn begun(&self) -> impl Iterator<Item = (u32, u32)> + '_ {
+        self.0.iter().filter_map(|(&thread, facts)| Some((thread, facts.family?)))
+    }
+}
