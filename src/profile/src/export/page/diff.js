@@ -71,7 +71,7 @@ function showTable() {
       id: 'change',
       title: 'Change',
       hint: 'In the function itself. Changes beyond noise come first.',
-      cell: (fn) => [span(tone(own(fn)), signed(own(fn), unit)), meter(size(own(fn)) / largest, tone(own(fn)))],
+      cell: (fn) => [meter(size(own(fn)) / largest, tone(own(fn))), span(`figure long ${tone(own(fn))}`, signed(own(fn), unit))],
       rank: (fn) => size(own(fn)) + own(fn)[2] * largest,
     },
     {

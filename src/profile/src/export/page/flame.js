@@ -2,13 +2,19 @@
 
 const ROW = 20;
 const NARROWEST_BOX = 0.5;
-const NARROWEST_LABEL = 30;
+const NARROWEST_LABEL = 38;
+// Levels are folded away while one box has this share of the width, and no other has a branch's.
+const TRUNK = 0.85;
+const BRANCH = 0.06;
+const FEWEST_FOLDED = 4;
 
 class Flame {
   view = byId('flame-view');
   canvas = byId('flame');
-  // For each depth, the boxes in it as `{node, x, width}`, from left to right.
+  // For each row on the screen, its boxes as `{node, x, width}`, from left to right.
   rows = [];
+  // How many levels below the root are shown as one row, with no boxes.
+  folded = 0;
   pointed = null;
   shortened = new Map();
 
@@ -19,7 +25,11 @@ class Flame {
     this.view.onkeydown = (event) => this.press(event);
     this.view.onblur = this.canvas.onpointerleave = () => this.point(null);
     this.canvas.onpointermove = (event) => this.point(this.boxAt(event), event.clientX, event.clientY);
-    this.canvas.onclick = (event) => this.enter(this.boxAt(event));
+    this.canvas.onclick = (event) => {
+      if (this.folded && this.rowAt(event) === 1) update({ unfold: 1 });
+      else this.enter(this.boxAt(event));
+    };
+    byId('fold').onclick = () => update({ unfold: 1 - state.unfold });
     byId('unzoom').onclick = () => update({ zoom: 0 });
   }
 
@@ -28,6 +38,7 @@ class Flame {
     Object.assign(this, { colour, marked });
     const width = this.canvas.clientWidth;
     // The chosen node may have no weight in this range, or of this counter.
+    const lastTop = this.top;
     this.top = state.zoom;
     while (this.top > 0 && !(total[this.top] > 0)) this.top = tree.parent[this.top];
     byId('unzoom').hidden = this.top === 0;
@@ -48,11 +59,29 @@ class Flame {
       node = visible ? node + 1 : tree.end[node];
     }
 
+    const foldable = marked ? 0 : this.foldable(width);
+    Object.assign(byId('fold'), { hidden: !foldable, textContent: state.unfold ? 'Fold' : 'Unfold' });
+    this.folded = state.unfold ? 0 : foldable;
+    if (this.folded) this.rows.splice(1, this.folded, []);
+
     byId('flame-extent').style.height = `${Math.max(this.rows.length, 4) * ROW}px`;
+    if (this.top !== lastTop) this.view.scrollTop = (this.rowOf(this.top) - 4) * ROW;
     this.pointed = this.boxOf(this.pointed?.node);
     // A scroll bar that came or went has changed the width.
     if (this.canvas.clientWidth !== width) update();
     this.paint();
+  }
+
+  // A runtime's start-up, or the way to a zoomed box, would fill the screen and say little. The
+  // last two such levels stay, to say where the rest hangs from.
+  foldable(width) {
+    const isTrunk = (row) => {
+      const wide = row.filter((box) => box.width >= BRANCH * width);
+      return wide.length === 1 && wide[0].width >= TRUNK * width;
+    };
+    const branching = this.rows.findIndex((row) => !isTrunk(row));
+    const end = this.top ? tree.depth[this.top] + 1 : branching < 0 ? this.rows.length : branching;
+    return end - 3 >= FEWEST_FOLDED ? end - 3 : 0;
   }
 
   paint() {
@@ -71,6 +100,14 @@ class Flame {
     const first = Math.floor(scrollTop / ROW);
     this.rows.slice(first, first + clientHeight / ROW + 2).forEach((row, index) => {
       const y = (first + index) * ROW - scrollTop;
+      if (row.length === 0) {
+        context.fillStyle = faded;
+        context.beginPath();
+        context.roundRect(0, y, this.canvas.clientWidth - 1, ROW - 1, 3);
+        context.fill();
+        context.fillStyle = muted;
+        context.fillText(`▸ ${exact(this.folded)} outer levels`, 5, y + ROW / 2);
+      }
       for (const box of row) {
         const dimmed = this.marked ? !this.marked[tree.fn[box.node]] : box.node < this.top;
         const width = box.width > 2 ? box.width - 1 : box.width;
@@ -88,6 +125,15 @@ class Flame {
         }
       }
     });
+
+    // A fading edge says that there is more below.
+    if (scrollTop + clientHeight < this.rows.length * ROW - 1) {
+      const fade = context.createLinearGradient(0, clientHeight - 2 * ROW, 0, clientHeight);
+      fade.addColorStop(0, `${cssValue('--card')}00`);
+      fade.addColorStop(1, cssValue('--card'));
+      context.fillStyle = fade;
+      context.fillRect(0, clientHeight - 2 * ROW, this.canvas.clientWidth, 2 * ROW);
+    }
   }
 
   label(context, fn, room) {
@@ -103,13 +149,22 @@ class Flame {
     return `${text.slice(0, length)}…`;
   }
 
-  boxAt({ offsetX, offsetY }) {
-    const row = this.rows[Math.floor((offsetY + this.view.scrollTop) / ROW)];
-    return row?.find(({ x, width }) => offsetX >= x && offsetX < x + width) ?? null;
+  rowAt({ offsetY }) {
+    return Math.floor((offsetY + this.view.scrollTop) / ROW);
+  }
+
+  rowOf(node) {
+    const depth = tree.depth[node];
+    return this.folded && depth > 0 ? Math.max(1, depth - this.folded + 1) : depth;
+  }
+
+  boxAt(event) {
+    const inside = ({ x, width }) => event.offsetX >= x && event.offsetX < x + width;
+    return this.rows[this.rowAt(event)]?.find(inside) ?? null;
   }
 
   boxOf(node) {
-    return this.rows[tree.depth[node]]?.find((box) => box.node === node) ?? null;
+    return this.rows[this.rowOf(node)]?.find((box) => box.node === node) ?? null;
   }
 
   point(box, x, y) {
@@ -130,15 +185,16 @@ class Flame {
     if (!event.key.startsWith('Arrow') || this.rows.length === 0) return;
     event.preventDefault();
     const from = this.pointed ?? this.boxOf(this.top);
-    const row = this.rows[tree.depth[from.node]];
+    const row = this.rows[this.rowOf(from.node)];
+    const lower = this.rows[this.rowOf(from.node) + (this.folded && from.node === 0 ? 2 : 1)];
     const step = {
-      ArrowUp: this.boxOf(tree.parent[from.node]),
-      ArrowDown: this.rows[tree.depth[from.node] + 1]?.find((box) => tree.parent[box.node] === from.node),
+      ArrowUp: this.boxOf(tree.parent[from.node]) ?? this.boxOf(0),
+      ArrowDown: lower?.find(({ node }) => node > from.node && node < tree.end[from.node]),
       ArrowLeft: row[row.indexOf(from) - 1],
       ArrowRight: row[row.indexOf(from) + 1],
     };
     const box = step[event.key] ?? from;
-    const y = tree.depth[box.node] * ROW;
+    const y = this.rowOf(box.node) * ROW;
     this.view.scrollTop = Math.min(y, Math.max(this.view.scrollTop, y + ROW - this.view.clientHeight));
     const { left, top } = this.view.getBoundingClientRect();
     this.point(box, left + box.x, top + y - this.view.scrollTop + ROW / 2);

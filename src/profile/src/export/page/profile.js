@@ -73,7 +73,9 @@ for (const library of busiest.filter((it) => libraries[it] !== '[unknown]')) {
 function libraryColour(library, variation = 0, pale = false) {
   const hue = hues[library];
   if (hue === undefined) return isDark() ? '#3a3e46' : '#dfdcd6';
-  const [saturation, lightness] = isDark() ? [52, pale ? 27 : 35] : [hue < 60 ? 95 : 66, pale ? 84 : 74];
+  // Greens look far stronger than other hues of the same saturation.
+  const strength = hue < 60 ? 1 : hue < 190 ? 0.48 : 0.72;
+  const [saturation, lightness] = isDark() ? [66 * strength, pale ? 29 : 37] : [95 * strength, pale ? 83 : 74];
   return `hsl(${hue + 9 * variation} ${saturation}% ${lightness + 2.5 * variation}%)`;
 }
 
@@ -110,7 +112,7 @@ function tableColumns(sums) {
   const whole = total[0];
   const part = table.sortedBy === 'total' ? 'total' : 'self';
   const of = (column, fn) => sums[column][part === 'total' ? 'total' : 'own'][fn];
-  const share = (values, tone) => (fn) => [percent(values[fn], whole), meter(values[fn] / whole, tone)];
+  const share = (values, tone) => (fn) => [meter(values[fn] / whole, tone), span('figure', percent(values[fn], whole))];
   return [
     {
       id: 'self',

@@ -1,8 +1,9 @@
 // What both kinds of page have around their graphs: state, theme, heading, search and tooltip.
 
 // What the reader has chosen. It is kept in the address, so a view survives a reload.
-const state = { weight: 0, search: '', zoom: 0, picked: 0 };
+const state = { weight: 0, search: '', zoom: 0, unfold: 0, picked: 0 };
 let render;
+let remember;
 let frame = 0;
 
 function update(changes) {
@@ -14,12 +15,10 @@ function update(changes) {
   });
 }
 
-let remember;
-
 // `allowed` has a test for each number in `state`, since anyone may edit an address.
 function start(draw, allowed) {
   const initial = { ...state };
-  const valid = { zoom: below(tree.size), picked: below(names.length), ...allowed };
+  const valid = { zoom: below(tree.size), unfold: below(2), picked: below(names.length), ...allowed };
   for (const [key, text] of new URLSearchParams(location.hash.slice(1))) {
     if (key === 'search') state.search = text;
     else if (Object.hasOwn(valid, key) && valid[key](Number(text))) state[key] = Number(text);

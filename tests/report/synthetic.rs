@@ -1,0 +1,114 @@
+//! Recordings whose answers are known.
+
+use cpuperf_profile::file::MAX_DEPTH;
+use cpuperf_profile::model::*;
+
+const PERIOD: u64 = 1_000_000;
+
+/// Each would break out of, or act on, some format if it were written as it is.
+pub const HOSTILE: [&str; 8] = [
+    "</script><script>window.hacked=1</script>",
+    "<!--<img src=x onerror=window.hacked=1>",
+    "=cmd|' /c calc'!A0",
+    "a;b, \"c\"\r\nd 12",
+    "\x1b[2J\x07\u{202e}evil",
+    "# @@script@@ ${x} \\",
+    "größe 名前 🔥",
+    "__proto__",
+];
+
+fn facts(target: &str, samples: u64) -> Facts {
+    let mut facts = Facts::default();
+    facts.target = target.into();
+    facts.duration = samples * PERIOD;
+    facts.rate = Some(Rate::Frequency(1000));
+    facts.cpu_time = Some(samples * PERIOD);
+    facts.sampled_time = facts.cpu_time;
+    facts.complete = true;
+    facts.events = vec![Event::new("cpu-clock", "ns", Attribution::Sampled)];
+    let followers = ["cycles", "instructions", "page-faults"];
+    facts.events.extend(followers.map(|name| Event::new(name, "", Attribution::Follower)));
+    facts
+}
+
+/// A run that was over before its first sample.
+pub fn empty() -> Profile {
+    Profile::new(facts("true", 0))
+}
+
+fn frame(profile: &mut Profile, name: &str, library: &str) -> Id<Frame> {
+    let file = profile.files.intern(format!("/src/{library}.c"));
+    let library = profile.libraries.intern(Library::new(format!("/lib/{library}")));
+    let mut frame = Frame::new(profile.functions.intern(Function::new(name, library)));
+    (frame.file, frame.line) = (Some(file), 7);
+    profile.frames.intern(frame)
+}
+
+/// One sample a millisecond, of 1,000 cycles each. In order:
+/// - `hot` samples in `main;hot` on CPU 0, with 2,000 instructions each;
+/// - 200 in `main;touch;touch` on CPU 1, with 500 instructions and 5 page faults each;
+/// - 25 under `main` for each hostile name, which is also that of the thread, library and file.
+///
+/// Three more were lost.
+pub fn hostile(hot: u64) -> Profile {
+    let mut profile = Profile::new(facts(&HOSTILE.join(" "), hot + 400));
+    profile.facts.lost = 3;
+    profile.facts.machine = HOSTILE[0].into();
+    profile.facts.notes = vec![HOSTILE[1].into()];
+    let [main, hot_frame, touch] =
+        ["main", "hot", "touch"].map(|it| frame(&mut profile, it, "app"));
+    let first = profile.threads.intern(Thread::new(10, 10, "app", "app"));
+    let mut phases = vec![
+        (hot, 0, first, vec![main, hot_frame], [2000, 0]),
+        (200, 1, first, vec![main, touch, touch], [500, 5]),
+    ];
+    for (tid, name) in (20..).zip(HOSTILE) {
+        let thread = profile.threads.intern(Thread::new(tid, tid, name, name));
+        phases.push((25, 1, thread, vec![main, frame(&mut profile, name, name)], [1000, 0]));
+    }
+    for (count, cpu, thread, frames, [instructions, faults]) in phases {
+        let stack = profile.intern_stack(frames, false);
+        for _ in 0..count {
+            let sample = Sample::new(profile.facts.samples * PERIOD, cpu, thread, stack);
+            profile.add_sample(sample, &[PERIOD, 1000, instructions, faults]);
+        }
+    }
+    profile
+}
+
+/// Samples on 64 CPUs, among two fifths as many stacks of 20,000 functions. A fifth of them are
+/// at the bottom of the deepest stack that a recording can hold.
+pub fn large(samples: u64) -> Profile {
+    let mut state = 1u64;
+    let mut below = |limit: usize| {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (state >> 33) as usize % limit
+    };
+    let mut profile = Profile::new(facts("large", samples));
+    let frames: Vec<_> = (0..20_000)
+        .map(|it| {
+            frame(&mut profile, &format!("module{}::work{it}", it % 97), &format!("lib{}", it % 7))
+        })
+        .collect();
+    let threads: Vec<_> = (1..=64)
+        .map(|tid| profile.threads.intern(Thread::new(1, tid, "worker", "large")))
+        .collect();
+    let down = frame(&mut profile, "down", "app");
+    let deepest = profile.intern_stack([down; MAX_DEPTH], false);
+    let root = profile.intern_stack([frames[0]], false);
+    let mut stacks = vec![root];
+    while (stacks.len() as u64) < samples * 2 / 5 {
+        let mut stack = profile.stacks[root];
+        (stack.caller, stack.frame) =
+            (Some(stacks[below(stacks.len())]), frames[below(frames.len())]);
+        stacks.push(profile.stacks.intern(stack));
+    }
+    for index in 0..samples {
+        let stack = if index % 5 == 0 { deepest } else { stacks[below(stacks.len())] };
+        let cpu = below(threads.len());
+        let counts = [3_000_000, 6_000_000, 3].map(|limit| below(limit) as u64);
+        let sample = Sample::new(index * PERIOD, cpu as u32, threads[cpu], stack);
+        profile.add_sample(sample, &[PERIOD, counts[0], counts[1], counts[2]]);
+    }
+    profile
+}
