@@ -159,3 +159,15 @@ fn each_test_is_in_a_package_of_the_tests_group() {
         .collect();
     assert_nothing_to_do(&edits);
 }
+
+/// `fuchsia_test_package` asks GN for its components' outputs, which only works backwards.
+#[test]
+fn a_test_component_comes_before_its_package() {
+    let all = targets();
+    for (index, package) in all.iter().enumerate() {
+        for label in package.list("test_components") {
+            let earlier = package.resolve(&label, &all[..index]);
+            assert!(earlier.is_some(), "{package}: define {label:?} above it");
+        }
+    }
+}

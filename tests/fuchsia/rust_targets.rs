@@ -65,8 +65,8 @@ fn is_rust(target: &Target) -> bool {
 /// Every crate that `target` could depend on, with its label.
 fn available(target: &Target, all: &[Target]) -> BTreeMap<String, String> {
     let mut labels = BTreeMap::new();
-    for [name] in matches(r#"^(\w+) = .*"=\d"#, &read(format!("{TREE}/workspace.toml"))) {
-        labels.insert(name.into(), format!("//third_party/rust_crates:{name}"));
+    for [name] in matches(r#"^([\w-]+) = .*"=\d"#, &read(format!("{TREE}/workspace.toml"))) {
+        labels.insert(name.replace('-', "_"), format!("//third_party/rust_crates:{name}"));
     }
     for file in files_under(TREE).iter().filter(|file| file.ends_with("lib.rs")) {
         let name = file.parent().unwrap().file_name().unwrap().to_str().unwrap();
@@ -95,6 +95,13 @@ fn sources_are_the_files_that_are_compiled() {
         let found = Crate::of(target);
         edits.extend(target.edits("sources", &found.sources));
         edits.extend(target.edits("inputs", &found.inputs));
+        if target.template == "rustc_library" {
+            match (found.code.contains("#[test]"), target.has_unit_tests()) {
+                (true, false) => edits.push(format!("{target}: add with_unit_tests = true")),
+                (false, true) => edits.push(format!("{target}: remove with_unit_tests")),
+                _ => {}
+            }
+        }
         for [variable] in matches(r#"env!\("(CARGO\w*)"#, &found.code) {
             edits.push(format!("{target}: GN does not set {variable}; do without it"));
         }
@@ -113,27 +120,27 @@ fn deps_are_the_crates_that_are_used() {
     for target in all.iter().filter(|target| is_rust(target)) {
         let (found, labels) = (Crate::of(target), available(target, &all));
         let cargo = |kind| cargo_dependencies(packages, &target.directory, kind);
-        let used = |names: Vec<String>| names.into_iter().filter(|name| found.uses(name));
         let manifest = target.directory.join("Cargo.toml").display().to_string();
 
         let (deps, test_deps) = match (cargo(Value::Null), cargo("dev".into())) {
             (Some(deps), Some(dev)) if target.template == "rustc_library" => {
+                let linux = r#"[target.'cfg(target_os = "linux")'.*]"#;
                 for name in deps.iter().filter(|name| !found.uses(name)) {
-                    edits.push(format!("{manifest}: remove {name}, or make it Linux's alone"));
+                    edits.push(format!("{manifest}: remove {name}, or move it to {linux}"));
                 }
-                (used(deps).collect(), used(dev).collect())
+                for name in deps.iter().chain(&dev).filter(|name| !labels.contains_key(*name)) {
+                    edits.push(format!(
+                        "{manifest}: move {name} to {linux} or, if Fuchsia vendors it, pin that \
+                         version in {TREE}/workspace.toml"
+                    ));
+                }
+                (deps, dev)
             }
-            _ => (used(labels.keys().cloned().collect()).collect(), Vec::new()),
+            _ => (labels.keys().cloned().collect(), Vec::new()),
         };
-        let lists: [(_, Vec<String>); 2] = [("deps", deps), ("test_deps", test_deps)];
-        for (variable, names) in lists {
-            for name in names.iter().filter(|name| !labels.contains_key(*name)) {
-                edits.push(format!(
-                    "{manifest}: remove {name} or, if Fuchsia vendors it, pin that version in \
-                     {TREE}/workspace.toml"
-                ));
-            }
-            let wanted = names.iter().filter_map(|name| labels.get(name).cloned()).collect();
+        for (variable, names) in [("deps", deps), ("test_deps", test_deps)] {
+            let used = names.iter().filter(|name| found.uses(name));
+            let wanted = used.filter_map(|name| labels.get(name).cloned()).collect();
             edits.extend(target.edits(variable, &wanted));
         }
     }
