@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod check;
+mod completions;
 mod connect;
 mod diff;
 mod event_args;
@@ -50,6 +51,8 @@ enum Command {
     Diff(diff::Args),
     /// Validate and stage a spec file, without running it
     Check(check::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 fn run(cli: Cli) -> Outcome {
@@ -63,6 +66,7 @@ fn run(cli: Cli) -> Outcome {
         Some(Command::Export(args)) => export::run(args),
         Some(Command::Diff(args)) => diff::run(args),
         Some(Command::Check(args)) => check::run(args, connector),
+        Some(Command::Completions(args)) => completions::run(args, Cli::command()),
         None if !upstream_flags.is_empty() => upstream::run(upstream_flags, connector),
         None => {
             anstream::eprint!("{}", Cli::command().render_help().ansi());
