@@ -118,7 +118,8 @@ impl Sink {
         let (upstream, limit) = (self.upstream, self.limits.readings);
         let lane = self.lane(cpu);
         if upstream {
-            record = lane.upstream_reading(wanted, reading);
+            let Some(upstream) = lane.upstream_reading(wanted, reading) else { return };
+            record = upstream;
         }
         if lane.page.append(time, [record], limit).is_none() {
             self.overflow(cpu, wanted.id, LossKind::Readings);
@@ -221,9 +222,13 @@ impl Lane {
         Some(())
     }
 
-    fn upstream_reading(&mut self, wanted: &Wanted, reading: Reading) -> Record<'static> {
+    /// `None` for an event that never had a counter, since a count of 0 would be false.
+    fn upstream_reading(&mut self, wanted: &Wanted, reading: Reading) -> Option<Record<'static>> {
         if reading.running < reading.enabled {
             self.page.flags |= Header::UNDERCOUNTED;
+            if reading.running == 0 {
+                return None;
+            }
         }
         let event = wanted.id;
         let mut value = reading.value.saturating_sub(self.given.remove(&event).unwrap_or(0));
@@ -231,9 +236,9 @@ impl Lane {
         if event.group() != Some(Group::Linux) && wanted.event.scale != 1.0 {
             value = (value as f64 * wanted.event.scale).round() as u64;
         }
-        match wanted.event.kind {
+        Some(match wanted.event.kind {
             Kind::Gauge => Record::Value { event, value },
             _ => Record::Count { event, count: value },
-        }
+        })
     }
 }
