@@ -68,6 +68,18 @@ fn rates_and_levels_stand_at_the_start_of_their_intervals() {
 }
 
 #[test]
+fn occurrences_that_no_sample_covers_are_a_note_and_not_a_spike() {
+    let dir = known();
+    patch(dir.join("known.0.0.cpuperf"), 0x128, &5750u64.to_le_bytes());
+    assert_eq!(fxt_of(&dir).tracks["instructions_retired:rate:1"].len(), 2);
+    let survey = Survey::open(&dir.join("known.cpsession")).unwrap();
+    assert_eq!(
+        survey.notes()[0],
+        "60% of fixed:instructions_retired is in its total but in no sample."
+    );
+}
+
+#[test]
 fn without_the_details_the_tables_give_names_and_no_rate_is_made_up() {
     let dir = known();
     fs::remove_file(dir.join("known.events.json")).unwrap();

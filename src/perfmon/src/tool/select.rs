@@ -20,6 +20,12 @@ impl Column {
     pub fn id(&self) -> Option<EventId> {
         self.info.as_ref().ok().map(|info| info.id)
     }
+
+    /// What to call the event if it is not counted.
+    pub fn verdict(&self) -> Option<&'static str> {
+        let denied = self.info.as_ref().err()?.status == Status::ACCESS_DENIED;
+        Some(if denied { "not allowed" } else { "unsupported" })
+    }
 }
 
 /// Each event of `spec`, with its id or the reason that it has none.
@@ -35,7 +41,7 @@ pub fn resolve<C: ?Sized>(
             // Staging the id would count whatever it means here.
             Some(_) => Err(Refusal::new(
                 Status::NOT_SUPPORTED,
-                format!("only {} CPUs have it", spec.model.arch().name()),
+                format!("only {} CPUs have the events of {}", spec.model.arch().name(), spec.model),
             )),
             None => resolve(&event, controller),
         };
@@ -116,8 +122,9 @@ fn diagnose(spec: &Spec, path: &Path, why: Refusal) -> Failure {
 /// One line for each distinct reason.
 fn report_unsupported(columns: &[Column], mut report: impl FnMut(String)) {
     let mut reasons: Vec<(String, Vec<String>)> = Vec::new();
-    for Column { event, info } in columns {
-        let Err(why) = info.as_ref().map_err(Refusal::to_string) else { continue };
+    for column @ Column { event, info } in columns {
+        let (Some(verdict), Err(why)) = (column.verdict(), info) else { continue };
+        let why = format!("{verdict}: {why}");
         match reasons.iter_mut().find(|(known, _)| *known == why) {
             Some((_, names)) => names.push(event.to_string()),
             None => reasons.push((why, vec![event.to_string()])),
@@ -125,6 +132,6 @@ fn report_unsupported(columns: &[Column], mut report: impl FnMut(String)) {
     }
     for (why, names) in reasons {
         let verb = if names.len() == 1 { "is" } else { "are" };
-        report(format!("{} {verb} unsupported: {why}", names.join(", ")));
+        report(format!("{} {verb} {why}", names.join(", ")));
     }
 }

@@ -16,7 +16,7 @@ pub fn table(columns: &[Column], readers: &[Reader<'_>]) -> Result<String, ReadE
     };
     let mut table = row("", &names);
     for reader in readers {
-        let no_record = |it: &Column| if it.info.is_ok() { "" } else { "unsupported" }.to_owned();
+        let no_record = |it: &Column| it.verdict().unwrap_or_default().to_owned();
         let mut cells: Vec<_> = columns.iter().map(no_record).collect();
         let mut wrapped = Vec::new();
         for entry in reader.clone() {

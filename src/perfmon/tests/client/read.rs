@@ -64,11 +64,10 @@ fn damage_has_its_offset_and_ends_only_its_own_buffer() {
     assert_eq!(seen, [Ok(1), Err((0, 36, Fault::Record(Damage::UnknownType(9)))), Ok(2)]);
 }
 
-proptest! {
-    #![proptest_config(crate::seeded())]
-
-    #[test]
-    fn merging_is_a_stable_sort(cpus in vec(vec((0..3i64, 0..3usize), 0..20), 0..9)) {
+#[test]
+fn merging_is_a_stable_sort() {
+    let cpus = vec(vec((0..3i64, 0..3usize), 0..20), 0..9);
+    let outcome = crate::seeded().run(&cpus, |cpus| {
         let buffers = Vec::from_iter(cpus.iter().map(|moments| {
             let mut now = 0;
             let body = moments.iter().flat_map(|&(step, ticks)| {
@@ -81,18 +80,23 @@ proptest! {
         let mut sorted: Vec<_> = readers.clone().flatten().collect();
         sorted.sort_by_key(|entry| entry.unwrap().time);
         prop_assert_eq!(Vec::from_iter(Merged::new(readers)), sorted);
-    }
+        Ok(())
+    });
+    outcome.unwrap();
+}
 
-    #[test]
-    fn any_bytes_give_records_in_order_and_at_most_a_last_error(
-        version in 0..2u16,
-        body in vec(prop_oneof![4 => Just(0), 2 => 0..9u8, 1 => 0x80..0x86u8, 1 => any::<u8>()], 0..200),
-    ) {
+#[test]
+fn any_bytes_give_records_in_order_and_at_most_a_last_error() {
+    let byte = prop_oneof![4 => Just(0), 2 => 0..9u8, 1 => 0x80..0x86u8, 1 => any::<u8>()];
+    let outcome = crate::seeded().run(&(0..2u16, vec(byte, 0..200)), |(version, body)| {
         let bytes = buffer(version, 0, &body);
         let items: Vec<_> = Reader::new(0, &bytes).unwrap().collect();
-        let offsets: Vec<_> = items.iter().map(|it| it.map_or_else(|e| e.offset, |e| e.offset)).collect();
+        let offsets: Vec<_> =
+            items.iter().map(|it| it.map_or_else(|e| e.offset, |e| e.offset)).collect();
         prop_assert!(offsets.windows(2).all(|pair| pair[0] < pair[1] && pair[1] < bytes.len()));
         prop_assert!(items.iter().rev().skip(1).all(Result::is_ok));
         prop_assert_eq!(items.is_empty(), body.is_empty());
-    }
+        Ok(())
+    });
+    outcome.unwrap();
 }

@@ -151,13 +151,10 @@ fn a_result_file_needs_its_counts() {
     assert!(error.message.starts_with("num_traces is missing"), "{error}");
 }
 
-proptest! {
-    #![proptest_config(crate::seeded())]
-
-    #[test]
-    fn a_damaged_spec_is_read_or_refused_at_one_of_its_lines(
-        edits in proptest::collection::vec((0..CLEAN.len(), proptest::sample::select(&b"\"\\/*,]}[{\n0\xff"[..])), 1..4),
-    ) {
+#[test]
+fn a_damaged_spec_is_read_or_refused_at_one_of_its_lines() {
+    let edit = (0..CLEAN.len(), proptest::sample::select(&b"\"\\/*,]}[{\n0\xff"[..]));
+    let outcome = crate::seeded().run(&proptest::collection::vec(edit, 1..4), |edits| {
         let mut bytes = CLEAN.as_bytes().to_vec();
         edits.into_iter().for_each(|(at, byte)| bytes[at] = byte);
         let lines = bytes.split(|&byte| byte == b'\n').count() as u32;
@@ -165,5 +162,7 @@ proptest! {
             Ok(spec) => prop_assert!(!spec.events.is_empty()),
             Err(error) => prop_assert!((1..=lines).contains(&error.line.unwrap()), "{error}"),
         }
-    }
+        Ok(())
+    });
+    outcome.unwrap();
 }

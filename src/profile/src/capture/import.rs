@@ -38,8 +38,8 @@ impl<'a> Importer<'a> {
         let counters: Vec<_> = survey.counters.iter().filter(|counter| !counter.gauge).collect();
         let events = counters.iter().map(|counter| {
             let attribution =
-                if counter.sampled { Attribution::Sampled } else { Attribution::TotalOnly };
-            let unknown_rate = counter.sampled && counter.rate.is_none();
+                if counter.is_sampled() { Attribution::Sampled } else { Attribution::TotalOnly };
+            let unknown_rate = counter.is_sampled() && counter.rate.is_none();
             let unit = if unknown_rate { "samples" } else { &counter.unit };
             Event { scale: counter.scale, ..Event::new(counter.full_name(), unit, attribution) }
         });
@@ -69,7 +69,7 @@ impl<'a> Importer<'a> {
         let counter = self.counters[index];
         let amount = match count {
             // What is left over after the last sample is not a number of samples.
-            Some(_) if counter.sampled && counter.rate.is_none() => return,
+            Some(_) if counter.is_sampled() && counter.rate.is_none() => return,
             Some(count) => count,
             None => counter.rate.unwrap_or(1).into(),
         };
@@ -85,7 +85,7 @@ impl<'a> Importer<'a> {
                 weights[index] = amount;
                 self.profile.add_sample(sample, &weights);
             }
-        } else if self.pending.is_some() && !counter.sampled {
+        } else if self.pending.is_some() && !counter.is_sampled() {
             self.weights[index] = self.weights[index].saturating_add(amount);
             self.profile.facts.events[index].attribution = Attribution::Follower;
         }

@@ -6,6 +6,8 @@ use std::path::Path;
 
 /// Far more than the 32 that a session can have.
 const MAX_EVENTS: usize = 256;
+/// The share of a sampled event that may be in no sample before that needs saying.
+const UNSAMPLED_TOLERANCE: f64 = 0.05;
 
 /// A capture that has been read once, and is intact.
 #[derive(Debug)]
@@ -36,12 +38,19 @@ pub(crate) struct Counter {
     /// The occurrences that one sample stands for, if known.
     pub rate: Option<u32>,
     pub timebase: bool,
-    pub sampled: bool,
+    /// How many tick and pc records it has.
+    pub samples: u64,
+    /// The sum of its count records.
+    pub counted: u64,
     /// Whether it has value records, which are never summed.
     pub gauge: bool,
 }
 
 impl Counter {
+    pub fn is_sampled(&self) -> bool {
+        self.samples > 0
+    }
+
     pub fn full_name(&self) -> String {
         match self.group.as_str() {
             "" => self.name.clone(),
@@ -124,16 +133,17 @@ impl Survey {
     fn add_entry(&mut self, entry: Entry<'_>, run: &mut Run) {
         let time = entry.time.max(0) as u64;
         (run.start, run.stop) = (run.start.min(time), run.stop.max(time));
-        let (id, sampled, gauge) = match entry.record {
-            Record::Tick { event } | Record::Pc { event, .. } => (event, true, false),
-            Record::Count { event, .. } => (event, false, false),
-            Record::Value { event, .. } => (event, false, true),
+        let (id, samples, counted, gauge) = match entry.record {
+            Record::Tick { event } | Record::Pc { event, .. } => (event, 1, 0, false),
+            Record::Count { event, count } => (event, 0, count, false),
+            Record::Value { event, .. } => (event, 0, 0, true),
             Record::Time { .. } | Record::LastBranch { .. } => return,
             _ => return self.note("Records that only version 1 has are left out."),
         };
-        if let Some(index) = self.position(id) {
-            self.counters[index].sampled |= sampled;
-            self.counters[index].gauge |= gauge;
+        if let Some(counter) = self.counters.iter_mut().find(|counter| counter.id == id) {
+            counter.samples += samples;
+            counter.counted = counter.counted.saturating_add(counted);
+            counter.gauge |= gauge;
         } else if self.counters.len() == MAX_EVENTS {
             self.note("The buffers hold more events than a session can have; some are left out.");
         } else {
@@ -145,7 +155,8 @@ impl Survey {
                 scale: 1.0,
                 rate: None,
                 timebase: false,
-                sampled,
+                samples,
+                counted,
                 gauge,
             });
         }
@@ -166,9 +177,19 @@ impl Survey {
             None => names::from_tables(&mut self.counters, self.capture.result(), self.arch),
         };
         self.notes.extend(notes);
-        self.counters.sort_by_key(|counter| (!counter.timebase, !counter.sampled));
+        self.counters.sort_by_key(|counter| (!counter.timebase, !counter.is_sampled()));
 
-        let no_rate = self.counters.iter().filter(|it| it.sampled && it.rate.is_none());
+        for counter in &self.counters {
+            let Some(rate) = counter.rate else { continue };
+            let unsampled = counter.counted as f64;
+            let share = unsampled / (unsampled + counter.samples as f64 * f64::from(rate));
+            if share > UNSAMPLED_TOLERANCE {
+                let (percent, name) = (share * 100.0, counter.full_name());
+                self.notes
+                    .push(format!("{percent:.0}% of {name} is in its total but in no sample."));
+            }
+        }
+        let no_rate = self.counters.iter().filter(|it| it.is_sampled() && it.rate.is_none());
         let no_rate: Vec<_> = no_rate.map(Counter::full_name).collect();
         if !no_rate.is_empty() {
             self.notes.push(format!(

@@ -110,6 +110,8 @@ impl Series<'_> {
         let (key, amount) = match (reading, rate) {
             (Reading::Sample(_), Some(rate)) => ("rate", f64::from(rate) * scale),
             (Reading::Sample(_), None) => ("samples/s", 1.0),
+            // More than a sample's worth is left over if samples were skipped, at unknown times.
+            (Reading::Count(count), Some(rate)) if count > rate.into() => return Ok(()),
             (Reading::Count(count), _) => ("rate", count as f64 * scale),
             (Reading::Value(value), _) => {
                 intervals.start = Some(time);
