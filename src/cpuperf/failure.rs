@@ -40,6 +40,11 @@ impl Failure {
         Self { status, message: None }
     }
 
+    /// The message, for a log other than standard error.
+    pub fn message(self) -> String {
+        self.message.unwrap_or_default()
+    }
+
     /// Prints the message, and gives the exit status.
     pub fn report(self) -> u8 {
         if let Some(message) = self.message {

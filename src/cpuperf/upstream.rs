@@ -62,12 +62,8 @@ impl Args {
 }
 
 pub fn run(words: Vec<String>, connector: &Connector) -> Outcome {
-    let connect = || {
-        // The reason is printed now, and the log says what came of it.
-        connector.connect().map_err(Failure::report).map_err(|_| {
-            Refusal::new(Status::PEER_CLOSED, "there is no controller to run the spec on")
-        })
-    };
+    let connect =
+        || connector.connect().map_err(|why| Refusal::new(Status::PEER_CLOSED, why.message()));
     let succeeded = perfmon::tool::cpuperf_extended(words, connect) == ExitCode::SUCCESS;
     Ok(if succeeded { 0 } else { FAILED })
 }
