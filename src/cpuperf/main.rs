@@ -9,7 +9,11 @@ mod diff;
 mod event_args;
 mod export;
 mod failure;
+mod info;
+mod list;
+mod metric_args;
 mod output;
+mod probe;
 mod record;
 mod recording;
 mod report;
@@ -49,6 +53,10 @@ enum Command {
     Export(export::Args),
     /// Compare two recordings, function by function
     Diff(diff::Args),
+    /// Show the events and metrics, and which of them this user can count here
+    List(list::Args),
+    /// Describe this machine, what this user may measure on it, and how to allow the rest
+    Info(info::Args),
     /// Validate and stage a spec file, without running it
     Check(check::Args),
     /// Print a shell's completion script
@@ -65,6 +73,8 @@ fn run(cli: Cli) -> Outcome {
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Export(args)) => export::run(args),
         Some(Command::Diff(args)) => diff::run(args),
+        Some(Command::List(args)) => list::run(args, connector),
+        Some(Command::Info(args)) => info::run(args, connector),
         Some(Command::Check(args)) => check::run(args, connector),
         Some(Command::Completions(args)) => completions::run(args, Cli::command()),
         None if !upstream_flags.is_empty() => upstream::run(upstream_flags, connector),

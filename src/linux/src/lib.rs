@@ -4,6 +4,7 @@ mod events;
 mod perf;
 
 pub use events::{format_cpu_list, nearest_name, parse_cpu_list, CoreType, Listed, Machine, Pmu};
+pub use perf::{check_kernel_version, KernelFeature};
 
 pub mod launch;
 pub mod service;

@@ -21,14 +21,27 @@ pub struct Listed {
     pub section: &'static str,
     /// What it counts; for a PMU's event of which nothing more is known, its terms.
     pub description: String,
+    /// A name to open in its place, to learn whether it opens. Tracepoints of one kind share one,
+    /// since each takes 50 ms to close.
+    pub stand_in: String,
 }
 
 impl Listed {
-    fn new(section: &'static str, names: &[impl AsRef<str>], description: &str) -> Self {
-        let mut aliases: Vec<_> = names.iter().map(|name| name.as_ref().to_owned()).collect();
-        Self { name: aliases.remove(0), aliases, section, description: description.into() }
+    /// An event that stands for itself. `names` has the usual one first.
+    pub fn new(section: &'static str, names: &[impl AsRef<str>], description: &str) -> Self {
+        let mut names = names.iter().map(|name| name.as_ref().to_owned());
+        let name = names.next().unwrap_or_default();
+        let (stand_in, description) = (name.replace('?', "0"), description.into());
+        Self { name, aliases: names.collect(), section, description, stand_in }
+    }
+
+    fn like(self, stand_in: &str) -> Self {
+        Self { stand_in: stand_in.into(), ..self }
     }
 }
+
+/// Stands for every tracepoint that fires in the kernel.
+const KERNEL_TRACEPOINT: &str = "sched:sched_switch";
 
 /// The slots that gator offers on a core whose number of counters is unknown.
 const USUAL_SLOTS: u16 = 6;
@@ -51,7 +64,13 @@ impl Machine {
     /// Its tracepoints, if this process can read tracefs.
     pub fn tracepoints(&self) -> Result<Vec<Listed>, Refusal> {
         let names = Tracefs::find(&self.root)?.names();
-        Ok(names.into_iter().map(|name| Listed::new("tracepoint", &[name], "")).collect())
+        let is_call = |name: &&String| name.starts_with("syscalls:");
+        let first_call = names.iter().find(is_call);
+        let listed = names.iter().map(|name| {
+            let stand_in = first_call.filter(|_| is_call(&name)).map_or(KERNEL_TRACEPOINT, |c| c);
+            Listed::new("tracepoint", &[name], "").like(stand_in)
+        });
+        Ok(listed.collect())
     }
 
     /// The names from which a mistyped one is suggested.
@@ -64,11 +83,13 @@ impl Machine {
         let mut add = |names: &[&str], text: &str| list.push(Listed::new("system", names, text));
         add(&[gator::CONTENTION], "Share of time that a preempted thread waited for its CPU");
         QUANTITIES.iter().for_each(|(_, names, text)| add(names, text));
-        gator::TRACEPOINTS.iter().for_each(|(name, .., text)| add(&[name], text));
         let is_real = |disk: &String| !disk.starts_with("loop") && !disk.starts_with("ram");
         for disk in disk_names(&self.root).into_iter().filter(is_real) {
             add(&[&format!("diskstats_{disk}_reads")], &format!("Bytes read from {disk}"));
             add(&[&format!("diskstats_{disk}_writes")], &format!("Bytes written to {disk}"));
+        }
+        for (name, .., text) in gator::TRACEPOINTS {
+            list.push(Listed::new("system", &[name], text).like(KERNEL_TRACEPOINT));
         }
     }
 
@@ -110,16 +131,17 @@ impl Machine {
         let uncore = |pmu| Some((Pmu::name(pmu), gator::uncore_counters(pmu)?.into(), false));
         clusters.extend(self.pmus().iter().filter_map(uncore));
         for (name, slots, is_core) in clusters {
-            let mut add = |suffix: &str, text: &str| {
-                list.push(Listed::new("gator", &[format!("{name}_{suffix}")], text));
-            };
-            add("ccnt", "Cycles");
-            (0..slots).for_each(|slot| add(&format!("cnt{slot}:?"), "The event of that number"));
+            let event = |suffix: &str, text| Listed::new("gator", &[format!("{name}_{suffix}")], text);
+            let any_event = if is_core { format!("{name}_ccnt") } else { format!("{name}_cnt0:1") };
+            let slot = |slot| event(&format!("cnt{slot}:?"), "The event of that number");
+            list.push(event("ccnt", "Cycles"));
+            list.extend((0..slots).map(|number| slot(number).like(&any_event)));
             if is_core {
-                gator::TRACEPOINTS.iter().for_each(|(_, suffix, _, text)| add(suffix, text));
-                add("freq", "Each CPU's clock frequency");
-                add("user", "Share of time in user mode");
-                add("system", "Share of time in the kernel");
+                let switch = format!("{name}_switch");
+                list.extend(gator::TRACEPOINTS.map(|row| event(row.1, row.3).like(&switch)));
+                list.push(event("freq", "Each CPU's clock frequency"));
+                list.push(event("user", "Share of time in user mode"));
+                list.push(event("system", "Share of time in the kernel"));
             }
         }
     }

@@ -115,7 +115,7 @@ impl Pmu {
     }
 
     /// Its name without an instance's number: `uncore_cbox` for `uncore_cbox_3`.
-    pub(super) fn family(&self) -> &str {
+    pub fn family(&self) -> &str {
         let stem = self.name.trim_end_matches(|c: char| c.is_ascii_digit());
         // Core PMUs are numbered by type, and in these names the number is the product's.
         if self.is_core() || ["cci_", "cci_400_r", "i"].contains(&&*fold(stem)) {

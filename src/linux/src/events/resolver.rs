@@ -12,6 +12,7 @@ use super::{fuchsia, gator, properties, suggest, tracepoints, Class, Event, Part
 use crate::perf::attr::{TYPE_RAW, TYPE_SOFTWARE};
 use perfmon_abi::protocol::Properties;
 use perfmon_abi::{EventId, Group, Model, Refusal, Status};
+use std::collections::HashMap;
 
 /// Resolves event names, reading only as much of the machine as they need.
 ///
@@ -46,7 +47,15 @@ impl Resolver {
 }
 
 impl Machine {
+    /// Whether `name` names an event, even one that cannot be had here.
+    pub fn knows(&self, name: &str) -> bool {
+        self.resolve(name).err().is_none_or(|refusal| refusal.status != Status::NOT_FOUND)
+    }
+
     pub(super) fn resolve(&self, name: &str) -> Result<Event, Refusal> {
+        if name.contains("/+") {
+            return self.on_each_core_type(name);
+        }
         let Some((head, rest)) = name.trim().split_once('/') else {
             return self.named(name.trim(), &[]);
         };
@@ -68,6 +77,29 @@ impl Machine {
         let event =
             if terms.is_empty() { self.named(head, &[]) } else { self.on_pmu(head, &terms) };
         Ok(Event { period, ..event? })
+    }
+
+    /// `big/TERMS/+little/TERMS/`: one event that each core type encodes in its own way.
+    fn on_each_core_type(&self, name: &str) -> Result<Event, Refusal> {
+        let (mut pmus, mut pieces) = (Vec::new(), Vec::new());
+        for piece in name.split('+') {
+            let head = piece.split('/').next().unwrap_or(piece).trim();
+            match self.pmus_called(head)[..] {
+                [pmu] if pmu.is_core() && pieces.iter().all(|(name, _)| *name != pmu.name()) => {
+                    pmus.push(pmu);
+                    pieces.push((pmu.name(), piece));
+                }
+                _ => {
+                    let cause = format!("`{head}` is not the PMU of a further core type here");
+                    return Err(invalid(cause, "join only different core PMUs with +"));
+                }
+            }
+        }
+        pmus.sort_by_key(|pmu| pmu.cpus().and_then(<[u32]>::first));
+        let events: HashMap<_, _> = (pieces.into_iter())
+            .map(|(pmu, piece)| Ok((pmu, self.resolve(piece)?)))
+            .collect::<Result<_, Refusal>>()?;
+        across(&pmus, |pmu| Ok(events[pmu.name()].clone()))
     }
 
     fn on_pmu(&self, head: &str, terms: &[Term]) -> Result<Event, Refusal> {

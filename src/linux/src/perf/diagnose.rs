@@ -1,7 +1,7 @@
 //! Why a counter cannot be had, and what would fix it.
 
 use super::attr::{Attr, Flags, SampleType, Site};
-use super::host::sysctl;
+use super::host::{check_kernel_version, sysctl};
 use super::job::Wanted;
 use crate::events::Class;
 use perfmon_abi::extended::{Modes, Rate};
@@ -55,6 +55,9 @@ pub fn open_failure(
 ) -> Refusal {
     let unsupported = |cause: &str, fix: &str| Refusal::new(Status::NOT_SUPPORTED, cause).fix(fix);
     let is_sampled = attr.sample_period != 0;
+    if let (Errno::INVAL | Errno::TOOBIG, Err(too_old)) = (errno, check_kernel_version()) {
+        return too_old;
+    }
     match errno {
         Errno::PERM | Errno::NOSYS if has_seccomp_filter() => Refusal::new(
             Status::ACCESS_DENIED,

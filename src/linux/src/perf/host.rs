@@ -1,6 +1,6 @@
 //! Facts about the running system that staging needs. Each is fetched when first asked for.
 
-use super::attr::{Attr, Flags, ReadFormat, Site};
+use super::attr::{Attr, Flags, ReadFormat, SampleType, Site};
 use super::sys;
 use crate::events::parse_cpu_list;
 use perfmon_abi::{Refusal, Status};
@@ -41,6 +41,49 @@ impl Host {
     /// Whether mapping records can name the file by its build id.
     pub fn gives_build_ids(&self) -> bool {
         *self.gives_build_ids.get_or_init(|| knows(|attr| attr.flags |= Flags::BUILD_ID))
+    }
+}
+
+/// Something that only newer kernels have.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KernelFeature {
+    /// What it makes possible.
+    pub name: &'static str,
+    /// The first Linux to have it.
+    pub since: &'static str,
+    /// `None` if this process may not ask.
+    pub present: Option<bool>,
+}
+
+impl KernelFeature {
+    /// Asks the running kernel about each.
+    pub fn probe() -> Vec<Self> {
+        let host = Host::default();
+        let may_ask = sys::open(&Attr::dummy(), Site::CALLER, None).is_ok();
+        let feature = |name, since, present| Self { name, since, present: may_ask.then_some(present) };
+        let followers = knows(|attr| {
+            attr.flags |= Flags::INHERIT;
+            attr.sample_type |= SampleType::READ | SampleType::TID;
+        });
+        vec![
+            feature("build ids of mapped files", "5.12", host.gives_build_ids()),
+            feature("exact counts of lost samples", "6.0", host.counts_lost()),
+            feature("other events at each sample, in new threads", "6.12", followers),
+        ]
+    }
+}
+
+/// Refuses a kernel older than the oldest that is supported.
+pub fn check_kernel_version() -> Result<(), Refusal> {
+    let system = rustix::system::uname();
+    let release = system.release().to_string_lossy();
+    match release.parse::<procfs::KernelVersion>() {
+        Ok(version) if (version.major, version.minor) < (5, 4) => {
+            let cause = format!("this kernel, Linux {release}, is too old");
+            Err(Refusal::new(Status::NOT_SUPPORTED, cause).fix("use Linux 5.4 or later"))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -35,6 +35,7 @@ mod tally;
 mod tender;
 mod units;
 
+pub use host::{check_kernel_version, KernelFeature};
 pub(crate) use memfd::BufferHandle;
 
 use crate::events::{Class, Event, Resolver, Source};

@@ -4,6 +4,7 @@
 pub mod metrics;
 
 mod count;
+mod event_file;
 mod event_list;
 mod stream;
 mod sum;
@@ -13,6 +14,7 @@ mod tests;
 mod threads;
 
 pub use count::{Count, Gap, Value};
+pub use event_file::VendorEvents;
 pub use event_list::{parse_events, EventSpec};
 pub use perfmon_abi::extended::{
     Caveat, CaveatKind, EventInfo, ExtendedController, Kind, Modes, Rate, Scope, Split,

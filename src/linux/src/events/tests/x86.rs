@@ -108,10 +108,13 @@ fn alder_lake_opens_on_each_core_type() {
         ("r1c0", "4:0x1c0@0-15 10:0x1c0@16-23"),
         ("topdown-retiring", "4:0x8000@0-15 10:0xc2@16-23"),
         ("mem-loads", "4:0x1cd,0x3@0-15 10:0x5d0,0x3@16-23"),
+        ("cpu_atom/event=0x34/+cpu_core/event=0xd1/", "4:0xd1@0-15 10:0x34@16-23"),
         ("slots", "4:0x400@0-15"),
         ("arch:branch_misses_retired", "4:0xc5@0-15 10:0xc5@16-23"),
         ("power/energy-pkg/", "11:0x2@0"),
     ]);
+    let twice = [("cpu_atom/event=1/+cpu_atom/event=2/", "only different core PMUs")];
+    trees::alder_lake().refuses(Status::INVALID_ARGS, &twice);
     let skylakes = [("model:load_misses_walk_active", "another model")];
     trees::alder_lake().refuses(Status::NOT_SUPPORTED, &skylakes);
 }
