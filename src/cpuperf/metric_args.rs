@@ -24,6 +24,10 @@ pub struct AskedMetric {
 }
 
 impl MetricArgs {
+    pub fn is_empty(&self) -> bool {
+        self.metrics.is_empty()
+    }
+
     /// Adds the metrics' events to `events`, each metric's in a group.
     pub fn add_events(
         &self,

@@ -69,7 +69,8 @@ pub fn verdicts<'a>(
             match staged.as_ref().map(|events| &events[index]) {
                 Err(refusal) => verdict.refusal = Some(refusal.clone()),
                 Ok(event) => {
-                    let left_out = event.caveats.iter().find(|c| c.kind == CaveatKind::KernelLeftOut);
+                    let left_out =
+                        event.caveats.iter().find(|c| c.kind == CaveatKind::KernelLeftOut);
                     verdict.refusal = event.info.clone().err();
                     verdict.user_only = left_out.map(|caveat| caveat.why.clone());
                 }

@@ -111,7 +111,9 @@ fn gather(connector: &Connector) -> Result<Info, Failure> {
         service: connector.service().map(|socket| socket.display().to_string()),
         cores: cores.collect(),
         pmus,
-        features: features.map(|f| Feature { name: f.name, since: f.since, present: f.present }).collect(),
+        features: features
+            .map(|f| Feature { name: f.name, since: f.since, present: f.present })
+            .collect(),
         access,
     })
 }

@@ -78,6 +78,8 @@ fn pmu_row(pmu: &Pmu) -> [String; 6] {
             1 => "1 named event".into(),
             events => format!("{events} named events"),
         },
-        pmu.counters.map(|count| format!("{count} programmable counters{basis}")).unwrap_or_default(),
+        pmu.counters
+            .map(|count| format!("{count} programmable counters{basis}"))
+            .unwrap_or_default(),
     ]
 }

@@ -60,8 +60,9 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     if !args.xml && filter.may_match_tracepoints() {
         match machine.tracepoints() {
             // There are thousands, which would bury the rest.
-            Ok(all) if args.pattern.is_none() && !args.json => notes
-                .push(format!("`cpuperf list tracepoint` shows the {} tracepoints", all.len())),
+            Ok(all) if args.pattern.is_none() && !args.json => {
+                notes.push(format!("`cpuperf list tracepoint` shows the {} tracepoints", all.len()))
+            }
             Ok(all) => entries.extend(all.into_iter().map(Entry::from)),
             Err(refusal) => notes.push(format!("tracepoints are not listed: {refusal}")),
         }
@@ -82,7 +83,9 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     entries.sort_by_key(|entry| SECTIONS.iter().position(|s| *s == entry.listed.section));
 
     if args.xml && entries.is_empty() {
-        return Err(Failure::internal("none of gator's counters can be counted; see `cpuperf info`"));
+        return Err(Failure::internal(
+            "none of gator's counters can be counted; see `cpuperf info`",
+        ));
     }
     Output::stdout().print(|out| match (args.json, args.xml) {
         (true, _) => print::json(&entries, out),
@@ -115,7 +118,8 @@ fn judge(entries: &mut [Entry], connector: &Connector) -> Result<(), Failure> {
     for entry in entries.iter_mut() {
         if let Some(metric) = entry.metric {
             let mut needs = metrics::events_for(&[metric], &mut *controller);
-            entry.needs = needs.missing.pop().map_or(Ok(needs.groups.concat()), |(_, why)| Err(why));
+            entry.needs =
+                needs.missing.pop().map_or(Ok(needs.groups.concat()), |(_, why)| Err(why));
         }
     }
     drop(controller);

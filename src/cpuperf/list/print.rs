@@ -20,7 +20,9 @@ impl Entry {
 /// A table for each section. Each reason is printed once, under a number, at the end.
 pub fn table(entries: &[Entry], out: &mut Output) -> io::Result<()> {
     let mut reasons: Vec<String> = Vec::new();
-    for (index, section) in entries.chunk_by(|a, b| a.listed.section == b.listed.section).enumerate() {
+    for (index, section) in
+        entries.chunk_by(|a, b| a.listed.section == b.listed.section).enumerate()
+    {
         let bold = out.style(Style::new().bold());
         let open = section.iter().filter(|entry| entry.verdict.refusal.is_none()).count();
         let (gap, name) = (if index == 0 { "" } else { "\n" }, section[0].listed.section);
@@ -38,7 +40,10 @@ pub fn table(entries: &[Entry], out: &mut Output) -> io::Result<()> {
                 format!(" [{}]", place.map_or(reasons.len(), |place| place + 1))
             });
             table.row([
-                Cell::styled(format!("  {word}{}", number.unwrap_or_default()), colour.on_default()),
+                Cell::styled(
+                    format!("  {word}{}", number.unwrap_or_default()),
+                    colour.on_default(),
+                ),
                 Cell::from(&entry.listed.name),
                 Cell::from(&entry.verdict.unit),
                 Cell::from(description(entry)),

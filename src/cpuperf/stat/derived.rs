@@ -1,41 +1,82 @@
-//! The figures that a table shows beside the counts.
+//! The figures that are computed from the counts.
 
 use super::rows::{Place, Report, Row};
 use crate::table::separated;
-use perfmon::linux::{metrics, CaveatKind, Event, Modes};
-use std::collections::BTreeMap;
+use perfmon::linux::metrics::{self, Derived};
+use perfmon::linux::{CaveatKind, Event, Modes};
+use std::collections::{BTreeMap, BTreeSet};
 
-/// The figures for each of the report's rows. Only rows of one place are combined.
-pub fn figures(report: &Report) -> Vec<Vec<String>> {
+/// A metric at one place.
+pub struct Figure<'a> {
+    pub derived: Derived,
+    /// The row that it is shown beside.
+    first: usize,
+    pub inputs: Vec<&'a Row>,
+    pub value: Result<f64, String>,
+}
+
+/// Every metric that the report's rows give. Only rows of one place are combined.
+pub fn metrics<'a>(report: &'a Report) -> Vec<Figure<'a>> {
     let mut places: BTreeMap<&Place, Vec<usize>> = BTreeMap::new();
     for (index, row) in report.rows.iter().enumerate() {
         places.entry(&row.place).or_default().push(index);
     }
-    let mut figures =
-        Vec::from_iter(report.rows.iter().map(|row| Vec::from_iter(cpus_used(row, report))));
-    for rows in places.values() {
-        let count = |input: usize| &report.rows[rows[input]].count;
-        let specs = (0..rows.len()).map(|input| &count(input).event().spec);
+    let mut figures = Vec::new();
+    for indices in places.values() {
+        let rows: Vec<_> = indices.iter().map(|&index| &report.rows[index]).collect();
+        let specs = rows.iter().map(|row| &row.count.event().spec);
         for derived in metrics::derive(specs.map(|spec| (&*spec.label, spec.group))) {
-            let first = derived.inputs()[0];
-            // A clock counts kernel time even for a user who may count nothing else there.
-            let value = derived.value(|input| {
-                let comparable = modes(count(input).event()) == modes(count(first).event());
-                count(input).value().ok().filter(|_| comparable).map(f64::from)
+            let inputs: Vec<_> = derived.inputs().iter().map(|&input| rows[input]).collect();
+            let value = check_comparable(&inputs).and_then(|()| {
+                let value = derived.value(|input| rows[input].count.value().ok().map(f64::from));
+                value.ok_or_else(|| "its divisor is zero".into())
             });
-            let (unit, caption) = (derived.metric.unit, derived.metric.caption);
-            let space = if matches!(unit, "" | "%") { "" } else { " " };
-            figures[rows[first]].extend(value.map(|value| {
-                format!(
-                    "{}{space}{unit} {caption}",
-                    separated(format!("{value:.*}", if value < 1000.0 { 2 } else { 0 }))
-                )
-                .trim_end()
-                .into()
-            }));
+            figures.push(Figure { first: indices[derived.inputs()[0]], derived, inputs, value });
         }
     }
     figures
+}
+
+fn check_comparable(inputs: &[&Row]) -> Result<(), String> {
+    inputs.iter().try_for_each(|row| row.count.value().map(drop).map_err(|why| why.to_string()))?;
+    let events = || inputs.iter().map(|row| row.count.event());
+    // A clock counts kernel time even for a user who may count nothing else there.
+    if events().any(|event| modes(event) != modes(inputs[0].count.event())) {
+        return Err("only some of its events include the kernel".into());
+    }
+    let core_types = events().flat_map(|event| &event.info).map(|info| &info.parts);
+    let core_types: BTreeSet<_> = core_types.filter(|parts| !parts.is_empty()).collect();
+    if core_types.len() > 1 && !matches!(inputs[0].place, Place::CoreType(_) | Place::Cpu(_)) {
+        return Err("its events are not counted on the same core types".into());
+    }
+    Ok(())
+}
+
+/// The figures for each of the report's rows.
+pub fn figures(report: &Report) -> Vec<Vec<String>> {
+    let mut figures =
+        Vec::from_iter(report.rows.iter().map(|row| Vec::from_iter(cpus_used(row, report))));
+    for Figure { derived, first, value, .. } in metrics(report) {
+        let (unit, caption) = (derived.metric.unit, derived.metric.caption);
+        let space = if matches!(unit, "" | "%") { "" } else { " " };
+        figures[first].extend(value.map(|value| {
+            let number = format!("{value:.*}", if value < 1000.0 { 2 } else { 0 });
+            format!("{}{space}{unit} {caption}", separated(number))
+        }));
+    }
+    figures
+}
+
+/// The name and the reason of each metric that was asked for and has no value, unless the reason
+/// is that of one of its events.
+pub fn lacking(report: &Report) -> Vec<(&'static str, String)> {
+    let asked = &report.view.metrics;
+    let missing =
+        asked.iter().filter_map(|m| Some((m.metric.name, m.missing.as_ref()?.to_string())));
+    let failed = metrics(report).into_iter().filter(|figure| {
+        report.view.asks_for(figure) && figure.inputs.iter().all(|row| row.count.value().is_ok())
+    });
+    missing.chain(failed.filter_map(|f| Some((f.derived.metric.name, f.value.err()?)))).collect()
 }
 
 fn cpus_used(row: &Row, report: &Report) -> Option<String> {

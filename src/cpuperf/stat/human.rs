@@ -136,6 +136,7 @@ fn notes(report: &Report) -> Vec<String> {
         counts().flat_map(|(label, count)| count.caveats().map(move |text| (label, text)));
     [
         notes::by_cause("cannot count", reasons),
+        notes::by_cause("cannot compute", derived::lacking(report).into_iter()),
         notes::by_cause("for", caveats),
         report.notes.clone(),
     ]

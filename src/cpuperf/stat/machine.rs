@@ -1,9 +1,11 @@
 //! JSON and CSV. Fields may be added, at the end, but none is ever changed.
 
+use super::derived::{self, Figure};
 use super::rows::{Place, Report, Row, Span};
-use perfmon::linux::{Kind, Value};
+use perfmon::linux::{Count, Kind, Value};
 use perfmon::text;
 use serde::Serialize;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::ops::Not;
 
@@ -39,13 +41,46 @@ struct Line<'a> {
     notes: &'a [String],
 }
 
-/// Every line is a count, so that a reader needs no cases. The notes ride on the first.
-fn lines<'a>(report: &'a Report) -> impl Iterator<Item = Line<'a>> {
+/// Every line has a count's shape, so that a reader needs no cases. The metrics of `-M` follow the
+/// events, and the notes ride on the first line.
+fn lines<'a>(report: &'a Report, figures: &'a [Figure]) -> impl Iterator<Item = Line<'a>> {
+    let counts = report.rows.iter().map(|row| line(row, report.span));
+    let asked = figures.iter().filter(|figure| report.view.asks_for(figure));
+    let missing = report.view.metrics.iter().filter_map(|asked| {
+        Some(Line {
+            event: asked.metric.name,
+            unit: asked.metric.unit,
+            kind: Some("metric"),
+            reason: Some(asked.missing.as_ref()?.to_string()),
+            ..timed(report.span)
+        })
+    });
     let mut notes = &report.notes[..];
-    report
-        .rows
-        .iter()
-        .map(move |row| Line { notes: std::mem::take(&mut notes), ..line(row, report.span) })
+    (counts.chain(asked.map(|figure| metric_line(figure, report.span))).chain(missing))
+        .map(move |line| Line { notes: std::mem::take(&mut notes), ..line })
+}
+
+fn timed<'a>(span: Span) -> Line<'a> {
+    let time = match span {
+        Span::Interval { end, .. } => Some(end.as_secs_f64()),
+        Span::Whole { .. } => None,
+    };
+    Line { time, elapsed: span.length().as_secs_f64(), ..Line::default() }
+}
+
+/// A metric has the caveats of all its events, and the least of their shares of time.
+fn metric_line<'a>(figure: &'a Figure, span: Span) -> Line<'a> {
+    let counts = || figure.inputs.iter().map(|row| &row.count);
+    Line {
+        event: &figure.derived.name,
+        value: figure.value.clone().ok().map(Value::Real),
+        unit: figure.derived.metric.unit,
+        running: counts().filter_map(Count::running).reduce(f64::min),
+        kind: Some("metric"),
+        reason: figure.value.clone().err(),
+        caveats: Vec::from_iter(BTreeSet::from_iter(counts().flat_map(Count::caveats))),
+        ..line(figure.inputs[0], span)
+    }
 }
 
 fn line(row: &Row, span: Span) -> Line<'_> {
@@ -55,12 +90,7 @@ fn line(row: &Row, span: Span) -> Line<'_> {
         event: &event.spec.label,
         value: count.value().ok(),
         unit: count.unit(),
-        time: match span {
-            Span::Interval { end, .. } => Some(end.as_secs_f64()),
-            Span::Whole { .. } => None,
-        },
         running: count.running(),
-        elapsed: span.length().as_secs_f64(),
         kind: match info.map(|info| info.kind) {
             Some(Kind::Gauge) => Some("gauge"),
             Some(Kind::Share) => Some("share"),
@@ -69,7 +99,7 @@ fn line(row: &Row, span: Span) -> Line<'_> {
         system_wide: info.is_some_and(|info| info.system_wide),
         reason: count.value().err().map(|reason| reason.to_string()),
         caveats: count.caveats().collect(),
-        ..Line::default()
+        ..timed(span)
     };
     match &row.place {
         Place::Everywhere | Place::MeanOfCpus => {}
@@ -84,7 +114,7 @@ fn line(row: &Row, span: Span) -> Line<'_> {
 }
 
 pub fn write_json(report: &Report, mut out: impl Write) -> io::Result<()> {
-    lines(report).try_for_each(|line| {
+    lines(report, &derived::metrics(report)).try_for_each(|line| {
         serde_json::to_writer(&mut out, &line)?;
         writeln!(out)
     })
@@ -107,7 +137,7 @@ impl Csv {
         if !std::mem::replace(&mut self.has_header, true) {
             csv.write_record(cells(&Line::default()).map(|(title, _)| title))?;
         }
-        for line in lines(report) {
+        for line in lines(report, &derived::metrics(report)) {
             csv.write_record(cells(&line).map(|(_, cell)| cell))?;
         }
         csv.flush()?;

@@ -10,6 +10,7 @@ mod rows;
 use crate::connect::Connector;
 use crate::event_args::EventArgs;
 use crate::failure::{self, Failure, Outcome};
+use crate::metric_args::MetricArgs;
 use crate::output::Output;
 use crate::target::{self, TargetArgs};
 use counting::{Counted, Counting};
@@ -37,6 +38,9 @@ const THREAD_FLUSH_PERIOD: Duration = Duration::from_millis(250);
 pub struct Args {
     #[command(flatten)]
     events: EventArgs,
+
+    #[command(flatten)]
+    metrics: MetricArgs,
 
     /// Also count cache loads and misses, where they work
     #[arg(short, long)]
@@ -99,7 +103,7 @@ impl Args {
     /// What to stage: the events `asked` for, then those that are welcome if they work.
     fn setup(&self, asked: &[EventSpec], scope: Scope) -> Setup {
         let mut welcome = Vec::new();
-        if asked.is_empty() {
+        if asked.is_empty() && self.metrics.is_empty() {
             welcome.push(if rows::is_cpus(&scope) { "cpu-clock" } else { "task-clock" });
             welcome.extend(DEFAULT_EVENTS);
         }
@@ -147,7 +151,8 @@ impl Printer {
 }
 
 pub fn run(args: Args, connector: &Connector) -> Outcome {
-    let asked = args.events.specs()?;
+    let mut asked = args.events.specs()?;
+    let metrics = args.metrics.add_events(&mut asked, connector)?;
     let target = args.target.prepare()?;
     let setup = args.setup(&asked, target.scope());
     let mut stream = Stream::new(connector.connect()?);
@@ -156,7 +161,7 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     if let Some(socket) = connector.service() {
         subject += &format!(", through the service at {}", socket.display());
     }
-    let view = View::new(&stream, asked.len(), subject);
+    let view = View::new(&stream, asked.len(), metrics, subject);
     if !view.counts_something() {
         return Err(nothing_to_count(&args, &view, &stream));
     }
@@ -211,6 +216,7 @@ fn nothing_to_count(args: &Args, view: &View, stream: &Stream) -> Failure {
         }
     }
     let mut lines = notes::by_cause("cannot count", notes::refusals(stream.events()));
+    lines.extend(notes::by_cause("cannot compute", derived::lacking(&report).into_iter()));
     if !args.target.command.is_empty() {
         lines.push("the command was not run".into());
     }

@@ -1,6 +1,8 @@
 //! What there is to print, whatever the format.
 
+use super::derived::Figure;
 use super::notes;
+use crate::metric_args::AskedMetric;
 use perfmon::linux::{Count, Event, Kind, Scope, Split, Stream, Tally, ThreadCount};
 use perfmon_linux::launch::Usage;
 use std::sync::Arc;
@@ -56,6 +58,8 @@ pub struct View {
     /// What is measured, in a few words.
     pub subject: String,
     pub of_cpus: bool,
+    /// Those of `-M`.
+    pub metrics: Vec<AskedMetric>,
     events: Vec<Arc<Event>>,
     /// How many of the events the user named. The rest are shown only if they work.
     asked: usize,
@@ -67,9 +71,20 @@ pub fn is_cpus(scope: &Scope) -> bool {
 }
 
 impl View {
-    pub fn new(stream: &Stream, asked: usize, subject: String) -> Self {
+    pub fn new(stream: &Stream, asked: usize, metrics: Vec<AskedMetric>, subject: String) -> Self {
         let events = stream.events().to_vec();
-        Self { subject, of_cpus: is_cpus(stream.scope()), events, asked, split: stream.split() }
+        Self {
+            subject,
+            metrics,
+            of_cpus: is_cpus(stream.scope()),
+            events,
+            asked,
+            split: stream.split(),
+        }
+    }
+
+    pub fn asks_for(&self, figure: &Figure) -> bool {
+        self.metrics.iter().any(|asked| asked.metric == figure.derived.metric)
     }
 
     pub fn counts_something(&self) -> bool {

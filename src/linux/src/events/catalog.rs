@@ -111,7 +111,7 @@ impl Machine {
             }
             if let Some(width) = pmu.width() {
                 let text = format!("Issue slots: {width} in each cycle");
-                list.push(Listed::new("pmu", &[&format!("{family}/{SLOTS}/"), SLOTS], &text));
+                list.push(Listed::new("pmu", &[&*format!("{family}/{SLOTS}/"), SLOTS], &text));
             }
         }
     }
@@ -131,7 +131,8 @@ impl Machine {
         let uncore = |pmu| Some((Pmu::name(pmu), gator::uncore_counters(pmu)?.into(), false));
         clusters.extend(self.pmus().iter().filter_map(uncore));
         for (name, slots, is_core) in clusters {
-            let event = |suffix: &str, text| Listed::new("gator", &[format!("{name}_{suffix}")], text);
+            let event =
+                |suffix: &str, text| Listed::new("gator", &[format!("{name}_{suffix}")], text);
             let any_event = if is_core { format!("{name}_ccnt") } else { format!("{name}_cnt0:1") };
             let slot = |slot| event(&format!("cnt{slot}:?"), "The event of that number");
             list.push(event("ccnt", "Cycles"));

@@ -2,12 +2,13 @@
 
 use super::arm_cores::{ArmCore, CORES};
 use super::generic::Generic;
-use super::machine::{across, no_core_pmu, Machine};
+use super::machine::{across, Machine};
 use super::pmu::{fold, Pmu};
 use super::polled::{disk_names, Only, Quantity, QUANTITIES};
 use super::terms::{self, invalid, Term};
 use super::{suggest, tracepoints, Class, Event, Part, Source};
 use crate::perf::attr::{TYPE_HARDWARE, TYPE_RAW};
+use crate::perf::no_pmu;
 use perfmon_abi::extended::Kind;
 use perfmon_abi::{Refusal, Status};
 
@@ -212,7 +213,7 @@ impl<'a> Cluster<'a> {
             });
         }
         let mut event = match (&self.pmus[..], self.core) {
-            ([], None) => return Err(no_core_pmu()),
+            ([], None) => return Err(no_pmu()),
             ([], Some(core)) => {
                 Event::perf(Class::Core, vec![Part::anywhere(core.gator, TYPE_RAW, config)])
             }

@@ -5,6 +5,7 @@ use super::pmu::{fold, Pmu};
 use super::root::{text, Root};
 use super::terms::invalid;
 use super::{Event, Source};
+use crate::perf::no_pmu;
 use perfmon_abi::{Model, Refusal, Status};
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -98,10 +99,5 @@ pub(super) fn across(
             }
         }
     }
-    whole.ok_or_else(|| lack.unwrap_or_else(no_core_pmu))
-}
-
-pub(super) fn no_core_pmu() -> Refusal {
-    Refusal::new(Status::NOT_SUPPORTED, "the kernel found no PMU on this machine")
-        .fix("in a virtual machine, turn on its virtual PMU; on a board, check the device tree")
+    whole.ok_or_else(|| lack.unwrap_or_else(no_pmu))
 }

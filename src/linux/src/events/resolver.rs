@@ -5,11 +5,12 @@
 
 use super::arm_events::Common;
 use super::generic::{self, Generic};
-use super::machine::{across, no_core_pmu, Machine};
+use super::machine::{across, Machine};
 use super::pmu::{Pmu, SLOTS};
 use super::terms::{self, invalid, Term, Value};
 use super::{fuchsia, gator, properties, suggest, tracepoints, Class, Event, Part};
 use crate::perf::attr::{TYPE_RAW, TYPE_SOFTWARE};
+use crate::perf::no_pmu;
 use perfmon_abi::protocol::Properties;
 use perfmon_abi::{EventId, Group, Model, Refusal, Status};
 use std::collections::HashMap;
@@ -108,7 +109,7 @@ impl Machine {
             return across(&pmus, |pmu| pmu.event(terms));
         }
         if head.eq_ignore_ascii_case("cpu") {
-            return Err(no_core_pmu());
+            return Err(no_pmu());
         }
         self.named(head, terms).map_err(|refusal| match refusal.status {
             Status::NOT_FOUND => {
@@ -185,7 +186,7 @@ impl Machine {
             return match cores.first() {
                 Some(pmu) => Err(pmu.lacks(common.name)),
                 None if self.model() == Some(Model::Arm64) => self.raw(common.code),
-                None => Err(no_core_pmu()),
+                None => Err(no_pmu()),
             };
         }
         if pmus.is_empty() {

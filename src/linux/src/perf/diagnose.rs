@@ -97,7 +97,7 @@ pub fn open_failure(
     }
 }
 
-fn no_pmu() -> Refusal {
+pub fn no_pmu() -> Refusal {
     let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     if cpuinfo.split_ascii_whitespace().any(|flag| flag == "hypervisor") {
         Refusal::new(Status::NOT_SUPPORTED, "this virtual machine has no PMU")

@@ -61,7 +61,8 @@ impl KernelFeature {
     pub fn probe() -> Vec<Self> {
         let host = Host::default();
         let may_ask = sys::open(&Attr::dummy(), Site::CALLER, None).is_ok();
-        let feature = |name, since, present| Self { name, since, present: may_ask.then_some(present) };
+        let feature =
+            |name, since, present| Self { name, since, present: may_ask.then_some(present) };
         let followers = knows(|attr| {
             attr.flags |= Flags::INHERIT;
             attr.sample_type |= SampleType::READ | SampleType::TID;

@@ -35,6 +35,7 @@ mod tally;
 mod tender;
 mod units;
 
+pub(crate) use diagnose::no_pmu;
 pub use host::{check_kernel_version, KernelFeature};
 pub(crate) use memfd::BufferHandle;
 

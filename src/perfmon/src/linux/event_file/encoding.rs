@@ -75,7 +75,10 @@ pub(super) fn terms(name: &str, fields: &Fields) -> Result<String, String> {
             ("event", code)
         }
         // perf's files leave out a code of zero, so only an event with nothing else lacks one.
-        _ if code.is_none() && umask == 0 && ["Counter", "Unit"].map(|key| fields.get(key)) == [None; 2] => {
+        _ if code.is_none()
+            && umask == 0
+            && ["Counter", "Unit"].map(|key| fields.get(key)) == [None; 2] =>
+        {
             return Err("it has no EventCode".into())
         }
         _ => ("event", code.unwrap_or(0) | above_low_byte(or_zero("ExtSel")?)?),

@@ -45,7 +45,8 @@ impl VendorEvents {
     /// Adds a file, or every `.json` file in a directory.
     pub fn load(&mut self, path: &Path) -> Result<(), Refusal> {
         let before = self.count;
-        let unreadable = |path: &Path, error| wrong(format!("cannot read {}: {error}", path.display()));
+        let unreadable =
+            |path: &Path, error| wrong(format!("cannot read {}: {error}", path.display()));
         let mut files = vec![path.to_owned()];
         if path.is_dir() {
             let entries = fs::read_dir(path).map_err(|error| unreadable(path, error))?;
