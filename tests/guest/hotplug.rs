@@ -1,0 +1,22 @@
+use super::*;
+
+#[test]
+fn a_cpu_that_goes_and_returns_resumes_under_its_own_number() {
+    let Some(guest) = Guest::new(3) else { return };
+    let online = "/sys/devices/system/cpu/cpu1/online";
+    let stat = "./cpuperf stat --json -a -A -e instructions:u -- sh -ec";
+    let work = "sleep 1; taskset 2 ./long";
+    let [returned, late, absent] = guest.run([
+        &format!("{stat} 'taskset 2 ./long; echo 0 >{online}; sleep 1; echo 1 >{online}; {work}'"),
+        &format!("echo 0 >{online}; {stat} 'echo 1 >{online}; {work}'"),
+        &format!("echo 0 >{online}; {stat} 'taskset 4 ./long'"),
+    ]);
+    let on = |text: &str, cpu: u32| json(text).into_iter().find(|line| line["cpu"] == cpu).unwrap();
+    // With several CPUs, QEMU lets a few of one's instructions into another's count.
+    assert_within(value(&on(&returned, 1)), 2.0 * LONG, 0.05);
+    assert_says(&on(&returned, 1)["caveats"].to_string(), "offline");
+    assert_within(value(&on(&late, 1)), LONG, 0.05);
+    assert_within(value(&on(&absent, 2)), LONG, 0.05);
+    assert_eq!(on(&absent, 1)["value"], Value::Null);
+    assert_says(&on(&absent, 1)["reason"].to_string(), "offline");
+}
