@@ -2,7 +2,8 @@ use super::*;
 use test_support::{has_tracefs, has_unprivileged_perf};
 
 fn list(words: &str) -> Vec<Value> {
-    let mut list = cpuperf(&Scratch::new(), &format!("list --json {words}"));
+    let scratch = Scratch::new();
+    let mut list = cpuperf(&scratch, &format!("list --json {words}"));
     json(&output(list.args(["--event-file", VENDOR_FILE]), 0).0)
 }
 
@@ -27,11 +28,13 @@ fn list_marks_exactly_what_stat_then_counts() {
     let scratch = Scratch::new();
     let as_nobody = has_unprivileged_perf();
     for unprivileged in [false, as_nobody] {
-        let tool = || if unprivileged { scratch.unprivileged(CPUPERF) } else { scratch.command(CPUPERF) };
+        let tool =
+            || if unprivileged { scratch.unprivileged(CPUPERF) } else { scratch.command(CPUPERF) };
         let mut listed = json(&output(tool().args(["list", "--json"]), 0).0);
         listed.retain(|line| ["software", "system"].contains(&line["section"].as_str().unwrap()));
         let events = names(&listed).join(",");
-        let counted = json(&output(tool().args(["stat", "--json", "-e", &events, "sleep", "0.1"]), 0).1);
+        let counted =
+            json(&output(tool().args(["stat", "--json", "-e", &events, "sleep", "0.1"]), 0).1);
         assert_eq!(listed.len(), counted.len());
         for (listed, counted) in listed.iter().zip(counted) {
             assert_eq!(listed["available"], counted["value"].is_number(), "{listed} {counted}");
@@ -46,11 +49,16 @@ fn list_has_tracepoints_and_gators_xml() {
         return;
     }
     let found = list("syscalls:sys_enter_getppid");
-    assert_eq!((&found[0]["section"], &found[0]["available"]), (&"tracepoint".into(), &true.into()));
+    assert_eq!(
+        (&found[0]["section"], &found[0]["available"]),
+        (&"tracepoint".into(), &true.into())
+    );
 
     let (xml, _) = output(&mut cpuperf(&Scratch::new(), "list --xml"), 0);
     let lines = Vec::from_iter(xml.lines());
-    let [declaration, "<counters>", counters @ .., "</counters>"] = &lines[..] else { panic!("{xml}") };
+    let [declaration, "<counters>", counters @ .., "</counters>"] = &lines[..] else {
+        panic!("{xml}")
+    };
     assert!(declaration.starts_with("<?xml version=\"1.0\""));
     for name in ["Linux_irq_irq", "Linux_cpu_wait_contention", "PERF_COUNT_SW_PAGE_FAULTS"] {
         let element = format!("  <counter name=\"{name}\"/>");
@@ -77,7 +85,7 @@ fn info_gives_a_fix_for_whatever_is_not_allowed() {
 
 #[test]
 fn info_says_when_the_kernel_is_too_old() {
-    let mut old = Scratch::new().command("setarch");
-    old.current_dir("/").args(["--uname-2.6", CPUPERF, "info"]);
+    let mut old = Command::new("setarch");
+    old.env_remove("CPUPERF_SOCKET").args(["--uname-2.6", CPUPERF, "info"]);
     assert_says(&output(&mut old, 0).0, "is too old; use Linux 5.4 or later");
 }

@@ -28,7 +28,9 @@ fn cpuperf(scratch: &Scratch, words: &str) -> Command {
 }
 
 fn json(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("{text}"))).collect()
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("{text}")))
+        .collect()
 }
 
 #[track_caller]

@@ -21,7 +21,9 @@ fn a_metric_has_a_value_or_a_reason() {
     let words = "stat --json -e faults -M ipc,topdown true";
     let lines = json(&output(&mut cpuperf(&Scratch::new(), words), 0).1);
     for name in ["ipc", "retiring", "backend-bound"] {
-        let line = lines.iter().find(|line| line["event"].as_str().unwrap().contains(name) && line["kind"] == "metric");
+        let line = lines.iter().find(|line| {
+            line["event"].as_str().unwrap().contains(name) && line["kind"] == "metric"
+        });
         assert_ne!(line.unwrap()["value"].is_number(), line.unwrap()["reason"].is_string());
     }
 }

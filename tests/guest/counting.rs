@@ -4,7 +4,8 @@ use std::fs;
 #[test]
 fn a_loop_of_known_length_counts_exactly_under_every_name() {
     let Some(guest) = Guest::new(1) else { return };
-    let file = r#"[{"EventName": "DONE.ANY", "EventCode": "0x08"}, {"ArchStdEvent": "INST_RETIRED"}]"#;
+    let file =
+        r#"[{"EventName": "DONE.ANY", "EventCode": "0x08"}, {"ArchStdEvent": "INST_RETIRED"}]"#;
     fs::write(guest.files.join("events.json"), file).unwrap();
     let stat = "./cpuperf stat --json --event-file events.json";
     let names = "{instructions,r8,inst_retired,armv8_pmuv3/event=8/,arch:inst_retired}:u";

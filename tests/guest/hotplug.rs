@@ -17,6 +17,5 @@ fn a_cpu_that_goes_and_returns_resumes_under_its_own_number() {
     assert_says(&on(&returned, 1)["caveats"].to_string(), "offline");
     assert_within(value(&on(&late, 1)), LONG, 0.05);
     assert_within(value(&on(&absent, 2)), LONG, 0.05);
-    assert_eq!(on(&absent, 1)["value"], Value::Null);
-    assert_says(&on(&absent, 1)["reason"].to_string(), "offline");
+    assert_eq!(Vec::from_iter(json(&absent).iter().map(|line| line["cpu"].clone())), [0, 2]);
 }

@@ -31,11 +31,15 @@ impl Guest {
         };
         let files = Scratch::new();
         let mut strip = Command::new("aarch64-linux-gnu-strip");
-        succeed(strip.arg(Path::new(&programs).join("cpuperf")).arg("-o").arg(files.join("cpuperf")));
+        succeed(
+            strip.arg(Path::new(&programs).join("cpuperf")).arg("-o").arg(files.join("cpuperf")),
+        );
         for (name, instructions) in [("short", SHORT), ("long", LONG)] {
             let mut build = Command::new("aarch64-linux-gnu-gcc");
             build.args(["-nostdlib", "-static", "tests/workloads/arm_loop.S", "-o"]);
-            succeed(build.arg(files.join(name)).arg(format!("-DROUNDS={}", (instructions - 4.0) / 2.0)));
+            succeed(
+                build.arg(files.join(name)).arg(format!("-DROUNDS={}", (instructions - 4.0) / 2.0)),
+            );
         }
         Some(Self { files, cpus, has_perf: false })
     }
@@ -44,7 +48,7 @@ impl Guest {
     fn run<const N: usize>(&self, commands: [&str; N]) -> [String; N] {
         let script = commands.join("\necho '<next>'\n");
         let mut boot = Command::new("tools/arm64-guest");
-        boot.arg(self.files.dir()).args(["sh", "-ec", &script]);
+        boot.arg(self.files.dir()).args(["env", "NO_COLOR=1", "sh", "-ec", &script]);
         boot.env("ARM64_GUEST_SMP", self.cpus.to_string()).env("ARM64_GUEST_TIMEOUT", "600");
         let text = succeed(boot.env("ARM64_GUEST_PERF", u8::from(self.has_perf).to_string()));
         println!("{text}");
@@ -55,13 +59,16 @@ impl Guest {
 #[track_caller]
 fn succeed(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    let (out, err) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let (out, err) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success(), "{command:?}: {}\n{out}{err}", output.status);
     out.into()
 }
 
 fn json(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("{text}"))).collect()
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("{text}")))
+        .collect()
 }
 
 #[track_caller]
