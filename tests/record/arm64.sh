@@ -1,0 +1,32 @@
+#!/bin/sh
+# Runs inside the Arm guest, beside cpuperf and builds of scenes.c: unwinding on arm64, and
+# sampling on a PMU.
+set -eu
+
+# expect PERCENT LEAF STACK WORDS...: of the stacks that match LEAF, that many match STACK too.
+expect() {
+    percent=$1 leaf=$2 stack=$3
+    shift 3
+    ./cpuperf record "$@" 2>summary >/dev/null || { cat summary; exit 1; }
+    ./cpuperf export --format folded | awk -v leaf="$leaf" -v stack="$stack" -v percent="$percent" -v run="$*" '
+        $0 ~ leaf { all += $NF; if ($0 ~ stack) right += $NF; else wrong = $0 }
+        END {
+            printf "%s: %d of %d\n", run, right, all
+            if (all < 5 || right * 100 < all * percent) { print wrong; exit 1 }
+        }'
+}
+
+expect 99 ';heavy' '_start;.*;main;outer;heavy' ./gnu shares 0.1
+grep 'cycles at 999 Hz' summary
+for layout in gnu lld; do
+    expect 99 'labs@plt' '_start;.*;main;call_libc;labs@plt' "./$layout" plt 0.1
+    expect 99 ';worker' '_start;.*;main;sort;.*;compare;work;worker' "./$layout" sort 0.05
+done
+expect 99 'clock_gettime' '_start;.*;main;read_clock;' ./gnu vdso 0.05
+expect 99 ';worker' '_start;.*;main;interrupted;.*signal.;handler;work;worker' ./gnu signal 0.05
+expect 99 ';vfs_read' '_start;.*;main;enter_kernel;.*;vfs_read' ./gnu kernel 0.05
+expect 99 'generated' '_start;.*;main;jit;generated' ./gnu jit 0.05 early
+expect 99 ';worker' '_start;.*;main;(descend;)+work;worker' ./gnu deep 0.05 100
+expect 99 ';touch' ';main;faults;touch' -e cycles,instructions,page-faults ./gnu faults 0.01
+cat summary
+grep -q 'counters  instructions [1-9].*page-faults 20' summary
