@@ -13,13 +13,13 @@ use cpuperf_profile::file::DEFAULT_PATH;
 use cpuperf_profile::model::{Facts, Rate};
 use cpuperf_profile::record::{Options, RecordError, Recorder};
 use destination::Destination;
-use perfmon::linux::{Scope, Stream};
+use perfmon::linux::Stream;
 use perfmon::text;
 use perfmon_abi::extended::MAX_STACK_BYTES;
 use perfmon_linux::launch::{Run, Wake};
 use status::StatusLine;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// The first flushes come early, to get hold of a program's files before it can delete them.
@@ -57,7 +57,7 @@ pub struct Args {
     #[arg(short, long)]
     quiet: bool,
 
-    /// Stacks are always recorded; this and the next are for fingers that know perf
+    // Stacks are always recorded. These two are for fingers that know perf.
     #[arg(short = 'g', hide = true)]
     _stacks: bool,
 
@@ -71,7 +71,8 @@ pub struct Args {
 pub fn run(args: Args, connector: &Connector) -> Outcome {
     let events = args.events.specs()?;
     let target = args.target.prepare()?;
-    let mut options = Options::new(target.scope(), args.describe(&target.scope()));
+    let mut options = Options::new(target.scope(), args.target.describe());
+    options.obstacle = args.target.obstacle(&options.scope);
     options.events = events;
     options.rate = args.count.map_or(Rate::Frequency(args.frequency), Rate::Period);
     options.stack_bytes = args.stack_size.next_multiple_of(8).min(MAX_STACK_BYTES);
@@ -95,31 +96,11 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         .map_err(|error| Failure::internal(explain(error, &destination)))?;
     if !args.quiet {
         Output::stderr().print(|out| {
-            summarize(out, &facts, &destination)?;
+            summarize(out, &facts, connector.service(), &destination)?;
             target::remark(&ending).into_iter().try_for_each(|remark| out.note(remark))
         })?;
     }
     Ok(ending.status)
-}
-
-impl Args {
-    fn describe(&self, scope: &Scope) -> String {
-        let list =
-            |numbers: &[u32]| numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
-        let words: Vec<_> = self.target.command.iter().map(|word| word.to_string_lossy()).collect();
-        let command = words.join(" ");
-        let measured = match scope {
-            Scope::System => "all CPUs".to_owned(),
-            Scope::Cpus(cpus) => format!("CPU {}", list(cpus)),
-            Scope::Processes(pids) => format!("process {}", list(pids)),
-            _ => return command,
-        };
-        if command.is_empty() {
-            measured
-        } else {
-            format!("{measured} during {command}")
-        }
-    }
 }
 
 /// Records until the run ends.
@@ -153,10 +134,16 @@ fn explain(error: RecordError, destination: &Destination) -> String {
     }
 }
 
-fn summarize(out: &mut Output, facts: &Facts, destination: &Destination) -> io::Result<()> {
+fn summarize(
+    out: &mut Output,
+    facts: &Facts,
+    service: Option<&Path>,
+    destination: &Destination,
+) -> io::Result<()> {
     let bold = out.style(Style::new().bold());
     let file = format!("{destination}, {} bytes", text::separated(destination.written()));
-    for (label, value) in facts.summary().into_iter().chain([("file", file)]) {
+    let service = service.map(|socket| ("service", socket.display().to_string()));
+    for (label, value) in facts.summary().into_iter().chain(service).chain([("file", file)]) {
         writeln!(out, "{bold}{label:>9}{bold:#}  {}", text::for_terminal(&value))?;
     }
     facts.caveats().into_iter().try_for_each(|caveat| out.note(text::for_terminal(&caveat)))

@@ -267,10 +267,14 @@ fn count_notes(counts: &[Count], complete: bool) -> Vec<String> {
             .for_each(|gap| remark(gap.to_string()));
         match (count.value(), count.running()) {
             (Err(refusal), _) if complete => remark(refusal.to_string()),
-            (Ok(_), Some(running)) if running < 0.995 => remark(format!(
-                "it had a counter {:.0}% of the time; the total is scaled up, but samples are not",
-                running * 100.0
-            )),
+            (Ok(_), Some(running)) if running < 0.995 => {
+                // Every change to a note is written to the file, so the figure waits for the end.
+                let share =
+                    if complete { format!("{:.0}%", running * 100.0) } else { "part".into() };
+                remark(format!(
+                    "it had a counter {share} of the time; the total is scaled up, but samples are not"
+                ));
+            }
             _ => {}
         }
     }

@@ -14,6 +14,7 @@ const ASSUMED_FREQUENCY: u64 = 4000;
 const SAMPLE_BYTES: u64 = 1280;
 /// Mappings and threads need room whatever the rate.
 const MIN_BUFFER_PAGES: u32 = 2048;
+const MAX_TARGET_CHARS: usize = 500;
 
 /// What to record.
 #[derive(Clone, Debug)]
@@ -29,6 +30,8 @@ pub struct Options {
     pub target: String,
     /// How much of the stack each sample copies; a multiple of 8.
     pub stack_bytes: u32,
+    /// As [`Setup::obstacle`].
+    pub obstacle: Option<Refusal>,
 }
 
 impl Options {
@@ -45,6 +48,7 @@ impl Options {
             scope,
             target: target.into(),
             stack_bytes: Self::DEFAULT_STACK_BYTES,
+            obstacle: None,
         }
     }
 
@@ -95,6 +99,7 @@ impl Plan {
 pub(super) fn stage(stream: &mut Stream, options: &Options) -> Result<(Plan, Facts), Refusal> {
     let mut setup = Setup::new(options.events.clone(), options.scope.clone());
     setup.stack_bytes = options.stack_bytes;
+    setup.obstacle.clone_from(&options.obstacle);
     setup.buffer_pages = Some(options.buffer_pages());
     if setup.events.is_empty() {
         setup.events.push(EventSpec::named(CYCLES[0]));
@@ -207,7 +212,7 @@ fn describe(stream: &Stream, options: &Options, mut notes: Vec<String>) -> (Plan
         _ => None,
     };
     let facts = Facts {
-        target: options.target.clone(),
+        target: shortened(&options.target),
         machine: machine(),
         started: procfs::now(ClockId::Realtime) as u64,
         events,
@@ -239,6 +244,14 @@ fn has(event: &linux::Event, kind: CaveatKind) -> bool {
 
 fn is_cycles(event: &EventSpec) -> bool {
     CYCLES.iter().any(|name| event.name.eq_ignore_ascii_case(name))
+}
+
+/// A command line can run to megabytes, and heads every report.
+fn shortened(target: &str) -> String {
+    match target.char_indices().nth(MAX_TARGET_CHARS) {
+        Some((end, _)) => format!("{}...", &target[..end]),
+        None => target.into(),
+    }
 }
 
 fn machine() -> String {
