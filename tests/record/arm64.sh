@@ -29,4 +29,4 @@ expect 99 'generated' '_start;.*;main;jit;generated' ./gnu jit 0.05 early
 expect 99 ';worker' '_start;.*;main;(descend;)+work;worker' ./gnu deep 0.05 100
 expect 99 ';touch' ';main;faults;touch' -e cycles,instructions,page-faults ./gnu faults 0.01
 cat summary
-grep -q 'counters  instructions [1-9].*page-faults 20' summary
+grep -q 'counters  cycles [1-9].*instructions [1-9].*page-faults 20,' summary

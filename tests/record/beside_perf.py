@@ -34,12 +34,13 @@ def run(*words, **options):
 
 def key(name):
     """Demanglers disagree about spaces, crate hashes, parameters and symbol versions."""
+    name = name.replace("(anonymous namespace)", "{anonymous}")
     return re.sub(r"\[[0-9a-f]+\]|::h[0-9a-f]{16}|\.llvm\.\d+|@@?GLIBC.*|\(.*|\s", "", name)
 
 
 def perf_shares():
     """The share of each function, over every process but cpuperf."""
-    lines = run("perf", "script", "-G", "--no-inline", "--no-demangle", "-F", "pid,ip,sym")
+    lines = run("perf", "script", "-i", "perf.data", "-G", "--no-inline", "--no-demangle", "-F", "pid,ip,sym")
     rows = [line.split(None, 2) for line in lines.splitlines()]
     # cpuperf was started first, and so has the first sample.
     names = [row[2] for row in rows if row[0] != rows[0][0]]
@@ -49,7 +50,7 @@ def perf_shares():
 
 
 def compare(*command):
-    perf = "perf record -q --no-bpf-event -N -m 8M -e cpu-clock -F 997 --call-graph dwarf --"
+    perf = "perf record -q -o perf.data --no-bpf-event -N -m 8M -e cpu-clock -F 997 --call-graph dwarf --"
     run(*perf.split(), CPUPERF, "record", "-e", "cpu-clock", "--", *command)
     report = json.loads(run(CPUPERF, "report", "--json"))
     ours = collections.Counter()

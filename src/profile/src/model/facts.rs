@@ -1,6 +1,7 @@
 //! What a run measured and what it missed, in the words that every output uses.
 
 use super::Sample;
+use perfmon::text::separated;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -114,17 +115,23 @@ impl Facts {
     /// The run in a few labelled lines, such as `("samples", "998 kept, 0 lost, ...")`.
     pub fn summary(&self) -> Vec<(&'static str, String)> {
         let mut lines = vec![("target", format!("{}, for {}", self.target, span(self.duration)))];
-        if let Some((timebase, others)) = self.events.split_first() {
+        let mut counters = &self.events[..];
+        let is_sampled = |event: &&Event| event.attribution != Attribution::TotalOnly;
+        if let Some(timebase) = self.events.first().filter(is_sampled) {
             let rate = match self.rate {
                 Some(Rate::Frequency(hertz)) => format!(" at {hertz} Hz"),
                 Some(Rate::Period(period)) => format!(", one sample in {period}"),
                 None => String::new(),
             };
             lines.push(("timebase", format!("{}{rate}", timebase.name)));
-            if !others.is_empty() {
-                let totals: Vec<_> = others.iter().map(with_total).collect();
-                lines.push(("counters", totals.join(", ")));
+            // A clock's total is the CPU time, which has a line of its own.
+            if timebase.unit == "ns" || timebase.total.is_none() {
+                counters = &counters[1..];
             }
+        }
+        if !counters.is_empty() {
+            let totals: Vec<_> = counters.iter().map(with_total).collect();
+            lines.push(("counters", totals.join(", ")));
         }
         let Self { samples, lost, throttled, cut_short, .. } = self;
         lines.push((
@@ -166,7 +173,8 @@ impl Facts {
         // A few stacks are cut short in any run, in code that is starting or has no unwind table.
         if self.cut_short > self.samples / 100 {
             caveats.push(format!(
-                "{:.1}% of the stacks were cut short, so their outer callers' totals are too low.",
+                "{:.1}% of the stacks were cut short, so their outer callers' totals are too low. \
+                 Recording with a larger --stack-size may help.",
                 self.cut_short as f64 * 100.0 / self.samples as f64
             ));
         }
@@ -224,7 +232,7 @@ fn with_total(event: &Event) -> String {
     match *total {
         None => name.clone(),
         Some(total) if unit == "ns" => format!("{name} {}", span((total as f64 * scale) as u64)),
-        Some(total) if unit.is_empty() && *scale == 1.0 => format!("{name} {total}"),
+        Some(total) if unit.is_empty() && *scale == 1.0 => format!("{name} {}", separated(total)),
         Some(total) => format!("{name} {:.2} {unit}", total as f64 * scale),
     }
 }

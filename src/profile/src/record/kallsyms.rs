@@ -4,6 +4,7 @@
 //! in order, so the list is read only as far as the addresses that have been seen.
 
 use super::catalog::Catalog;
+use super::elf::demangled;
 use crate::model::{Frame, Id, Library};
 use rustc_hash::FxHashMap;
 use std::fs::File;
@@ -26,10 +27,8 @@ impl Kernel {
             let open = || Symbols::new(File::open("/proc/kallsyms").ok().map(BufReader::new));
             let name = self.symbols.get_or_insert_with(open).name(address);
             self.named |= name.is_some();
-            let name = name.map_or_else(
-                || format!("{address:#x}"),
-                |name| addr2line::demangle_auto(name.into(), None).into_owned(),
-            );
+            let name =
+                name.map_or_else(|| format!("{address:#x}"), |name| demangled(name.as_bytes()));
             let library = catalog.library(Library::new(Library::KERNEL));
             catalog.bare_frame(name, library)
         })

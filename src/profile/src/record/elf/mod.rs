@@ -138,6 +138,25 @@ impl Elf {
     }
 }
 
-fn demangled(name: &[u8]) -> String {
-    addr2line::demangle_auto(String::from_utf8_lossy(name), None).into_owned()
+pub(super) fn demangled(name: &[u8]) -> String {
+    let name = String::from_utf8_lossy(name);
+    // ThinLTO's suffix is a hash, which would keep two builds' functions from being compared.
+    let name = name.split(".llvm.").next().unwrap_or_default();
+    // The C++ demangler leaves a comma before an empty parameter pack.
+    addr2line::demangle_auto(name.into(), None).replace(", >", ">")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn names_read_as_in_the_source() {
+        for (symbol, name) in [
+            ("_ZN3app4work17h0123456789abcdefE.llvm.42", "app::work"),
+            ("_RNvCs1234_3app4work", "app::work"),
+            ("_ZN3BoxIiJEE3runEv.llvm.42", "Box<int>::run()"),
+            ("i", "i"),
+        ] {
+            assert_eq!(super::demangled(symbol.as_bytes()), name);
+        }
+    }
 }
