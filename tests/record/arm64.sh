@@ -8,7 +8,7 @@ expect() {
     percent=$1 leaf=$2 stack=$3
     shift 3
     ./cpuperf record "$@" 2>summary >/dev/null || { cat summary; exit 1; }
-    ./cpuperf export --format folded | awk -v leaf="$leaf" -v stack="$stack" -v percent="$percent" -v run="$*" '
+    ./cpuperf export --format folded 2>/dev/null | awk -v leaf="$leaf" -v stack="$stack" -v percent="$percent" -v run="$*" '
         $0 ~ leaf { all += $NF; if ($0 ~ stack) right += $NF; else wrong = $0 }
         END {
             printf "%s: %d of %d\n", run, right, all
@@ -18,6 +18,7 @@ expect() {
 
 expect 99 ';heavy' '_start;.*;main;outer;heavy' ./gnu shares 0.1
 grep 'cycles at 999 Hz' summary
+grep -E 'CPU time \((9[5-9]|100)\.' summary
 for layout in gnu lld; do
     expect 99 'labs@plt' '_start;.*;main;call_libc;labs@plt' "./$layout" plt 0.1
     expect 99 ';worker' '_start;.*;main;sort;.*;compare;work;worker' "./$layout" sort 0.05
@@ -25,6 +26,7 @@ done
 expect 99 'clock_gettime' '_start;.*;main;read_clock;' ./gnu vdso 0.05
 expect 99 ';worker' '_start;.*;main;interrupted;.*signal.;handler;work;worker' ./gnu signal 0.05
 expect 99 ';vfs_read' '_start;.*;main;enter_kernel;.*;vfs_read' ./gnu kernel 0.05
+./cpuperf record -e cycles:u ./gnu kernel 0.05 2>&1 | grep -E '(9.|100)% of the CPU time.*kernel is hidden'
 expect 99 'generated' '_start;.*;main;jit;generated' ./gnu jit 0.05 early
 expect 99 ';worker' '_start;.*;main;(descend;)+work;worker' ./gnu deep 0.05 100
 expect 99 ';touch' ';main;faults;touch' -e cycles,instructions,page-faults ./gnu faults 0.01

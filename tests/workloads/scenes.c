@@ -84,8 +84,11 @@ APART int compare(const void *a, const void *b) {
   return a != b;
 }
 
+// The alignment and the variable length give this frame the most involved of unwind rules.
 APART void sort(void) {
-  int pair[2] = {0};
+  _Alignas(64) int pair[2] = {0};
+  char spare[1 + (int)seconds];
+  __asm__ volatile("" : : "r"(spare));
   qsort(pair, 2, sizeof *pair, compare);
   STAY();
 }

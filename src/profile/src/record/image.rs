@@ -22,8 +22,6 @@ const IDLE_SWEEPS: u32 = 10;
 pub(super) struct Place {
     /// Innermost first.
     pub frames: Vec<Id<Frame>>,
-    /// The address that the file's own tables use.
-    pub address: u64,
     pub step: Step,
 }
 
@@ -41,7 +39,7 @@ pub(super) struct Image {
 }
 
 impl Image {
-    pub fn elf(&self) -> Option<&Elf> {
+    fn elf(&self) -> Option<&Elf> {
         self.elf.get_or_init(|| self.read()).as_ref()
     }
 
@@ -97,7 +95,7 @@ impl Image {
             let file = file.map(|file| catalog.file(file));
             catalog.frame(Frame { function, file, line, inlined: depth < outermost })
         });
-        Place { frames: frames.collect(), address: found.map_or(offset, |(_, at)| at), step }
+        Place { frames: frames.collect(), step }
     }
 }
 

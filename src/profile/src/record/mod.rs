@@ -4,6 +4,7 @@
 //! kept in memory follows the code and the processes that run, not the number of samples.
 
 mod catalog;
+mod coverage;
 mod elf;
 mod image;
 mod jit;
@@ -24,7 +25,7 @@ use catalog::Catalog;
 use perfmon::buffer::{self, Loss, LossKind};
 use perfmon::linux::{Count, Gap, Scope, Stream, Tally};
 use perfmon::{Entry, Merged, ReadError, Record, Refusal};
-use plan::{Clock, Plan};
+use plan::Plan;
 use process::Processes;
 use rustix::time::ClockId;
 use stacks::Stacks;
@@ -102,6 +103,9 @@ impl Recorder {
         if let Some(gap) = used.and_then(|(user, system)| self.tally.unseen(user, system)) {
             self.tally.qualify(gap);
         }
+        if let (Some(cycles), Some((user, system))) = (&mut self.recording.plan.cycles, used) {
+            cycles.ended(user, system);
+        }
         self.recording.sweep();
         self.recording.facts.complete = true;
         self.recording.commit(&self.tally, out)?;
@@ -111,6 +115,7 @@ impl Recorder {
     fn gather(&mut self) -> Result<(), RecordError> {
         let batch = self.stream.flush()?;
         self.tally.add(&batch)?;
+        self.recording.plan.cycles.iter_mut().for_each(coverage::Cycles::update);
         self.recording.processes.expire_jit_maps();
         // The wall clock can be set, and runs on during a suspend.
         let to_wall_clock = procfs::now(ClockId::Realtime) - procfs::now(ClockId::Monotonic);
@@ -132,9 +137,8 @@ struct Recording {
     processes: Processes,
     stacks: Stacks,
     weights: Vec<u64>,
-    /// The time of each CPU's latest sample.
-    latest: Vec<u64>,
-    sampled_time: u64,
+    /// The sum of the timebase's weights.
+    sampled: u64,
     losses: BTreeSet<&'static str>,
 }
 
@@ -147,8 +151,7 @@ impl Recording {
             processes: Processes::default(),
             stacks: Stacks::default(),
             weights: vec![0; facts.events.len()],
-            latest: Vec::new(),
-            sampled_time: 0,
+            sampled: 0,
             losses: BTreeSet::new(),
             plan,
             facts,
@@ -186,26 +189,13 @@ impl Recording {
         let followers = columns.filter(|(_, event)| event.attribution == Attribution::Follower);
         followers.zip(sample.followers.iter()).for_each(|((weight, _), rise)| *weight = rise);
         if event == 0 {
-            self.sampled_time += self.time_covered(sample.period, cpu as usize, time);
+            self.sampled = self.sampled.saturating_add(sample.period);
         }
 
         let sample = Sample { time, cpu, thread, stack, event: event as u16 };
         self.facts.count(&sample, cut_short);
         self.facts.duration = self.facts.duration.max(time);
         self.catalog.writer.sample(&sample, &self.weights);
-    }
-
-    /// The nanoseconds that a sample of the timebase stands for.
-    fn time_covered(&mut self, period: u64, cpu: usize, time: u64) -> u64 {
-        match self.plan.clock {
-            None => 0,
-            Some(Clock::Nanoseconds) => period,
-            // The kernel finds the right period by trial, and its first samples come too fast.
-            Some(Clock::Cycles { interval }) => {
-                self.latest.resize(self.latest.len().max(cpu + 1), 0);
-                time.saturating_sub(std::mem::replace(&mut self.latest[cpu], time)).min(interval)
-            }
-        }
     }
 
     fn loss(&mut self, Loss { kind, amount, .. }: Loss) {
@@ -241,8 +231,12 @@ impl Recording {
         for (event, count) in facts.events.iter_mut().zip(&counts) {
             event.total = count.value().ok().map(|it| (f64::from(it) / event.scale).round() as u64);
         }
-        facts.cpu_time = Some(counts[0].enabled().as_nanos() as u64);
-        facts.sampled_time = self.plan.clock.map(|_| self.sampled_time);
+        let enabled = counts[0].enabled().as_nanos() as u64;
+        facts.cpu_time = Some(enabled);
+        facts.sampled_time = (facts.events[0].unit == "ns").then_some(self.sampled);
+        if let Some(cycles) = &self.plan.cycles {
+            cycles.account(enabled, self.sampled, facts);
+        }
         facts.threads_ended = self.processes.threads_ended;
         facts.threads_unsampled = self.processes.threads_unsampled;
 

@@ -1,5 +1,6 @@
 //! Chooses what to stage, and says where that falls short of what was asked for.
 
+use super::coverage::Cycles;
 use super::procfs;
 use crate::model::{Attribution, Event, Facts, Rate};
 use perfmon::linux::{self, CaveatKind, EventSpec, Kind, Modes, Scope, Setup, Stream};
@@ -68,15 +69,6 @@ impl Options {
     }
 }
 
-/// How the timebase's samples tell time.
-#[derive(Clone, Copy)]
-pub(super) enum Clock {
-    /// Each one's period is its time.
-    Nanoseconds,
-    /// They come every `interval` nanoseconds.
-    Cycles { interval: u64 },
-}
-
 /// One of the recording's events.
 pub(super) struct Column {
     id: EventId,
@@ -86,7 +78,8 @@ pub(super) struct Column {
 
 pub(super) struct Plan {
     pub columns: Vec<Column>,
-    pub clock: Option<Clock>,
+    /// If the timebase is `cycles`.
+    pub cycles: Option<Cycles>,
     pub notes: Vec<String>,
 }
 
@@ -204,26 +197,23 @@ fn describe(stream: &Stream, options: &Options, mut notes: Vec<String>) -> (Plan
         linux::Rate::Period(period) => Rate::Period(period),
         _ => options.rate,
     };
-    let clock = match rate {
-        _ if events[0].unit == "ns" => Some(Clock::Nanoseconds),
-        Rate::Frequency(hertz) if is_cycles(&timebase.spec) => {
-            Some(Clock::Cycles { interval: 1_000_000_000 / hertz.max(1) })
-        }
-        _ => None,
+    let modes = match timebase.spec.modes {
+        Modes::Allowed if has(timebase, CaveatKind::KernelLeftOut) => Modes::User,
+        modes => modes,
     };
+    let cycles = is_cycles(&timebase.spec).then(|| Cycles::new(options.scope.clone(), modes));
     let facts = Facts {
         target: shortened(&options.target),
         machine: machine(),
         started: procfs::now(ClockId::Realtime) as u64,
         events,
         rate: Some(rate),
-        kernel_hidden: timebase.spec.modes == Modes::User
-            || has(timebase, CaveatKind::KernelLeftOut),
-        idle_counted: matches!(options.scope, Scope::System | Scope::Cpus(_)),
+        kernel_hidden: modes == Modes::User,
+        idle_counted: cycles.is_none() && matches!(options.scope, Scope::System | Scope::Cpus(_)),
         notes: notes.clone(),
         ..Facts::default()
     };
-    (Plan { columns, clock, notes }, facts)
+    (Plan { columns, cycles, notes }, facts)
 }
 
 /// One sentence for each distinct remark, naming all the events that it is about.

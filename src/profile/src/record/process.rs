@@ -41,33 +41,33 @@ pub(super) struct Process {
     jit: Option<Box<JitMap>>,
     /// Whether records of its mappings may have been lost.
     stale: bool,
-}
-
-/// How to leave the code at an address.
-pub(super) struct Code<'a> {
-    pub step: Step,
-    pub image: &'a Image,
-    /// The address that the image's own tables use.
-    pub address: u64,
+    starting: bool,
 }
 
 impl Process {
-    /// Adds the frames at `address` to `frames`, innermost first, if any code is there.
+    /// Adds the frames at `address` to `frames`, innermost first, and says how to leave the code
+    /// that is there, if any is.
     pub fn resolve(
         &mut self,
         address: u64,
         catalog: &mut Catalog,
         frames: &mut Vec<Id<Frame>>,
-    ) -> Option<Code<'_>> {
+    ) -> Option<Step> {
         let Region { image, to_offset } = self.regions.get(address)?;
+        self.starting = false;
         if image.is_generated() {
             let jit = self.jit.get_or_insert_with(|| JitMap::new(self.pid, self.began).into());
             frames.push(jit.frame(address, catalog));
-            return Some(Code { step: Step::FramePointer, image, address });
+            return Some(Step::FramePointer);
         }
         let place = image.place(address.wrapping_add(*to_offset), catalog);
         frames.extend(&place.frames);
-        Some(Code { step: place.step, image, address: place.address })
+        Some(place.step.clone())
+    }
+
+    /// Whether it has begun a new program, in which no sample has fallen yet.
+    pub fn is_starting(&self) -> bool {
+        self.starting
     }
 
     /// The entry of a thread that has just been sampled.
@@ -185,7 +185,7 @@ impl Processes {
                 let task = Task { name: name.clone(), ..Task::default() };
                 let tasks = FxHashMap::from_iter([(tid, task)]);
                 self.replace(
-                    Process { pid, name, began: time, tasks, ..Process::default() },
+                    Process { pid, name, began: time, tasks, starting: true, ..Process::default() },
                     catalog,
                 );
             }

@@ -22,11 +22,15 @@ pub(super) fn thread_name(pid: u32, tid: u32) -> Option<String> {
     Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
 }
 
+/// The fields of `/proc/PID/stat` from the third on, which is after the name.
+pub(super) fn stat(pid: u32) -> Option<String> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    String::from_utf8(stat.rsplit(|&byte| byte == b')').next()?.into()).ok()
+}
+
 /// When the process began, in nanoseconds since 1970, rounded down to a clock tick.
 pub(super) fn began(pid: u32) -> Option<i128> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-    let ticks: i128 = after_name.split_whitespace().nth(19)?.parse().ok()?;
+    let ticks: i128 = stat(pid)?.split_whitespace().nth(19)?.parse().ok()?;
     let since_boot = ticks * 1_000_000_000 / i128::from(rustix::param::clock_ticks_per_second());
     Some(now(ClockId::Realtime) - now(ClockId::Boottime) + since_boot)
 }

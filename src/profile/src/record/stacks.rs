@@ -3,7 +3,7 @@
 use super::catalog::Catalog;
 use super::kallsyms::Kernel;
 use super::process::Process;
-use super::unwind::Walker;
+use super::unwind;
 use crate::file::MAX_DEPTH;
 use crate::model::{Frame, Id, Stack};
 use perfmon::buffer::Sample;
@@ -14,7 +14,6 @@ const MAX_KERNEL_FRAMES: usize = 127;
 #[derive(Default)]
 pub(super) struct Stacks {
     pub kernel: Kernel,
-    walker: Walker,
     /// Innermost first.
     frames: Vec<Id<Frame>>,
 }
@@ -39,7 +38,7 @@ impl Stacks {
             self.frames.push(Kernel::hidden_frame(catalog));
         }
         let whole = self.frames.len() < MAX_KERNEL_FRAMES
-            && self.walker.walk(sample, process, catalog, &mut self.frames)
+            && unwind::walk(sample, process, catalog, &mut self.frames)
             && (1..=MAX_DEPTH).contains(&self.frames.len());
         self.frames.truncate(MAX_DEPTH);
         (catalog.stack(&self.frames, !whole), !whole)

@@ -2,7 +2,8 @@
 
 use super::{demangled, Parsed, Source};
 use crate::record::mapped_file::{open_regular, unchanged_during};
-use gimli::{EndianRcSlice, NativeEndian, SectionId};
+use crate::record::unwind::Bytes;
+use gimli::{NativeEndian, SectionId};
 use object::read::elf::FileHeader;
 use object::{Endianness, Object, ObjectSection, ReadCache};
 use std::ffi::OsStr;
@@ -15,8 +16,6 @@ use std::path::{Path, PathBuf};
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 /// The most debug information that is held for one file, uncompressed.
 const MAX_BYTES: u64 = 1 << 30;
-
-type Bytes = EndianRcSlice<NativeEndian>;
 
 pub(super) struct Dwarf(addr2line::Context<Bytes>);
 

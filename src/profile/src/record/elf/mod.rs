@@ -8,9 +8,8 @@ mod dwarf;
 mod plt;
 mod symbols;
 
-pub(super) use cfi::Cfi;
-
 use super::unwind::Step;
+use cfi::Cfi;
 use dwarf::Dwarf;
 use object::read::elf::{ElfFile, FileHeader};
 use object::{elf, Endianness, FileKind, Object, ObjectSegment, ReadCache};
@@ -26,12 +25,12 @@ const ENTRY_BYTES: u64 = 128;
 
 pub(super) struct Elf {
     pub build_id: Vec<u8>,
-    pub cfi: Cfi,
     /// Whether it has debug information that is too large or too damaged to use.
     pub dwarf_unusable: bool,
     /// The file offsets of each loaded segment, and the address of its first byte.
     segments: Vec<(Range<u64>, u64)>,
     entry: u64,
+    cfi: Cfi,
     symbols: Symbols,
     plt: plt::Plt,
     dwarf: Option<Dwarf>,
@@ -106,9 +105,8 @@ impl Elf {
     }
 
     pub fn describe(&self, address: u64) -> Description {
-        let covered = self.cfi.function_at(address);
-        let start = covered.map_or(address, |(start, _)| start);
-        let step = covered.map(|(_, step)| step);
+        let (begins, step) = self.cfi.function_at(address).unzip();
+        let start = begins.unwrap_or(address);
         let only = |name: String, step| {
             let sources = vec![Source { name: Some(name), ..Source::default() }];
             Description { sources, start, step }
@@ -117,7 +115,8 @@ impl Elf {
             return only(name, step.unwrap_or(Step::Stub));
         }
         // A handler returns to the trampoline's first byte, and a caller is looked up one before.
-        if step == Some(Step::Signal) || self.symbols.is_sigreturn(address.wrapping_add(1)) {
+        if matches!(step, Some(Step::Signal)) || self.symbols.is_sigreturn(address.wrapping_add(1))
+        {
             return only("[signal]".into(), Step::Signal);
         }
 
@@ -125,7 +124,7 @@ impl Elf {
         if sources.is_empty() {
             sources.push(Source::default());
         }
-        if let Some(name) = self.symbols.name(address, covered.map(|(start, _)| start)) {
+        if let Some(name) = self.symbols.name(address, begins) {
             sources.last_mut().expect("there is one").name = Some(name);
         }
         let at_entry = self.entry != 0 && address.wrapping_sub(self.entry) < ENTRY_BYTES;

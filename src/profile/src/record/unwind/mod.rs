@@ -6,19 +6,22 @@
 #[cfg_attr(target_arch = "aarch64", path = "arm64.rs")]
 #[cfg_attr(not(target_arch = "aarch64"), path = "x86_64.rs")]
 pub(super) mod arch;
+mod rule;
+
+pub(super) use rule::{Bytes, Formula, Rule};
 
 use super::catalog::Catalog;
-use super::process::{Code, Process};
+use super::process::Process;
 use crate::file::MAX_DEPTH;
 use crate::model::{Frame, Id};
-use framehop::{FrameAddress, Unwinder};
 use perfmon::buffer::{Registers, Sample};
+use std::rc::Rc;
 
 /// How to get from the code at an address to its caller.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone)]
 pub(super) enum Step {
     /// By its unwind table.
-    Table { keeps_frame_pointer: bool },
+    Table(Rc<Rule>),
     /// It has no table.
     FramePointer,
     /// It has no table, and has left the return address where the call put it.
@@ -30,8 +33,11 @@ pub(super) enum Step {
 }
 
 impl Step {
-    fn keeps_frame_pointer(self) -> bool {
-        matches!(self, Self::FramePointer | Self::Table { keeps_frame_pointer: true })
+    fn keeps_frame_pointer(&self) -> bool {
+        match self {
+            Self::Table(rule) => rule.keeps_frame_pointer(),
+            step => matches!(step, Self::FramePointer),
+        }
     }
 }
 
@@ -55,85 +61,55 @@ impl Memory<'_> {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Walker {
-    cache: arch::Cache,
-}
-
-impl Walker {
-    /// Adds the user-mode frames of `sample` to `frames`, innermost first. Returns whether they
-    /// are all there.
-    pub fn walk(
-        &mut self,
-        sample: &Sample<'_>,
-        process: &mut Process,
-        catalog: &mut Catalog,
-        frames: &mut Vec<Id<Frame>>,
-    ) -> bool {
-        let Some(first) = sample.registers else {
-            let pc =
-                if sample.in_kernel { sample.user_frames.iter().next() } else { Some(sample.pc) };
-            // With no user mode at all, it is one of the kernel's own threads.
-            let Some(pc) = pc else { return sample.kernel_frames.iter().len() > 0 };
-            process.resolve(pc, catalog, frames);
-            return false;
+/// Adds the user-mode frames of `sample` to `frames`, innermost first. Returns whether they are
+/// all there.
+pub(super) fn walk(
+    sample: &Sample<'_>,
+    process: &mut Process,
+    catalog: &mut Catalog,
+    frames: &mut Vec<Id<Frame>>,
+) -> bool {
+    let Some(mut registers) = sample.registers else {
+        let pc = if sample.in_kernel { sample.user_frames.iter().next() } else { Some(sample.pc) };
+        // With no user mode at all, it is one of the kernel's own threads.
+        let Some(pc) = pc else { return sample.kernel_frames.iter().len() > 0 };
+        process.resolve(pc, catalog, frames);
+        return false;
+    };
+    let memory = Memory { start: registers.sp, bytes: sample.stack };
+    // A return address is looked up one byte back, in the call: that may be a function's last.
+    let mut is_return = false;
+    let mut followed_pointer = false;
+    while frames.len() < MAX_DEPTH {
+        let address = registers.pc.wrapping_sub(is_return.into());
+        let Some(mut step) = process.resolve(address, catalog, frames) else {
+            // Inside `exec`, the old program's frames are gone and the new one has none yet.
+            return sample.in_kernel && process.is_starting();
         };
-        let memory = Memory { start: first.sp, bytes: sample.stack };
-        let mut registers = first;
-        // A return address is looked up one byte back, in the call: that may be a function's last.
-        let mut is_return = false;
-        let mut followed_pointer = false;
-        while frames.len() < MAX_DEPTH {
-            let address = registers.pc.wrapping_sub(is_return.into());
-            let Some(code) = process.resolve(address, catalog, frames) else { return false };
-            let step = match code.step {
-                Step::Table { keeps_frame_pointer: true }
-                    if followed_pointer && arch::CHAINS_FRAMES =>
-                {
-                    Step::FramePointer
-                }
-                Step::Table { .. } if followed_pointer && arch::CHAINS_FRAMES => return false,
-                step => step,
-            };
-            let caller = match step {
-                Step::Outermost => return true,
-                Step::FramePointer if followed_pointer && registers.fp == 0 => return true,
-                Step::FramePointer => memory.follow(registers),
-                Step::Stub => arch::leave_stub(registers, memory).filter(|_| !is_return),
-                Step::Signal => arch::leave_signal(registers, memory),
-                Step::Table { keeps_frame_pointer } => self
-                    .by_table(&code, is_return, registers, memory)
-                    .or_else(|| memory.follow(registers).filter(|_| keeps_frame_pointer)),
-            };
-            let Some(caller) = caller else {
-                return step.keeps_frame_pointer()
-                    && beyond_the_copy(sample, registers.fp, memory)
-                        .is_some_and(|callers| along_the_chain(callers, process, catalog, frames));
-            };
-            registers = caller;
-            is_return = step != Step::Signal;
-            followed_pointer = step == Step::FramePointer;
+        if followed_pointer && arch::CHAINS_FRAMES && matches!(step, Step::Table(_)) {
+            if !step.keeps_frame_pointer() {
+                return false;
+            }
+            step = Step::FramePointer;
         }
-        false
-    }
-
-    fn by_table(
-        &mut self,
-        code: &Code<'_>,
-        is_return: bool,
-        registers: Registers,
-        memory: Memory<'_>,
-    ) -> Option<Registers> {
-        let address = match is_return {
-            true => FrameAddress::from_return_address(code.address.wrapping_add(1))?,
-            false => FrameAddress::from_instruction_pointer(code.address),
+        let caller = match &step {
+            Step::Outermost => return true,
+            Step::FramePointer if followed_pointer && registers.fp == 0 => return true,
+            Step::FramePointer => memory.follow(registers),
+            Step::Stub => arch::leave_stub(registers, memory).filter(|_| !is_return),
+            Step::Signal => arch::leave_signal(registers, memory),
+            Step::Table(rule) => rule.apply(registers, is_return, memory),
         };
-        let mut state = arch::to_framehop(registers);
-        let mut read = |address| memory.word(address, 0).ok_or(());
-        let unwinder = &code.image.elf()?.cfi.unwinder;
-        let pc = unwinder.unwind_frame(address, &mut state, &mut self.cache, &mut read).ok()??;
-        Some(arch::from_framehop(pc & arch::ADDRESS_MASK, &state))
+        let Some(caller) = caller else {
+            return step.keeps_frame_pointer()
+                && beyond_the_copy(sample, registers.fp, memory)
+                    .is_some_and(|callers| along_the_chain(callers, process, catalog, frames));
+        };
+        registers = caller;
+        is_return = !matches!(step, Step::Signal);
+        followed_pointer = matches!(step, Step::FramePointer);
     }
+    false
 }
 
 /// The kernel follows frame pointers past the end of its copy. If its chain passes through the
@@ -157,8 +133,8 @@ fn along_the_chain(
 ) -> bool {
     for caller in callers {
         match process.resolve((caller & arch::ADDRESS_MASK).wrapping_sub(1), catalog, frames) {
-            Some(code) if code.step.keeps_frame_pointer() => {}
-            code => return code.is_some_and(|code| code.step == Step::Outermost),
+            Some(step) if step.keeps_frame_pointer() => {}
+            step => return matches!(step, Some(Step::Outermost)),
         }
     }
     false

@@ -2,25 +2,22 @@
 //! registers, so it never runs there.
 
 use super::Memory;
-use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
+use gimli::{Register, X86_64};
 use perfmon::buffer::Registers;
-use std::rc::Rc;
-
-pub(in crate::record) type Unwinder = UnwinderX86_64<Rc<[u8]>>;
-pub(super) type Cache = CacheX86_64;
 
 pub(in crate::record) const VENDOR: gimli::Vendor = gimli::Vendor::Default;
-pub(in crate::record) const FRAME_POINTER: gimli::Register = gimli::X86_64::RBP;
+pub(in crate::record) const FP: Register = X86_64::RBP;
 /// A function may save `rbp` just to have one more register.
-pub(in crate::record) const CHAINS_FRAMES: bool = false;
+pub(super) const CHAINS_FRAMES: bool = false;
 pub(super) const ADDRESS_MASK: u64 = !0;
 
-pub(super) fn to_framehop(registers: Registers) -> UnwindRegsX86_64 {
-    UnwindRegsX86_64::new(registers.pc, registers.sp, registers.fp)
-}
-
-pub(super) fn from_framehop(pc: u64, state: &UnwindRegsX86_64) -> Registers {
-    Registers { pc, sp: state.sp(), fp: state.bp(), lr: 0 }
+pub(super) fn register(registers: Registers, name: Register) -> Option<u64> {
+    match name {
+        X86_64::RSP => Some(registers.sp),
+        X86_64::RBP => Some(registers.fp),
+        X86_64::RA => Some(registers.pc),
+        _ => None,
+    }
 }
 
 pub(super) fn leave_stub(registers: Registers, memory: Memory<'_>) -> Option<Registers> {
