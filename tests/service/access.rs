@@ -1,0 +1,249 @@
+//! Who may measure what. These need root, to be several users.
+
+use crate::protocol::{epitaph, Bare};
+use crate::*;
+use perfmon::buffer::Sample;
+use perfmon::linux::Rate;
+use perfmon::Record;
+use perfmon_abi::{Refusal, Status};
+use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid, Gid, Uid};
+use std::os::unix::fs::{chown, PermissionsExt};
+use std::os::unix::process::CommandExt;
+
+const NOBODY: u32 = 65534;
+const ANOTHER_USER: u32 = 65533;
+const OWN: u32 = 61001;
+const SYSTEM: u32 = 61002;
+
+fn service() -> Option<Service> {
+    test_support::has_root().then(|| Service::start(&format!("--group {OWN} --system-group {SYSTEM}")))
+}
+
+/// Runs `act` as nobody, with `group` as a supplementary group.
+fn as_member<T: Send>(group: u32, act: impl FnOnce() -> T + Send) -> T {
+    let (uid, gid) = (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY));
+    std::thread::scope(|scope| {
+        let thread = scope.spawn(|| {
+            set_thread_groups(&[Gid::from_raw(group)]).unwrap();
+            set_thread_res_gid(gid, gid, gid).unwrap();
+            set_thread_res_uid(uid, uid, uid).unwrap();
+            act()
+        });
+        thread.join().unwrap()
+    })
+}
+
+impl Service {
+    fn begin(&self, group: u32, setup: &Setup) -> Result<Stream, Refusal> {
+        let mut stream = Stream::new(as_member(group, || self.connect()));
+        stream.stage(setup)?;
+        stream.start().map(|()| stream)
+    }
+
+    /// Why a member of `group` is denied.
+    #[track_caller]
+    fn denial(&self, group: u32, events: &str, scope: Scope) -> Refusal {
+        let refusal = self.begin(group, &setup(events, scope)).err().expect("it was allowed");
+        assert_eq!(refusal.status, Status::ACCESS_DENIED, "{refusal}");
+        refusal
+    }
+
+    /// Runs `words` as nobody, whose group is `group`, with the tool as `./cpuperf`.
+    fn as_nobody(&self, group: u32, words: &str) -> Command {
+        self.scratch.unprivileged(CPUPERF);
+        let mut words = words.split_whitespace();
+        let mut command = self.scratch.command(words.next().unwrap());
+        command.args(words).env("CPUPERF_SOCKET", &self.socket).uid(NOBODY).gid(group);
+        command
+    }
+
+    /// Starts a process that is busy in the kernel and out of it, by way of the words in `before`.
+    fn target(&self, uid: u32, before: &str, how: &str) -> Running {
+        if !self.scratch.join("guarded").exists() {
+            self.scratch.compile("guarded.c", &[]);
+        }
+        let mut command = self.scratch.command("env");
+        command.args(before.split_whitespace()).args(["./guarded", how]).uid(uid).gid(uid);
+        Running::when_ready(&mut command)
+    }
+
+    /// Makes `program` setuid, to a user who owns nothing.
+    fn make_setuid(&self, program: &str) {
+        let program = self.scratch.compile(program, &[]);
+        chown(&program, Some(ANOTHER_USER), None).unwrap();
+        fs::set_permissions(&program, fs::Permissions::from_mode(0o4755)).unwrap();
+    }
+
+    /// Shows `look` at least 200 samples of `target`, and returns the session's caveats.
+    fn sample(&self, group: u32, scope: Scope, target: u32, mut look: impl FnMut(Sample<'_>)) -> String {
+        let mut setup = setup("cpu-clock", scope);
+        (setup.events[0].rate, setup.stack_bytes) = (Rate::Frequency(2000), 4096);
+        setup.buffer_pages = Some(1024);
+        let mut stream = self.begin(group, &setup).unwrap();
+        let mut seen = 0;
+        eventually("there are enough samples", || {
+            for entry in stream.flush().unwrap().readers().flat_map(Result::unwrap) {
+                match entry.unwrap().record {
+                    Record::Sample(sample) if sample.pid == target => {
+                        look(sample);
+                        seen += 1;
+                    }
+                    _ => {}
+                }
+            }
+            seen >= 200
+        });
+        stream.events()[0].caveats.iter().map(|caveat| caveat.why.to_string()).collect()
+    }
+}
+
+fn process(target: &Running) -> Scope {
+    Scope::Processes(vec![target.id()])
+}
+
+fn has_secret(sample: &Sample<'_>) -> bool {
+    sample.stack.windows(10).any(|bytes| bytes == b"top secret")
+}
+
+fn can_unshare(service: &Service, options: &str) -> bool {
+    let mut command = service.as_nobody(OWN, &format!("unshare {options} true"));
+    let works = command.output().is_ok_and(|output| output.status.success());
+    if !works {
+        test_support::skip("namespaces", "an ordinary user cannot run `unshare`");
+    }
+    works
+}
+
+#[test]
+fn by_default_only_root_is_served() {
+    if !test_support::has_root() {
+        return;
+    }
+    let service = Service::start("");
+    assert_eq!(as_member(0, || Bare::to(&service)).receive(), epitaph(Status::ACCESS_DENIED));
+    let text = run(&mut service.as_nobody(NOBODY, "./cpuperf stat -- true"), 125);
+    assert_has(&text, "does not serve this user");
+    assert_has(&text, "cpu-trace --group");
+    run(&mut service.cpuperf("stat -a -- true"), 0);
+}
+
+#[test]
+fn a_member_measures_their_own_processes_and_nothing_else() {
+    let Some(service) = service() else { return };
+    let own = service.target(NOBODY, "", "open");
+    service.begin(OWN, &setup("context-switches", process(&own))).unwrap();
+
+    let denial = |scope| service.denial(OWN, "page-faults", scope);
+    assert_has(denial(Scope::System), "the whole system");
+    assert_has(denial(Scope::Cpus(vec![0])), "--system-group");
+    assert_has(denial(Scope::Command(service.process.id())), "another user's");
+    assert_has(denial(this_thread()), "another user's");
+    assert_has(denial(Scope::Processes(vec![own.id(), 1])), "process 1,");
+    assert_has(denial(process(&service.target(NOBODY, "", "undumpable"))), "not dumpable");
+    let with_capability = format!(
+        "setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups --inh-caps=+kill --ambient-caps=+kill"
+    );
+    assert_has(denial(process(&service.target(0, &with_capability, "open"))), "capabilities");
+    assert_has(service.denial(OWN, "Linux_meminfo_memfree", process(&own)), "statistics");
+    assert_has(service.denial(OWN, "Linux_cpu_wait_contention", process(&own)), "whole CPUs");
+    let gone = service.begin(OWN, &setup("page-faults", Scope::Thread(0))).err().unwrap();
+    assert_eq!(gone.status, Status::NOT_FOUND);
+}
+
+#[test]
+fn tracepoints_are_for_the_system_group() {
+    let Some(service) = service().filter(|_| test_support::has_tracefs()) else { return };
+    let (own, event) = (service.target(NOBODY, "", "open"), "syscalls:sys_enter_getpgid");
+    assert_has(service.denial(OWN, event, process(&own)), "tracepoints");
+    service.begin(SYSTEM, &setup(event, Scope::System)).unwrap();
+}
+
+#[test]
+fn probes_are_for_nobody() {
+    let Some(service) = service() else { return };
+    let pmus = std::path::Path::new("/sys/bus/event_source/devices");
+    let Some(pmu) = ["uprobe", "kprobe"].into_iter().find(|pmu| pmus.join(pmu).exists()) else {
+        return test_support::skip("probes", "this kernel has neither kprobes nor uprobes");
+    };
+    let text = run(&mut service.cpuperf(&format!("stat -a -e {pmu}/retprobe=1/ -- true")), 125);
+    assert_has(text, "for nobody");
+}
+
+#[test]
+fn a_setuid_program_is_refused_and_one_that_starts_later_is_reported() {
+    let Some(service) = service() else { return };
+    service.make_setuid("guarded.c");
+    let running = service.target(NOBODY, "", "open");
+    assert_has(service.denial(OWN, "page-faults", process(&running)), "setuid");
+
+    service.make_setuid("known_work.c");
+    let words = "./cpuperf stat -e page-faults --json -o - -- ./known_work pages 5000";
+    let text = run(&mut service.as_nobody(OWN, words), 0);
+    let line: serde_json::Value = serde_json::from_str(text.lines().nth(1).unwrap()).unwrap();
+    assert!(line["value"].as_u64() < Some(100), "{line}");
+    assert_has(line, "setuid");
+    let words = "./cpuperf record -- ./known_work spin 50";
+    assert_has(run(&mut service.as_nobody(OWN, words), 0), "setuid");
+}
+
+#[test]
+fn a_member_sees_their_own_stack_and_no_kernel_address() {
+    let Some(service) = service() else { return };
+    let own = service.target(NOBODY, "", "open");
+    let (mut in_kernel, mut secrets) = (0, 0);
+    service.sample(OWN, process(&own), own.id(), |sample| {
+        assert!(sample.kernel_frames.iter().next().is_none());
+        assert!(sample.pc >> 63 == 0 && (sample.pc == 0) == sample.in_kernel);
+        in_kernel += u32::from(sample.in_kernel);
+        secrets += u32::from(has_secret(&sample));
+    });
+    assert!(in_kernel > 0 && secrets > 0, "{in_kernel} in the kernel, {secrets} with the stack");
+}
+
+#[test]
+fn the_system_group_sees_where_others_run_but_not_their_stacks() {
+    let Some(service) = service() else { return };
+    let other = service.target(ANOTHER_USER, "", "open");
+    for scope in [Scope::System, process(&other)] {
+        let mut kernel_frames = 0;
+        let caveats = service.sample(SYSTEM, scope, other.id(), |sample| {
+            assert!(sample.stack.is_empty() && sample.registers.is_none());
+            assert!(sample.user_frames.iter().next().is_none() && sample.pc != 0);
+            kernel_frames += sample.kernel_frames.iter().len();
+        });
+        assert!(kernel_frames > 0);
+        assert_has(caveats, "withholds user call stacks");
+    }
+    let (own, mut secrets) = (service.target(NOBODY, "", "open"), 0);
+    let look = |sample: Sample<'_>| secrets += u32::from(has_secret(&sample));
+    assert_eq!(service.sample(SYSTEM, process(&own), own.id(), look), "");
+    assert!(secrets > 0);
+}
+
+#[test]
+fn a_member_may_look_into_their_user_namespace_but_not_out_of_it() {
+    let Some(service) = service().filter(|service| can_unshare(service, "-Ur")) else { return };
+    let inside = service.target(NOBODY, "unshare -Ur", "open");
+    service.begin(OWN, &setup("page-faults", process(&inside))).unwrap();
+    let anothers = service.target(ANOTHER_USER, "unshare -Ur", "open");
+    assert_has(service.denial(OWN, "page-faults", process(&anothers)), "user namespace");
+
+    let outside = service.target(NOBODY, "", "open");
+    let words = format!("unshare -Ur ./cpuperf stat --duration 0.01 -p {}", outside.id());
+    assert_has(run(&mut service.as_nobody(OWN, &words), 125), "user namespace");
+}
+
+#[test]
+fn ids_are_those_of_the_clients_pid_namespace() {
+    let options = "-Urpf --mount-proc";
+    let Some(service) = service().filter(|service| can_unshare(service, options)) else { return };
+    service.scratch.compile("known_work.c", &[]);
+    let inside = |words| run(&mut service.as_nobody(OWN, &format!("unshare {options} {words}")), 0);
+
+    // There the tool is process 1, and its command is 2.
+    let text = inside("./cpuperf stat --per-thread --json -e page-faults -- ./known_work pages 3000");
+    let line: serde_json::Value = serde_json::from_str(text.lines().nth(1).unwrap()).unwrap();
+    assert!(line["tid"] == 2 && (3000..3200).contains(&line["value"].as_u64().unwrap()), "{line}");
+    inside("./cpuperf record -- ./known_work spin 100");
+    assert_has(inside("./cpuperf export --format folded"), "main;");
+}

@@ -1,0 +1,152 @@
+//! `cpu-trace`, on a socket in a scratch directory, with real clients.
+
+mod access;
+mod limits;
+mod protocol;
+mod staying_up;
+
+use perfmon::linux::{parse_events, Scope, Setup, Stream};
+use perfmon_abi::extended::ExtendedController;
+use perfmon_linux::service::Chooser;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use test_support::Scratch;
+
+const CPUPERF: &str = env!("CARGO_BIN_EXE_cpuperf");
+const CPU_TRACE: &str = env!("CARGO_BIN_EXE_cpu-trace");
+
+/// A process that is killed when this is dropped.
+struct Running(Child);
+
+impl Running {
+    /// Starts `command`, and waits for its first line.
+    fn when_ready(command: &mut Command) -> Self {
+        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut running = Self(child);
+        assert_eq!(running.line(), "ready");
+        running
+    }
+
+    fn line(&mut self) -> String {
+        let mut line = String::new();
+        BufReader::with_capacity(1, self.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        line.trim().to_owned()
+    }
+
+    fn id(&self) -> u32 {
+        self.0.id()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+struct Service {
+    process: Running,
+    socket: PathBuf,
+    scratch: Scratch,
+}
+
+impl Service {
+    /// One that serves the user who runs the tests, as far as that user may measure.
+    fn own(options: &str) -> Option<Self> {
+        let group = rustix::process::getegid().as_raw();
+        test_support::has_perf().then(|| Self::start(&format!("--system-group {group} {options}")))
+    }
+
+    fn start(options: &str) -> Self {
+        let scratch = Scratch::new();
+        let socket = scratch.join("socket");
+        let mut command = scratch.command(CPU_TRACE);
+        command.arg("--socket").arg(&socket).args(options.split_whitespace());
+        Self::launch(command, socket, scratch)
+    }
+
+    fn launch(mut command: Command, socket: PathBuf, scratch: Scratch) -> Self {
+        let log = File::create(scratch.join("log")).unwrap();
+        let process = Running(command.stderr(log).spawn().unwrap());
+        let service = Self { process, socket, scratch };
+        eventually("the service starts", || service.log().contains("listening on"));
+        service
+    }
+
+    fn log(&self) -> String {
+        fs::read_to_string(self.scratch.join("log")).unwrap()
+    }
+
+    /// A field of the service's `/proc/PID/status`.
+    fn status(&self, field: &str) -> String {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        value.unwrap().split_whitespace().next().unwrap().to_owned()
+    }
+
+    fn connect(&self) -> Box<dyn ExtendedController> {
+        Chooser::forcing(&self.socket).connect().unwrap()
+    }
+
+    /// A session that counts the calling thread's page faults.
+    fn counting(&self) -> Stream {
+        let mut stream = Stream::new(self.connect());
+        stream.stage(&setup("page-faults:u", this_thread())).unwrap();
+        stream.start().unwrap();
+        stream
+    }
+
+    /// `cpuperf` with `words`, which are split at spaces.
+    fn cpuperf(&self, words: &str) -> Command {
+        let mut command = self.scratch.command(CPUPERF);
+        command.arg("--socket").arg(&self.socket).args(words.split_whitespace());
+        command
+    }
+
+    fn wire_client(&self, words: &str) -> Command {
+        let program = self.scratch.join("wire_client");
+        if !program.exists() {
+            self.scratch.compile("wire_client.c", &[]);
+        }
+        let mut command = self.scratch.command(program);
+        command.arg(&self.socket).args(words.split_whitespace());
+        command
+    }
+}
+
+fn setup(events: &str, scope: Scope) -> Setup {
+    Setup::new(parse_events(&[events]).unwrap(), scope)
+}
+
+fn this_thread() -> Scope {
+    Scope::Thread(rustix::thread::gettid().as_raw_pid() as u32)
+}
+
+/// Runs `command`, which must exit with `status`, and returns its output and then its messages.
+#[track_caller]
+fn run(command: &mut Command, status: i32) -> String {
+    let output = command.output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert_eq!(output.status.code(), Some(status), "{command:?}: {text}");
+    text
+}
+
+#[track_caller]
+fn assert_has(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    let unwrapped = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(unwrapped.contains(part), "no `{part}` in: {text}");
+}
+
+#[track_caller]
+fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(60), "waited in vain until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}

@@ -1,0 +1,189 @@
+//! The bytes on the socket, and the tool through them.
+
+use crate::*;
+use perfmon_abi::extended::{Plan, PlannedEvent, MAX_PLAN_EVENTS};
+use perfmon_abi::protocol::Allocation;
+use perfmon_abi::{EventId, Status};
+use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use std::io::IoSlice;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+const TXID_1: u64 = 0x0100_0002_0000_0001;
+pub const GET_PROPERTIES: [u64; 2] = [TXID_1, 0x081a_a89f_0ac8_7173];
+const STAGE_CONFIG: u64 = 0x3400_32f9_7698_973a;
+const STAGE: u64 = 0x765e_c2b3_7b76_0f20;
+const INLINE: u64 = 1 << 48;
+
+pub fn bytes(words: &[u64]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
+pub fn epitaph(status: Status) -> Vec<u8> {
+    bytes(&[TXID_1 - 1, u64::MAX, u64::from(status.0 as u32)])
+}
+
+pub fn socket() -> OwnedFd {
+    let (family, kind) = (net::AddressFamily::UNIX, net::SocketType::SEQPACKET);
+    net::socket_with(family, kind, net::SocketFlags::CLOEXEC, None).unwrap()
+}
+
+/// A connection with no library behind it.
+pub struct Bare(pub OwnedFd);
+
+impl Bare {
+    pub fn to(service: &Service) -> Self {
+        let socket = socket();
+        net::connect(&socket, &net::SocketAddrUnix::new(&service.socket).unwrap()).unwrap();
+        Self(socket)
+    }
+
+    fn send(&self, bytes: &[u8], descriptors: &[BorrowedFd<'_>]) {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        assert!(descriptors.is_empty() || control.push(SendAncillaryMessage::ScmRights(descriptors)));
+        net::sendmsg(&self.0, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL).unwrap();
+    }
+
+    pub fn receive(&self) -> Vec<u8> {
+        let mut room = [0; 512];
+        let (size, _) = net::recv(&self.0, &mut room, RecvFlags::empty()).unwrap();
+        room[..size].to_vec()
+    }
+}
+
+#[test]
+fn a_client_built_from_the_documented_bytes_runs_a_session_of_upstreams_protocol() {
+    if !test_support::has_root() {
+        return;
+    }
+    let service = Service::start("");
+    let faults: u64 = run(&mut service.wire_client("upstream page-faults"), 0).trim().parse().unwrap();
+    assert!(faults >= 1000, "the whole system had {faults} faults, and the client alone 1000");
+}
+
+#[test]
+fn thirty_two_clients_at_once_each_get_their_own_exact_count() {
+    let Some(service) = Service::own("") else { return };
+    let pages = |client: usize| 1000 + 37 * client;
+    let start = |client| Running::when_ready(&mut service.wire_client(&format!("faults {}", pages(client))));
+    let mut clients: Vec<_> = (0..32).map(start).collect();
+    clients.iter_mut().for_each(|client| client.0.stdin = None);
+    for (number, client) in clients.iter_mut().enumerate() {
+        assert_eq!(client.line(), pages(number).to_string());
+        assert!(client.0.wait().unwrap().success());
+    }
+}
+
+#[test]
+fn a_bad_message_ends_its_own_connection_with_an_epitaph() {
+    let Some(service) = Service::own("") else { return };
+    let mut bystander = service.counting();
+    let good = bytes(&GET_PROPERTIES);
+    let config = |slot: [u64; 2]| bytes(&[&[TXID_1, STAGE_CONFIG], &slot[..], &[0; 46]].concat());
+    let log = File::open(service.scratch.join("log")).unwrap();
+    for (what, message, descriptors) in [
+        ("nothing", vec![], &[][..]),
+        ("half a header", good[..8].to_vec(), &[]),
+        ("surplus bytes", [&good[..], &[0; 8]].concat(), &[]),
+        ("a huge message", [&good[..], &vec![0; 200_000]].concat(), &[]),
+        ("no magic", bytes(&[1, GET_PROPERTIES[1]]), &[]),
+        ("no txid", bytes(&[TXID_1 - 1, GET_PROPERTIES[1]]), &[]),
+        ("padding", config([0x1_1001, 0]), &[]),
+        ("an unknown flag", config([0x1001, 0x20]), &[]),
+        ("a huge table", bytes(&[TXID_1, STAGE, u64::MAX, u64::MAX]), &[]),
+        ("a descriptor", good.clone(), &[log.as_fd()]),
+        ("an unknown ordinal", bytes(&[TXID_1, 42]), &[]),
+    ] {
+        let client = Bare::to(&service);
+        client.send(&good, &[]);
+        assert_eq!(client.receive().len(), 48);
+        client.send(&message, descriptors);
+        let status = if what.ends_with("ordinal") { Status::NOT_SUPPORTED } else { Status::INVALID_ARGS };
+        assert_eq!((client.receive(), client.receive()), (epitaph(status), vec![]), "{what}");
+    }
+    bystander.flush().unwrap();
+}
+
+#[test]
+fn a_plan_from_a_later_release_is_refused_and_the_connection_lives() {
+    let Some(service) = Service::own("") else { return };
+    let client = Bare::to(&service);
+    client.send(&bytes(&[TXID_1, STAGE, 5, u64::MAX, 0, 0, 0, 0, INLINE | 1]), &[]);
+    assert_eq!(client.receive(), bytes(&[TXID_1, STAGE, 2, INLINE | 0xffff_fffe]));
+    client.send(&bytes(&GET_PROPERTIES), &[]);
+    assert_eq!(client.receive().len(), 48);
+}
+
+#[test]
+fn every_answer_is_the_embedded_controllers() {
+    let Some(service) = Service::own("") else { return };
+    let transcript = |mut controller: Box<dyn ExtendedController>| {
+        let good = Allocation { num_buffers: controller.cpu_count(), buffer_size_in_pages: 4 };
+        let plan = |events: usize| {
+            let mut plan = Plan::default();
+            plan.scope = this_thread();
+            plan.events = vec![PlannedEvent::default(); events];
+            (0x2800..).zip(&mut plan.events).for_each(|(id, event)| event.id = EventId(id));
+            plan
+        };
+        let answers: [&dyn std::fmt::Debug; _] = [
+            &controller.get_properties(),
+            &controller.start(),
+            &controller.initialize(Allocation { num_buffers: u32::MAX, ..good }),
+            &controller.initialize(good),
+            &controller.initialize(good),
+            &controller.get_allocation(),
+            &controller.stage_config(&Default::default()),
+            &controller.get_config(),
+            &controller.get_buffer(u32::MAX).map(|buffer| buffer.is_some()),
+            &controller.resolve("task-clock"),
+            &controller.resolve("page-fualts"),
+            &controller.resolve(&"x".repeat(2000)),
+            &controller.stage(&plan(MAX_PLAN_EVENTS)),
+            &controller.flush(),
+            &controller.stage(&plan(MAX_PLAN_EVENTS + 1)),
+            &controller.start(),
+            &controller.stop(),
+            &controller.terminate(),
+            &controller.get_allocation(),
+        ];
+        answers.map(|answer| format!("{answer:?}"))
+    };
+    let (served, embedded) = (transcript(service.connect()), transcript(perfmon_linux::embedded()));
+    assert_has(&served[10], "page-faults");
+    assert_eq!(served, embedded);
+}
+
+#[test]
+fn the_tool_counts_and_profiles_through_the_service_and_says_so() {
+    let Some(service) = Service::own("") else { return };
+    service.scratch.compile("known_work.c", &[]);
+    let through = format!("through the service at {}", service.socket.display());
+    let faults = |pages: u64| {
+        let words = format!("stat --json -o - -e page-faults:u -- ./known_work pages {pages}");
+        let text = run(&mut service.cpuperf(&words), 0);
+        let line: serde_json::Value = serde_json::from_str(text.lines().nth(1).unwrap()).unwrap();
+        line["value"].as_u64().unwrap()
+    };
+    assert!((faults(6000) - faults(1000)).abs_diff(5000) < 20);
+
+    let mut by_variable = service.scratch.command(CPUPERF);
+    by_variable.args(["stat", "--", "sh", "-c", "exit 7"]);
+    assert!(!run(&mut by_variable, 7).contains("through the service"));
+    assert_has(run(by_variable.env("CPUPERF_SOCKET", &service.socket), 7), &through);
+
+    assert_has(run(&mut service.cpuperf("record -- ./known_work spin 200"), 0), &through);
+    assert_has(run(&mut service.cpuperf("export --format folded"), 0), "main;");
+    assert_has(run(&mut service.cpuperf("list page-faults"), 0), "page-faults");
+    assert_has(run(&mut service.cpuperf("info"), 0), &service.socket.to_string_lossy());
+}
+
+#[test]
+fn a_forced_service_that_is_missing_is_an_error_and_not_a_fallback() {
+    let scratch = Scratch::new();
+    let words = ["stat", "--socket", "./absent", "--", "touch", "ran"];
+    let text = run(scratch.command(CPUPERF).args(words), 125);
+    assert_has(text, "cannot connect to the service at ./absent");
+    assert!(!scratch.join("ran").exists());
+}
