@@ -4,6 +4,7 @@
 
 use crate::connect::Connector;
 use crate::failure::{Failure, Outcome};
+use crate::output::Output;
 use perfmon::{Refusal, Status};
 use std::process::ExitCode;
 
@@ -64,7 +65,13 @@ impl Args {
 pub fn run(words: Vec<String>, connector: &Connector) -> Outcome {
     let connect =
         || connector.connect().map_err(|why| Refusal::new(Status::PEER_CLOSED, why.message()));
+    let is_hushed = |word: &String| word.starts_with("--quiet") || word.starts_with("--log-file");
+    let says_which = words.iter().any(|word| word.starts_with("--spec-file")) && !words.iter().any(is_hushed);
     let succeeded = perfmon::tool::cpuperf_extended(words, connect) == ExitCode::SUCCESS;
+    if let Some(socket) = connector.service().filter(|_| succeeded && says_which) {
+        let remark = format!("measured through the service at {}", socket.display());
+        Output::stderr().print(|out| out.note(remark))?;
+    }
     Ok(if succeeded { 0 } else { FAILED })
 }
 

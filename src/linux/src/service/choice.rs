@@ -146,7 +146,7 @@ impl Choosing {
 /// Where there is a service, what it wants is the better advice.
 fn add_second_opinion(denial: &mut Refusal, second: &Refusal) {
     denial.cause = match second.status {
-        Status::ACCESS_DENIED | Status::NO_RESOURCES | Status::PEER_CLOSED => {
+        Status::ACCESS_DENIED | Status::NO_RESOURCES | Status::NO_MEMORY | Status::PEER_CLOSED => {
             format!("{}, and {}", denial.cause, second.cause)
         }
         // It got further, and found something else wrong.

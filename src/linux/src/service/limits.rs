@@ -78,7 +78,8 @@ impl Resource {
                 (format!("{limit} samples a second"), "sample less often", "sample-rate")
             }
         };
-        Refusal::new(Status::NO_RESOURCES, format!("the service allows {what} {whom}"))
+        let status = if self == Self::Memory { Status::NO_MEMORY } else { Status::NO_RESOURCES };
+        Refusal::new(status, format!("the service allows {what} {whom}"))
             .fix(format!("{less}, or raise `cpu-trace --max-{option}`"))
     }
 }

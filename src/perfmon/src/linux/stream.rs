@@ -3,7 +3,7 @@
 use super::EventSpec;
 use crate::{Buffer, ReadError, Reader};
 use perfmon_abi::extended::{
-    Caveat, EventInfo, ExtendedController, Plan, PlannedEvent, Rate, Scope, Split,
+    Caveat, EventInfo, ExtendedController, Plan, PlannedEvent, Rate, Scope, Split, Staged,
 };
 use perfmon_abi::protocol::{Allocation, PAGE_SIZE};
 use perfmon_abi::{EventId, Refusal, Status};
@@ -28,7 +28,7 @@ pub struct Setup {
     /// How much of the user stack each sample copies; 0 for no stacks.
     pub stack_bytes: u32,
     /// The size of each CPU's buffer, in 4 KiB pages, half of which one flush can fill. `None`
-    /// gives enough for counting.
+    /// gives enough for counting. A service that cannot spare so much gives less.
     pub buffer_pages: Option<u32>,
     /// A reason, known in advance, why the scope cannot be followed. Every event but the
     /// system-wide ones is refused with it.
@@ -125,8 +125,7 @@ impl Stream {
         plan.split = setup.split;
         plan.stack_bytes = setup.stack_bytes;
         if !plan.events.is_empty() {
-            self.allocate(setup.pages())?;
-            let staged = self.controller.stage(&plan)?;
+            let staged = self.stage_within_memory(&plan, setup.pages())?;
             for event in &mut events {
                 let Some(id) = event.id() else { continue };
                 if let Some(refusal) = staged.refused.iter().find(|refusal| refusal.event == id) {
@@ -155,6 +154,19 @@ impl Stream {
             }
         }
         Ok(())
+    }
+
+    /// The service limits each user's memory, and smaller buffers are better than none.
+    fn stage_within_memory(&mut self, plan: &Plan, mut pages: u32) -> Result<Staged, Refusal> {
+        loop {
+            let staged = self.allocate(pages).and_then(|()| self.controller.stage(plan));
+            let refusals = staged.as_ref().map_or_else(std::slice::from_ref, |all| &all.refused);
+            let is_short = refusals.iter().any(|refusal| refusal.status == Status::NO_MEMORY);
+            if !is_short || pages / 2 < PAGES_FOR_TOTALS {
+                return staged;
+            }
+            pages /= 2;
+        }
     }
 
     fn allocate(&mut self, pages: u32) -> Result<(), Refusal> {
