@@ -66,7 +66,8 @@ pub fn run(words: Vec<String>, connector: &Connector) -> Outcome {
     let connect =
         || connector.connect().map_err(|why| Refusal::new(Status::PEER_CLOSED, why.message()));
     let is_hushed = |word: &String| word.starts_with("--quiet") || word.starts_with("--log-file");
-    let says_which = words.iter().any(|word| word.starts_with("--spec-file")) && !words.iter().any(is_hushed);
+    let says_which =
+        words.iter().any(|word| word.starts_with("--spec-file")) && !words.iter().any(is_hushed);
     let succeeded = perfmon::tool::cpuperf_extended(words, connect) == ExitCode::SUCCESS;
     if let Some(socket) = connector.service().filter(|_| succeeded && says_which) {
         let remark = format!("measured through the service at {}", socket.display());

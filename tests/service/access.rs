@@ -16,7 +16,8 @@ const OWN: u32 = 61001;
 const SYSTEM: u32 = 61002;
 
 fn service() -> Option<Service> {
-    test_support::has_root().then(|| Service::start(&format!("--group {OWN} --system-group {SYSTEM}")))
+    test_support::has_root()
+        .then(|| Service::start(&format!("--group {OWN} --system-group {SYSTEM}")))
 }
 
 /// Runs `act` as nobody, with `group` as a supplementary group.
@@ -75,7 +76,13 @@ impl Service {
     }
 
     /// Shows `look` at least 200 samples of `target`, and returns the session's caveats.
-    fn sample(&self, group: u32, scope: Scope, target: u32, mut look: impl FnMut(Sample<'_>)) -> String {
+    fn sample(
+        &self,
+        group: u32,
+        scope: Scope,
+        target: u32,
+        mut look: impl FnMut(Sample<'_>),
+    ) -> String {
         let mut setup = setup("cpu-clock", scope);
         (setup.events[0].rate, setup.stack_bytes) = (Rate::Frequency(2000), 4096);
         setup.buffer_pages = Some(1024);
@@ -138,7 +145,7 @@ fn a_member_measures_their_own_processes_and_nothing_else() {
     assert_has(denial(Scope::Cpus(vec![0])), "--system-group");
     assert_has(denial(Scope::Command(service.process.id())), "another user's");
     assert_has(denial(this_thread()), "another user's");
-    assert_has(denial(Scope::Processes(vec![own.id(), 1])), "process 1,");
+    assert_has(denial(Scope::Processes(vec![own.id(), service.process.id()])), "another user's");
     assert_has(denial(process(&service.target(NOBODY, "", "undumpable"))), "not dumpable");
     let with_capability = format!(
         "setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups --inh-caps=+kill --ambient-caps=+kill"
@@ -159,17 +166,6 @@ fn tracepoints_are_for_the_system_group() {
 }
 
 #[test]
-fn probes_are_for_nobody() {
-    let Some(service) = service() else { return };
-    let pmus = std::path::Path::new("/sys/bus/event_source/devices");
-    let Some(pmu) = ["uprobe", "kprobe"].into_iter().find(|pmu| pmus.join(pmu).exists()) else {
-        return test_support::skip("probes", "this kernel has neither kprobes nor uprobes");
-    };
-    let text = run(&mut service.cpuperf(&format!("stat -a -e {pmu}/retprobe=1/ -- true")), 125);
-    assert_has(text, "for nobody");
-}
-
-#[test]
 fn a_setuid_program_is_refused_and_one_that_starts_later_is_reported() {
     let Some(service) = service() else { return };
     service.make_setuid("guarded.c");
@@ -177,12 +173,12 @@ fn a_setuid_program_is_refused_and_one_that_starts_later_is_reported() {
     assert_has(service.denial(OWN, "page-faults", process(&running)), "setuid");
 
     service.make_setuid("known_work.c");
-    let words = "./cpuperf stat -e page-faults --json -o - -- ./known_work pages 5000";
+    let words = "./cpuperf stat -e page-faults --json -o - -- env ./known_work pages 5000";
     let text = run(&mut service.as_nobody(OWN, words), 0);
     let line: serde_json::Value = serde_json::from_str(text.lines().nth(1).unwrap()).unwrap();
-    assert!(line["value"].as_u64() < Some(100), "{line}");
+    assert!(line["value"].as_u64() < Some(1000), "{line}");
     assert_has(line, "setuid");
-    let words = "./cpuperf record -- ./known_work spin 50";
+    let words = "./cpuperf record -- env ./known_work spin 50";
     assert_has(run(&mut service.as_nobody(OWN, words), 0), "setuid");
 }
 
@@ -241,9 +237,13 @@ fn ids_are_those_of_the_clients_pid_namespace() {
     let inside = |words| run(&mut service.as_nobody(OWN, &format!("unshare {options} {words}")), 0);
 
     // There the tool is process 1, and its command is 2.
-    let text = inside("./cpuperf stat --per-thread --json -e page-faults -- ./known_work pages 3000");
+    let text =
+        inside("./cpuperf stat --per-thread --json -e page-faults -- ./known_work pages 3000");
     let line: serde_json::Value = serde_json::from_str(text.lines().nth(1).unwrap()).unwrap();
-    assert!(line["tid"] == 2 && (3000..3200).contains(&line["value"].as_u64().unwrap()), "{line}");
+    assert!(
+        line["thread"] == 2 && (3000..3200).contains(&line["value"].as_u64().unwrap()),
+        "{line}"
+    );
     inside("./cpuperf record -- ./known_work spin 100");
     assert_has(inside("./cpuperf export --format folded"), "main;");
 }

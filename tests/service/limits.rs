@@ -52,7 +52,8 @@ fn counters() {
     let mut stream = Stream::new(service.connect());
     for _ in 0..3 {
         stream.stage(&setup("page-faults:u,minor-faults:u,major-faults:u", this_thread())).unwrap();
-        let refused: Vec<_> = stream.events().iter().filter_map(|e| e.info.as_ref().err()).collect();
+        let refused: Vec<_> =
+            stream.events().iter().filter_map(|e| e.info.as_ref().err()).collect();
         assert_eq!(refused.len(), 1);
         assert_has(refused[0], "the service allows 3 open counters in all");
     }

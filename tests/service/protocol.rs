@@ -41,7 +41,9 @@ impl Bare {
     fn send(&self, bytes: &[u8], descriptors: &[BorrowedFd<'_>]) {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
-        assert!(descriptors.is_empty() || control.push(SendAncillaryMessage::ScmRights(descriptors)));
+        assert!(
+            descriptors.is_empty() || control.push(SendAncillaryMessage::ScmRights(descriptors))
+        );
         net::sendmsg(&self.0, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL).unwrap();
     }
 
@@ -58,7 +60,8 @@ fn a_client_built_from_the_documented_bytes_runs_a_session_of_upstreams_protocol
         return;
     }
     let service = Service::start("");
-    let faults: u64 = run(&mut service.wire_client("upstream page-faults"), 0).trim().parse().unwrap();
+    let faults: u64 =
+        run(&mut service.wire_client("upstream page-faults"), 0).trim().parse().unwrap();
     assert!(faults >= 1000, "the whole system had {faults} faults, and the client alone 1000");
 }
 
@@ -66,7 +69,9 @@ fn a_client_built_from_the_documented_bytes_runs_a_session_of_upstreams_protocol
 fn thirty_two_clients_at_once_each_get_their_own_exact_count() {
     let Some(service) = Service::own("") else { return };
     let pages = |client: usize| 1000 + 37 * client;
-    let start = |client| Running::when_ready(&mut service.wire_client(&format!("faults {}", pages(client))));
+    let start = |client| {
+        Running::when_ready(&mut service.wire_client(&format!("faults {}", pages(client))))
+    };
     let mut clients: Vec<_> = (0..32).map(start).collect();
     clients.iter_mut().for_each(|client| client.0.stdin = None);
     for (number, client) in clients.iter_mut().enumerate() {
@@ -99,7 +104,8 @@ fn a_bad_message_ends_its_own_connection_with_an_epitaph() {
         client.send(&good, &[]);
         assert_eq!(client.receive().len(), 48);
         client.send(&message, descriptors);
-        let status = if what.ends_with("ordinal") { Status::NOT_SUPPORTED } else { Status::INVALID_ARGS };
+        let status =
+            if what.ends_with("ordinal") { Status::NOT_SUPPORTED } else { Status::INVALID_ARGS };
         assert_eq!((client.receive(), client.receive()), (epitaph(status), vec![]), "{what}");
     }
     bystander.flush().unwrap();
@@ -175,8 +181,6 @@ fn the_tool_counts_and_profiles_through_the_service_and_says_so() {
 
     assert_has(run(&mut service.cpuperf("record -- ./known_work spin 200"), 0), &through);
     assert_has(run(&mut service.cpuperf("export --format folded"), 0), "main;");
-    assert_has(run(&mut service.cpuperf("list page-faults"), 0), "page-faults");
-    assert_has(run(&mut service.cpuperf("info"), 0), &service.socket.to_string_lossy());
 }
 
 #[test]

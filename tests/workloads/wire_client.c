@@ -158,7 +158,7 @@ static char *begin(uint64_t event, uint64_t frequency) {
                       thread));
   else
     call(STAGE, WORDS(2, PRESENT, 48, 16, 1, PRESENT, 2, PRESENT, id, user, 4, thread));
-  CHECK(body[0] == 1 && body[2] == 0);
+  CHECK(field(1) == 0);  // No event was refused.
   CHECK(succeeds(START, NULL, 0));
   return map(0);
 }

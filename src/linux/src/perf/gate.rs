@@ -8,7 +8,7 @@ use perfmon_abi::buffer::Record;
 use perfmon_abi::extended::Scope;
 use perfmon_abi::Refusal;
 
-/// Memory that is counted against a client until this is dropped.
+/// A counter or memory that is counted against a client until this is dropped.
 pub(crate) type Charge = Option<Box<dyn Send + Sync>>;
 
 /// One connection's permissions.
@@ -29,8 +29,8 @@ pub(crate) trait Pass: Send {
 
     /// Asked just before each counter is opened. After `ACCESS_DENIED` for an attr that includes
     /// the kernel, user mode alone may be asked for. `NOT_FOUND` means that the thread has ended.
-    fn admit_attr(&mut self, _attr: &Attr, _site: Site) -> Result<(), Refusal> {
-        Ok(())
+    fn admit_attr(&mut self, _attr: &Attr, _site: Site) -> Result<Charge, Refusal> {
+        Ok(None)
     }
 
     /// Asked once every counter is open and none is enabled.

@@ -2,6 +2,7 @@
 
 use super::attr::{ReadFormat, Site};
 use super::blueprint::{Blueprint, Member, Role};
+use super::gate::Charge;
 use super::parse::{Totals, Values};
 use super::sys;
 use perfmon_abi::Refusal;
@@ -22,6 +23,7 @@ pub struct Counter {
     pub totals: Totals,
     /// As read the time before.
     pub earlier: Totals,
+    _charge: Charge,
 }
 
 /// Why a member did not open.
@@ -44,15 +46,21 @@ impl Group {
     /// Opens every member, disabled, or none. An error has the index of the member at fault.
     pub fn open(
         &mut self,
-        mut admit: impl FnMut(&Member, Site) -> Result<(), Refusal>,
+        mut admit: impl FnMut(&Member, Site) -> Result<Charge, Refusal>,
     ) -> Result<(), (usize, Denial)> {
         let mut counters: Vec<Counter> = Vec::with_capacity(self.blueprint.members.len());
         for (index, member) in self.blueprint.members.iter().enumerate() {
-            admit(member, self.site).map_err(|refusal| (index, Denial::Gate(refusal)))?;
+            let _charge =
+                admit(member, self.site).map_err(|refusal| (index, Denial::Gate(refusal)))?;
             let leader = counters.first().map(|leader| leader.fd.as_fd());
             let fd = sys::open(&member.attr, self.site, leader)
                 .map_err(|errno| (index, Denial::Kernel(errno)))?;
-            counters.push(Counter { fd, totals: Totals::default(), earlier: Totals::default() });
+            counters.push(Counter {
+                fd,
+                totals: Totals::default(),
+                earlier: Totals::default(),
+                _charge,
+            });
         }
         self.counters = counters;
         Ok(())

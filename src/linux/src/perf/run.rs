@@ -237,7 +237,7 @@ impl Run {
     fn reopen_cpu(&mut self, cpu: u32) -> Option<()> {
         for group in self.groups.iter_mut().filter(|group| dies_with(group, cpu)) {
             // Staging had this attr admitted for this site.
-            group.open(|_, _| Ok(())).ok()?;
+            group.open(|_, _| Ok(None)).ok()?;
             self.rings.attach(group).ok()?;
             group.set_enabled(self.state == State::Running).ok()?;
         }

@@ -125,6 +125,7 @@ impl Conversation<'_> {
             }
             Call::Stage(plan) => {
                 let staged = connection.stage(&plan).map_err(Refusal::from);
+                staged.iter().flat_map(|staged| &staged.refused).for_each(log);
                 self.result(header, staged.map(|staged| abridged(staged, header)))
             }
             Call::Flush => {
@@ -139,7 +140,7 @@ impl Conversation<'_> {
     /// Answers with a value or a status, and keeps the rest of a refusal for `GetRefusal`.
     fn result<T: Wire>(&mut self, header: Header, result: Result<T, Refusal>) -> Vec<u8> {
         header.with(&result.map_err(|refusal| {
-            tracing::info!(status = %refusal.status, cause = ?refusal.cause, "refused");
+            log(&refusal);
             self.refusal.insert(refusal).status
         }))
     }
@@ -172,6 +173,16 @@ impl Conversation<'_> {
             .fix("raise fs.inotify.max_user_watches")
         })?;
         Ok(Some(handle.0))
+    }
+}
+
+/// The cause is quoted, because it may repeat what the client sent.
+fn log(Refusal { status, cause, .. }: &Refusal) {
+    match *status {
+        Status::ACCESS_DENIED | Status::NO_RESOURCES | Status::NO_MEMORY | Status::INTERNAL => {
+            tracing::info!(%status, ?cause, "refused");
+        }
+        _ => tracing::debug!(%status, ?cause, "refused"),
     }
 }
 

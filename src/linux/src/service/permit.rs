@@ -42,7 +42,7 @@ impl Gate for Standing {
             withheld: None,
             families: HashMap::new(),
             sampled: HashSet::new(),
-            counters: self.account.lease(Resource::Counters, 0)?,
+            pins: self.account.lease(Resource::Counters, 0)?,
             sample_rate: self.account.lease(Resource::SampleRate, 0)?,
             renumbering: Renumbering::default(),
             client: self.clone(),
@@ -75,7 +75,8 @@ struct Permit {
     families: HashMap<(u32, u64), Family>,
     /// The events whose rate is on the account.
     sampled: HashSet<(u32, [u64; 4])>,
-    counters: Lease,
+    /// A target takes a descriptor, as a counter does.
+    pins: Lease,
     sample_rate: Lease,
     renumbering: Renumbering,
 }
@@ -105,7 +106,7 @@ impl Permit {
     /// Finds the tasks that the client means, and returns our ids for them.
     fn pin(&mut self, ids: &[u32], threads: bool) -> Result<Vec<u32>, Refusal> {
         let peer = self.peer()?;
-        self.counters.grow(ids.len() as u64)?;
+        self.pins.grow(ids.len() as u64)?;
         // With this setting the kernel keeps measuring a thread that starts a setuid program.
         let stops_at_setuid =
             std::fs::read("/proc/sys/fs/suid_dumpable").is_ok_and(|v| v != b"1\n");
@@ -145,6 +146,9 @@ impl Permit {
             Ok(Ok(())) => {}
             Ok(Err(reason)) => self.untraceable(named, reason)?,
             Err(error) if is_gone(&error) => return Ok(false),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                self.untraceable(named, "is closed even to the service")?;
+            }
             Err(error) => return Err(unreadable(named, &error)),
         }
         Ok(true)
@@ -196,7 +200,7 @@ impl Pass for Permit {
         }
     }
 
-    fn admit_attr(&mut self, attr: &Attr, site: Site) -> Result<(), Refusal> {
+    fn admit_attr(&mut self, attr: &Attr, site: Site) -> Result<Charge, Refusal> {
         let family = self.families.entry(Family::key(attr));
         let family = *family.or_insert_with(|| Family::of(attr, Path::new("/sys")));
         self.client.role.admit(attr, family, site)?;
@@ -210,8 +214,9 @@ impl Pass for Permit {
             })?;
             self.sampled.insert(event);
         }
-        self.counters.grow(1)?;
-        site.thread.map_or(Ok(()), |tid| self.look_before_opening(tid))
+        let counter = self.client.account.lease(Resource::Counters, 1)?;
+        site.thread.map_or(Ok(()), |tid| self.look_before_opening(tid))?;
+        Ok(Some(Box::new(counter)))
     }
 
     fn confirm_threads(&mut self) -> Result<(), Refusal> {
@@ -259,5 +264,5 @@ fn unreadable(named: u32, error: &io::Error) -> Refusal {
         return no_process(named);
     }
     let cause = format!("the service cannot examine process {named}: {error}");
-    Refusal::new(Status::ACCESS_DENIED, cause).fix("run the service with CAP_SYS_PTRACE")
+    Refusal::new(Status::INTERNAL, cause)
 }
