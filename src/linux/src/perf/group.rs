@@ -23,7 +23,7 @@ pub struct Counter {
     pub totals: Totals,
     /// As read the time before.
     pub earlier: Totals,
-    _charge: Charge,
+    pub _charge: Charge,
 }
 
 /// Why a member did not open.

@@ -67,7 +67,12 @@ fn readings(job: &Job, counters: &[[u64; 3]]) -> Vec<(u16, u64, u64, u64)> {
         for &site in &blueprint.sites {
             let (fd, kernel) = rustix::pipe::pipe().unwrap();
             rustix::io::write(kernel, counters.next().unwrap().as_bytes()).unwrap();
-            let counter = Counter { fd, totals: Default::default(), earlier: Default::default() };
+            let counter = Counter {
+                fd,
+                totals: Default::default(),
+                earlier: Default::default(),
+                _charge: None,
+            };
             groups.push(Group { counters: vec![counter], ..Group::closed(&blueprint, site) });
         }
     }
