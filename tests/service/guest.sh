@@ -43,7 +43,7 @@ watcher() { ./become user 1000 901 -- "$@"; }
 mkdir -p /etc /run
 printf 'cpuperf:x:900:\ncpuperf-system:x:901:\n' >/etc/group
 echo 3 >/proc/sys/kernel/perf_event_paranoid
-cp known_work setuid_work && chmod 4755 setuid_work
+cp known_work roots_work && chmod 4755 roots_work
 count='./cpuperf stat -e instructions:u,cycles:u,page-faults -- ./known_work pages 1000'
 counted='[1-9][0-9,]+ +instructions:u .* 1,0[0-9][0-9] +page-faults'
 through='through the service at /run/cpu-trace.sock'
@@ -72,7 +72,7 @@ echo "A member counts and profiles their own program."
 expect 0 "$through.*$counted" member $count
 expect 0 "cycles.*$through" member ./cpuperf record -o /tmp/own.rec -- ./known_work spin 50
 expect 0 'main;[^ ]*spin [0-9]' member ./cpuperf export --format folded /tmp/own.rec
-expect 1 '^$' sh -c "./cpuperf export --format folded /tmp/own.rec | grep -E 'el0|ffff'"
+expect 1 '^$' sh -c "./cpuperf export --format folded /tmp/own.rec 2>/dev/null | grep -E 'el0|ffff'"
 expect 0 '^ready 1234 $' member ./wire_client /run/cpu-trace.sock faults 1234
 
 echo "And nothing else."
@@ -81,9 +81,9 @@ expect 125 'the whole system.*--system-group' member ./cpuperf stat -a -- true
 expect 125 "another user's" member ./cpuperf stat -p 1 --duration 0.1
 expect 125 "kernel's own work" member ./cpuperf stat -e cycles:k -- true
 expect 125 'tracepoints' member ./cpuperf stat -e sched:sched_switch -- true
-expect 125 'setuid' member ./cpuperf stat -e page-faults -- ./setuid_work pages 1000
-expect 0 'setuid' member ./cpuperf stat -e page-faults -- sh -c './setuid_work pages 1000; true'
-expect 125 'setuid' member sh -c './setuid_work naps 3000 >/dev/null &
+expect 125 'setuid' member ./cpuperf stat -e page-faults -- ./roots_work pages 1000
+expect 0 'setuid' member ./cpuperf stat -e page-faults -- sh -c './roots_work pages 1000; true'
+expect 125 'setuid' member sh -c './roots_work naps 3000 >/dev/null &
     sleep 0.5; ./cpuperf stat -p $! --duration 0.1'
 
 echo "The system group measures the system, by either protocol."
