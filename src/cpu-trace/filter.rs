@@ -82,4 +82,22 @@ mod seccomp {
         let filter = SeccompFilter::new(rules, otherwise, SeccompAction::Allow, arch)?;
         seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
     }
+
+    #[test]
+    fn a_filtered_thread_can_read_and_little_else() {
+        let scratch = tempfile::tempdir().unwrap();
+        let path = scratch.path().join("file");
+        std::fs::write(&path, "text").unwrap();
+        let filtered = std::thread::spawn(move || {
+            install(false).unwrap();
+            assert_eq!(std::thread::spawn(|| 7).join().unwrap(), 7);
+            assert_eq!(std::fs::read(&path).unwrap(), b"text");
+            let is_filtered = |error: std::io::Error| error.raw_os_error() == Some(ENOSYS);
+            assert!(std::fs::write(&path, "other").is_err_and(is_filtered));
+            assert!(std::fs::remove_file(&path).is_err_and(is_filtered));
+            assert!(std::os::unix::net::UnixDatagram::unbound().is_err_and(is_filtered));
+            assert!(std::process::Command::new("true").status().is_err_and(is_filtered));
+        });
+        filtered.join().unwrap();
+    }
 }

@@ -68,6 +68,13 @@ fn sample_rate() {
         let mut stream = Stream::new(service.connect());
         stream.stage(&setup).and_then(|()| stream.start()).map(|()| stream)
     };
+    let mut twice = setup("cpu-clock:u,cpu-clock:u", this_thread());
+    twice.events.iter_mut().for_each(|event| event.rate = Rate::Frequency(1000));
+    let mut stream = Stream::new(service.connect());
+    stream.stage(&twice).unwrap();
+    assert!(stream.events()[0].info.is_ok() && stream.events()[1].info.is_err());
+    stream.stage(&setup("cpu-clock", this_thread())).unwrap();
+
     let first = sampling(Rate::Frequency(1000)).unwrap();
     for too_much in [Rate::Frequency(501), Rate::Period(1_000_000)] {
         assert_has(sampling(too_much).err().unwrap(), "allows 1500 samples a second a user");

@@ -5,7 +5,7 @@
 use super::attr::{Attr, Site};
 use crate::events::Event;
 use perfmon_abi::buffer::Record;
-use perfmon_abi::extended::Scope;
+use perfmon_abi::extended::{Rate, Scope};
 use perfmon_abi::Refusal;
 
 /// A counter or memory that is counted against a client until this is dropped.
@@ -23,7 +23,7 @@ pub(crate) trait Gate: Send {
 /// The permission to measure one scope. It lives as long as the counters do.
 pub(crate) trait Pass: Send {
     /// Asked for each event, before anything is opened or read for it.
-    fn admit_event(&mut self, _event: &Event) -> Result<(), Refusal> {
+    fn admit_event(&mut self, _event: &Event, _rate: Rate) -> Result<(), Refusal> {
         Ok(())
     }
 

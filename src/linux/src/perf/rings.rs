@@ -80,7 +80,9 @@ impl Rings {
         let mut wanted: Vec<(Key, Attr)> = wanted.into_iter().collect();
         let per_final_count = MOST_FINAL_COUNT_BYTES
             / wanted.iter().filter(|(_, attr)| has_final_counts(attr)).count().max(1);
-        let (mut halvings, mut complete) = (0, true);
+        // Rings that only watch for setuid programs start small: each KiB adds to the start-up.
+        let only_watches = wanted.iter().all(|(key, _)| key.role == Role::Tracking);
+        let (mut halvings, mut complete) = (if only_watches { 3 } else { 0 }, true);
         loop {
             let sizes = |halvings| -> Vec<usize> {
                 wanted.iter().map(|(_, attr)| size(attr, per_final_count, halvings)).collect()

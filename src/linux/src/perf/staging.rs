@@ -79,7 +79,7 @@ impl<'a> Staging<'a> {
     fn admit(&mut self, event: usize) -> Result<(), Refusal> {
         let wanted = &self.job.events[event];
         check_request(wanted)?;
-        self.pass.admit_event(&wanted.event)?;
+        self.pass.admit_event(&wanted.event, wanted.rate)?;
         match &wanted.event.source {
             Source::Perf { .. } => {}
             Source::Polled(polled) => self.polls.push(Poll::new(event, polled.open()?)),

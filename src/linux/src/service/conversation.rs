@@ -202,3 +202,23 @@ fn abridged(mut staged: Staged, header: Header) -> Staged {
     }
     staged
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use perfmon_abi::extended::MAX_PLAN_EVENTS;
+
+    #[test]
+    fn hundreds_of_long_refusals_fit_one_message() {
+        let (header, _) = Call::Flush.encode(1);
+        let mut staged = Staged::default();
+        staged.refused.push(Refusal::new(Status::ACCESS_DENIED, "é".repeat(400)).fix("fix"));
+        assert_eq!(abridged(staged.clone(), header), staged);
+
+        staged.refused = vec![staged.refused[0].clone(); MAX_PLAN_EVENTS];
+        let staged = abridged(staged, header);
+        assert_eq!(staged.refused.len(), MAX_PLAN_EVENTS);
+        assert!(staged.refused[0].cause.ends_with("éé...") && staged.refused[0].fix == "fix");
+        assert!(header.with(&Ok::<_, Status>(staged)).len() <= MAX_MESSAGE_BYTES);
+    }
+}

@@ -47,11 +47,6 @@ impl Family {
     }
 }
 
-/// Whether the event occurs about once a nanosecond, at most: a clock, or anything a core counts.
-pub fn keeps_pace_with_time(attr: &Attr, family: Family) -> bool {
-    family == Family::Core || (family == Family::Software && attr.config <= 1)
-}
-
 fn number(path: PathBuf) -> Option<u64> {
     fs::read_to_string(path).ok()?.trim().parse().ok()
 }

@@ -1,18 +1,18 @@
 //! Applies the policy and the limits at each point where the controller asks.
 
-use super::family::{keeps_pace_with_time, Family};
+use super::family::Family;
 use super::limits::{Account, Lease, Resource};
 use super::peer::Peer;
 use super::policy::{not_yours, Role, Untraceable};
 use super::renumber::Renumbering;
 use super::task::{is_gone, Task};
-use crate::events::{Event, Source};
-use crate::perf::attr::{Attr, Flags, Site};
+use crate::events::{Class, Event, Source};
+use crate::perf::attr::{Attr, Site};
 use crate::perf::gate::{Charge, Gate, Pass};
 use perfmon_abi::buffer::Record;
-use perfmon_abi::extended::Scope;
+use perfmon_abi::extended::{Rate, Scope};
 use perfmon_abi::{Refusal, Status};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -41,7 +41,6 @@ impl Gate for Standing {
             threads: HashMap::new(),
             withheld: None,
             families: HashMap::new(),
-            sampled: HashSet::new(),
             pins: self.account.lease(Resource::Counters, 0)?,
             sample_rate: self.account.lease(Resource::SampleRate, 0)?,
             renumbering: Renumbering::default(),
@@ -73,8 +72,6 @@ struct Permit {
     /// When or why samples come without user stacks, if they do.
     withheld: Option<String>,
     families: HashMap<(u32, u64), Family>,
-    /// The events whose rate is on the account.
-    sampled: HashSet<(u32, [u64; 4])>,
     /// A target takes a descriptor, as a counter does.
     pins: Lease,
     sample_rate: Lease,
@@ -193,11 +190,19 @@ impl Permit {
 }
 
 impl Pass for Permit {
-    fn admit_event(&mut self, event: &Event) -> Result<(), Refusal> {
-        match event.source {
-            Source::Polled(_) => self.client.role.beyond_own("the machine's own statistics"),
-            _ => Ok(()),
+    fn admit_event(&mut self, event: &Event, rate: Rate) -> Result<(), Refusal> {
+        if let Source::Polled(_) = event.source {
+            self.client.role.beyond_own("the machine's own statistics")?;
         }
+        self.sample_rate.grow(match (rate, &event.source) {
+            (Rate::Count, _) => 0,
+            (Rate::Frequency(frequency), _) => frequency,
+            // These are taken to occur once a nanosecond.
+            (Rate::Period(period), Source::Perf { class: Class::Clock | Class::Core, .. }) => {
+                1_000_000_000 / period.max(1)
+            }
+            _ => NOMINAL_SAMPLE_RATE,
+        })
     }
 
     fn admit_attr(&mut self, attr: &Attr, site: Site) -> Result<Charge, Refusal> {
@@ -205,15 +210,6 @@ impl Pass for Permit {
         let family = *family.or_insert_with(|| Family::of(attr, Path::new("/sys")));
         self.client.role.admit(attr, family, site)?;
 
-        let event = (attr.perf_type, [attr.config, attr.config1, attr.config2, attr.sample_period]);
-        if attr.sample_period != 0 && !self.sampled.contains(&event) {
-            self.sample_rate.grow(match attr.sample_period {
-                frequency if attr.flags.contains(Flags::FREQ) => frequency,
-                period if keeps_pace_with_time(attr, family) => 1_000_000_000 / period,
-                _ => NOMINAL_SAMPLE_RATE,
-            })?;
-            self.sampled.insert(event);
-        }
         let counter = self.client.account.lease(Resource::Counters, 1)?;
         site.thread.map_or(Ok(()), |tid| self.look_before_opening(tid))?;
         Ok(Some(Box::new(counter)))
