@@ -182,6 +182,12 @@ impl Recording {
         let process = self.processes.get(sample.pid);
         let thread = process.sampled_thread(sample.tid, &mut self.catalog);
         let (stack, cut_short) = self.stacks.of(sample, process, &mut self.catalog);
+        if cut_short && process.hidden {
+            self.losses.insert(
+                "This user may not read the mappings of other users' processes that were already \
+                 running, so their code is [unknown]. Record as root, or start them afterwards.",
+            );
+        }
 
         self.weights.fill(0);
         self.weights[event] = sample.period;

@@ -10,6 +10,7 @@ use crate::model::{Frame, Id, Thread};
 use perfmon::buffer::{self, Mapping, ThreadChange};
 use rustc_hash::FxHashMap;
 use rustix::time::ClockId;
+use std::io::ErrorKind;
 use std::rc::Rc;
 
 #[derive(Clone)]
@@ -42,6 +43,8 @@ pub(super) struct Process {
     /// Whether records of its mappings may have been lost.
     stale: bool,
     starting: bool,
+    /// Whether `/proc` kept the mappings that it already had from this user.
+    pub hidden: bool,
 }
 
 impl Process {
@@ -108,7 +111,9 @@ impl Process {
         self.stale = false;
         // A main thread that has ended shows no mappings, though its process goes on.
         let maps = tids.iter().find_map(|tid| {
-            std::fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok().filter(|it| !it.is_empty())
+            let maps = std::fs::read(format!("/proc/{pid}/task/{tid}/maps"));
+            self.hidden = maps.as_ref().is_err_and(|it| it.kind() == ErrorKind::PermissionDenied);
+            maps.ok().filter(|maps| !maps.is_empty())
         });
         for mapping in procfs::mappings(pid, &maps.unwrap_or_default()) {
             self.map(&mapping, now, images);
@@ -168,12 +173,13 @@ impl Processes {
                 let name =
                     parent.tasks.get(&parent_tid).map_or(&parent.name, |it| &it.name).clone();
                 if pid != parent_pid {
-                    let regions = parent.regions.clone();
+                    let (regions, hidden) = (parent.regions.clone(), parent.hidden);
                     let child = Process {
                         pid,
                         name: name.clone(),
                         began: time,
                         regions,
+                        hidden,
                         ..Process::default()
                     };
                     self.replace(child, catalog);
