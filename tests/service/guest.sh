@@ -70,10 +70,11 @@ expect 0 "^CapPrm:.$(printf %016x "$capabilities") " grep CapPrm /proc/$service/
 
 echo "A member counts and profiles their own program."
 expect 0 "$through.*$counted" member $count
-expect 0 "cycles.*$through" member ./cpuperf record -o /tmp/own.rec -- ./known_work spin 50
+expect 0 "cycles.*service /run/cpu-trace.sock" member ./cpuperf record -o /tmp/own.rec -- ./known_work spin 50
 expect 0 'main;[^ ]*spin [0-9]' member ./cpuperf export --format folded /tmp/own.rec
 expect 1 '^$' sh -c "./cpuperf export --format folded /tmp/own.rec 2>/dev/null | grep -E 'el0|ffff'"
 expect 0 '^ready 1234 $' member ./wire_client /run/cpu-trace.sock faults 1234
+expect 0 '/run/cpu-trace.sock' member ./cpuperf info
 
 echo "And nothing else."
 expect 125 'does not serve this user' stranger $count

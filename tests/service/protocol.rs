@@ -179,7 +179,10 @@ fn the_tool_counts_and_profiles_through_the_service_and_says_so() {
     assert!(!run(&mut by_variable, 7).contains("through the service"));
     assert_has(run(by_variable.env("CPUPERF_SOCKET", &service.socket), 7), &through);
 
-    assert_has(run(&mut service.cpuperf("record -- ./known_work spin 200"), 0), &through);
+    let socket = service.socket.to_string_lossy();
+    assert_has(run(&mut service.cpuperf("info"), 0), &socket);
+    assert_has(run(&mut service.cpuperf("list page-faults"), 0), "page-faults");
+    assert_has(run(&mut service.cpuperf("record -- ./known_work spin 200"), 0), &socket);
     assert_has(run(&mut service.cpuperf("export --format folded"), 0), "main;");
 }
 
