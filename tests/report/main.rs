@@ -1,4 +1,4 @@
-//! `report`, `export` and `diff`, through the real program. The `.mjs` and `.py` files here read
+//! `report`, `export` and `diff`, through the real program. `readers.py` and `browser.cjs` read
 //! the exports back with other projects' readers; `.ci/exports` runs them.
 
 mod diff;

@@ -40,7 +40,10 @@ pub fn firefox(profile: &Profile, out: impl Write) -> io::Result<()> {
                 let process = output.add_process(&for_terminal(&thread.process), thread.pid, start);
                 let counters = tracked.iter().map(|(_, event)| {
                     let name = for_terminal(&event.name);
-                    output.add_counter(process, &name, "cpuperf", &name)
+                    let counter = output.add_counter(process, &name, "cpuperf", &name);
+                    // The profiler takes a counter's first value as its baseline.
+                    output.add_counter_sample(counter, start, 0.0, 0);
+                    counter
                 });
                 (process, counters.collect::<Vec<_>>())
             });

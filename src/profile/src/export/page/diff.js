@@ -40,7 +40,7 @@ function changeGrid(changeOf) {
   return grid(measures.map(row));
 }
 
-const flame = new Flame((node) => [
+const flame = new Flame('--text', (node) => [
   element('h3', {}, names[tree.fn[node]]),
   element('p', { className: 'muted' }, libraries[libraryOf[tree.fn[node]]]),
   changeGrid((measure) => numbers.calls[measure][node]),

@@ -18,9 +18,9 @@ class Flame {
   pointed = null;
   shortened = new Map();
 
-  // `describe` gives the tooltip of a node.
-  constructor(describe) {
-    this.describe = describe;
+  // `ink` names the colour of the labels, and `describe` gives the tooltip of a node.
+  constructor(ink, describe) {
+    Object.assign(this, { ink, describe });
     this.view.onscroll = () => this.paint();
     this.view.onkeydown = (event) => this.press(event);
     this.view.onblur = this.canvas.onpointerleave = () => this.point(null);
@@ -59,10 +59,11 @@ class Flame {
       node = visible ? node + 1 : tree.end[node];
     }
 
-    const foldable = marked ? 0 : this.foldable(width);
+    const foldable = this.foldable(width);
     Object.assign(byId('fold'), { hidden: !foldable, textContent: state.unfold ? 'Fold' : 'Unfold' });
     this.folded = state.unfold ? 0 : foldable;
-    if (this.folded) this.rows.splice(1, this.folded, []);
+    const hidden = this.folded ? this.rows.splice(1, this.folded, []).flat() : [];
+    this.hidesMarked = hidden.some(({ node }) => marked?.[tree.fn[node]]);
 
     byId('flame-extent').style.height = `${Math.max(this.rows.length, 4) * ROW}px`;
     if (this.top !== lastTop) this.view.scrollTop = (this.rowOf(this.top) - 4) * ROW;
@@ -89,7 +90,7 @@ class Flame {
     this.canvas.style.height = '0';
     const { clientHeight, scrollTop } = this.view;
     const context = prepare(this.canvas, clientHeight);
-    const [text, faded, muted] = ['--text', '--sunken', '--muted'].map(cssValue);
+    const [ink, text, faded, muted] = [this.ink, '--text', '--sunken', '--muted'].map(cssValue);
     context.font = `11.5px ${cssValue('--sans')}`;
     if (this.rows.length === 0) {
       context.fillStyle = muted;
@@ -105,8 +106,9 @@ class Flame {
         context.beginPath();
         context.roundRect(0, y, this.canvas.clientWidth - 1, ROW - 1, 3);
         context.fill();
-        context.fillStyle = muted;
-        context.fillText(`▸ ${exact(this.folded)} outer levels`, 5, y + ROW / 2);
+        context.fillStyle = this.hidesMarked ? cssValue('--accent') : muted;
+        const remark = this.hidesMarked ? ', with a match' : '';
+        context.fillText(`▸ ${exact(this.folded)} outer levels${remark}`, 5, y + ROW / 2);
       }
       for (const box of row) {
         const dimmed = this.marked ? !this.marked[tree.fn[box.node]] : box.node < this.top;
@@ -120,7 +122,7 @@ class Flame {
           context.strokeRect(box.x + 0.5, y + 0.5, Math.max(width - 1, 1), ROW - 2);
         }
         if (width >= NARROWEST_LABEL) {
-          context.fillStyle = dimmed ? muted : text;
+          context.fillStyle = dimmed ? muted : ink;
           context.fillText(this.label(context, tree.fn[box.node], width - 10), box.x + 5, y + ROW / 2);
         }
       }

@@ -72,10 +72,10 @@ for (const library of busiest.filter((it) => libraries[it] !== '[unknown]')) {
 // `variation`, from -1 to 1, sets neighbours apart.
 function libraryColour(library, variation = 0, pale = false) {
   const hue = hues[library];
-  if (hue === undefined) return isDark() ? '#3a3e46' : '#dfdcd6';
+  if (hue === undefined) return isDark() ? '#9a9ea7' : '#dfdcd6';
   // Greens look far stronger than other hues of the same saturation.
   const strength = hue < 60 ? 1 : hue < 190 ? 0.48 : 0.72;
-  const [saturation, lightness] = isDark() ? [66 * strength, pale ? 29 : 37] : [95 * strength, pale ? 83 : 74];
+  const [saturation, lightness] = isDark() ? [80 * strength, (hue > 220 ? 6 : 0) + (pale ? 71 : 62)] : [95 * strength, pale ? 83 : 74];
   return `hsl(${hue + 9 * variation} ${saturation}% ${lightness + 2.5 * variation}%)`;
 }
 
@@ -90,7 +90,7 @@ function place(fn, inlined) {
   return element('p', { className: 'muted' }, parts.join(' · '));
 }
 
-const flame = new Flame((node) => {
+const flame = new Flame('--box-text', (node) => {
   const rows = weights.map((weight) => {
     const { own, total } = selected()[weight.column];
     const self = span('muted', `self ${shown(own[node], weight)}`);

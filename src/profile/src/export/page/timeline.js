@@ -3,7 +3,7 @@
 const GUTTER = 118;
 const COUNTER_LANE = 32;
 const AXIS = 18;
-const LANE_HUES = [22, 205, 160, 280, 345, 48];
+const LANE_HUES = [22, 205, 170, 262, 345, 42];
 
 class Timeline {
   canvas = byId('timeline');
@@ -47,7 +47,7 @@ class Timeline {
   // A rate each second, for each counter and each CPU, in each of some equal spans of time.
   sum(from, to, width, thread, cpu, weight) {
     const { time, weights } = this.samples;
-    const count = Math.max(1, Math.floor(Math.min(width / 3, (to - from) / (3 * this.period))));
+    const count = Math.max(1, Math.floor(Math.min(width / 3, (to - from) / (6 * this.period))));
     const lanes = this.counters.map(() => new Float64Array(count));
     const cpus = new Map(this.cpus.map((number) => [number, new Float64Array(count)]));
     const perSecond = (count * 1e6) / (to - from);
@@ -95,7 +95,7 @@ class Timeline {
 
   colour(counter, opacity) {
     const hue = LANE_HUES[Math.max(0, this.counters.indexOf(counter)) % LANE_HUES.length];
-    return `hsl(${hue} 78% ${isDark() ? 62 : 50}% / ${opacity})`;
+    return `hsl(${hue} 78% ${isDark() ? 62 : 46}% / ${opacity})`;
   }
 
   paintCounters(context) {
@@ -120,7 +120,7 @@ class Timeline {
       context.fillStyle = cssValue('--text');
       context.fillText(counter.name, 0, base - 18, GUTTER - 10);
       context.fillStyle = cssValue('--muted');
-      context.fillText(`peak ${rate(peak, counter)}`, 0, base - 5, GUTTER - 10);
+      context.fillText(`peak ≈ ${rate(peak, counter)}`, 0, base - 5, GUTTER - 10);
     });
   }
 
