@@ -221,6 +221,7 @@ fn difference(change: Change, unit: &str) -> String {
 
 fn relative(Change { before, after, .. }: Change) -> String {
     match (before > 0.0, after > 0.0) {
+        (true, true) if after >= 10.0 * before => format!("{:.0} times", after / before),
         (true, true) => format!("{:+.1}%", (after / before - 1.0) * 100.0),
         (true, false) => "gone".into(),
         (false, true) => "new".into(),

@@ -2,7 +2,7 @@
 
 use super::counts::{Amount, Counts};
 use crate::model::{Frame, Id, Profile};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 /// The name of the frame that stands in for callers that could not be found.
 pub(crate) const CUT_SHORT: &str = "[cut short]";
@@ -37,14 +37,14 @@ impl Label {
 /// Nodes are numbered from [`Tree::ROOT`], each after its parent.
 pub(crate) struct Tree {
     nodes: Vec<(usize, Label)>,
-    children: HashMap<(usize, Label), usize>,
+    children: FxHashMap<(usize, Label), usize>,
 }
 
 impl Tree {
     pub const ROOT: usize = 0;
 
     pub fn new() -> Self {
-        Self { nodes: vec![(Self::ROOT, Label::Root)], children: HashMap::new() }
+        Self { nodes: vec![(Self::ROOT, Label::Root)], children: FxHashMap::default() }
     }
 
     pub fn len(&self) -> usize {

@@ -9,7 +9,7 @@ use fxprof_processed_profile::{
     ThreadHandle, Timestamp,
 };
 use perfmon::text::for_terminal;
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -32,7 +32,7 @@ pub fn firefox(profile: &Profile, out: impl Write) -> io::Result<()> {
     let clock = facts.events.first().filter(|timebase| timebase.unit == "ns");
     let tracked: Vec<_> =
         selection.counters().filter(|it| clock.is_none() || it.0 != Weight::Event(0)).collect();
-    let mut processes = HashMap::new();
+    let mut processes = FxHashMap::default();
     let mut tracks = Vec::new();
     for (_, thread) in profile.threads.iter() {
         let (process, counters) =
@@ -96,7 +96,8 @@ struct Stacks<'a> {
     profile: &'a Profile,
     tree: Tree,
     node_of: Vec<usize>,
-    known: HashMap<(ThreadHandle, usize), StackHandle>,
+    names: FxHashMap<Label, StringHandle>,
+    known: FxHashMap<(ThreadHandle, usize), StackHandle>,
     user: CategoryHandle,
     kernel: CategoryHandle,
 }
@@ -107,7 +108,15 @@ impl<'a> Stacks<'a> {
         let node_of = tree.graft(profile, Label::of);
         let user = output.add_category("User", CategoryColor::Yellow);
         let kernel = output.add_category("Kernel", CategoryColor::Orange);
-        Self { profile, tree, node_of, known: HashMap::new(), user, kernel }
+        Self {
+            profile,
+            tree,
+            node_of,
+            names: FxHashMap::default(),
+            known: FxHashMap::default(),
+            user,
+            kernel,
+        }
     }
 
     fn get(
@@ -127,7 +136,8 @@ impl<'a> Stacks<'a> {
         let mut handle = self.known.get(&(thread, node)).copied();
         for node in missing.into_iter().rev() {
             let label = self.tree.label(node);
-            let name = output.intern_string(&for_terminal(label.name(self.profile)));
+            let name = *(self.names.entry(label))
+                .or_insert_with(|| output.intern_string(&for_terminal(label.name(self.profile))));
             let frame = fx::FrameInfo {
                 frame: fx::Frame::Label(name),
                 category_pair: self.category(label).into(),

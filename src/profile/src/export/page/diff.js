@@ -11,6 +11,7 @@ const signed = (change, unit) => sign(difference(change)) + amount(Math.abs(diff
 
 function relative([before, after]) {
   if (before === 0) return after === 0 ? '' : 'new';
+  if (after >= 10 * before) return `${exact(after / before)} times`;
   return after === 0 ? 'gone' : sign(after - before) + percent(Math.abs(after - before), before);
 }
 
@@ -19,7 +20,7 @@ function changeColour(strength) {
   if (strength === 0) return isDark() ? '#33373e' : '#e6e3de';
   const depth = Math.sqrt(Math.abs(strength));
   const hue = strength > 0 ? 5 : 212;
-  return isDark() ? `hsl(${hue} ${35 + 30 * depth}% ${25 + 20 * depth}%)` : `hsl(${hue} 88% ${91 - 26 * depth}%)`;
+  return isDark() ? `hsl(${hue} ${35 + 30 * depth}% ${25 + 20 * depth}%)` : `hsl(${hue} 88% ${91 - 21 * depth}%)`;
 }
 
 function nodeColour(node) {

@@ -66,6 +66,9 @@ class Flame {
     this.hidesMarked = hidden.some(({ node }) => marked?.[tree.fn[node]]);
 
     byId('flame-extent').style.height = `${Math.max(this.rows.length, 4) * ROW}px`;
+    // A few slivers that go far down should not push the table off the screen.
+    const substantial = this.rows.findLastIndex((row) => row.some((box) => box.width >= NARROWEST_LABEL / 2));
+    this.view.style.maxHeight = `min(${Math.max(substantial + 4, 16) * ROW}px, max(420px, 74vh))`;
     if (this.top !== lastTop) this.view.scrollTop = (this.rowOf(this.top) - 4) * ROW;
     this.pointed = this.boxOf(this.pointed?.node);
     // A scroll bar that came or went has changed the width.

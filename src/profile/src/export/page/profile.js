@@ -2,10 +2,11 @@
 
 const { run, threads } = words;
 const samples = numbers.samples;
-let elapsed = 0;
-samples.time = samples.step.map((step) => (elapsed += step));
+samples.weights = samples.weights.map((values) => new Float64Array(values));
+samples.time = new Float64Array(samples.step);
+for (let i = 1; i < samples.time.length; i++) samples.time[i] += samples.time[i - 1];
 samples.idle = threads.map((thread) => thread.pid === 0 && thread.tid === 0);
-const duration = Math.max(Math.ceil(run.duration / 1000), elapsed, 1);
+const duration = Math.max(Math.ceil(run.duration / 1000), samples.time.at(-1) ?? 0, 1);
 
 // What can be added up. `column` is its place in `samples.weights`.
 const weights = [{ name: 'samples', unit: '', scale: 1, charged: true }, ...run.events]
@@ -25,14 +26,16 @@ const metrics = words.metrics.map((metric, index) => {
 
 // For each column, each node's own and total weight among the samples that pass the filters.
 const sumNodes = cached((from, to, thread, cpu) => {
-  const passing = [];
-  for (let i = 0; i < samples.time.length; i++) {
-    if (samples.time[i] < from || samples.time[i] > to) continue;
-    if ((thread < 0 || samples.thread[i] === thread) && (cpu < 0 || samples.cpu[i] === cpu)) passing.push(i);
+  const { time, node: nodeOf, thread: threadOf, cpu: cpuOf } = samples;
+  const passing = new Uint32Array(time.length);
+  let count = 0;
+  for (let i = 0; i < time.length; i++) {
+    if (time[i] < from || time[i] > to) continue;
+    if ((thread < 0 || threadOf[i] === thread) && (cpu < 0 || cpuOf[i] === cpu)) passing[count++] = i;
   }
   return samples.weights.map((values) => {
     const own = new Float64Array(tree.size);
-    for (const i of passing) own[samples.node[i]] += values[i];
+    for (let i = 0; i < count; i++) own[nodeOf[passing[i]]] += values[passing[i]];
     const total = own.slice();
     for (let node = tree.size - 1; node > 0; node--) total[tree.parent[node]] += total[node];
     return { own, total };

@@ -10,7 +10,7 @@ class Timeline {
   // The part of the run that is drawn.
   from = 0;
 
-  // `samples` has the lists `time`, `cpu`, `thread` and `weights`; `counters` get a lane each.
+  // `samples` has the lists `time`, `cpu`, `thread`, `idle` and `weights`; `counters` get a lane each.
   constructor(samples, counters, duration, period) {
     Object.assign(this, { samples, counters, duration, period, to: duration });
     this.cpus = [...new Set(samples.cpu)].sort((a, b) => a - b);
@@ -46,24 +46,24 @@ class Timeline {
 
   // A rate each second, for each counter and each CPU, in each of some equal spans of time.
   sum(from, to, width, thread, cpu, weight) {
-    const { time, weights } = this.samples;
+    const { time, weights, idle, thread: threadOf, cpu: cpuOf } = this.samples;
     const count = Math.max(1, Math.floor(Math.min(width / 3, (to - from) / (6 * this.period))));
     const lanes = this.counters.map(() => new Float64Array(count));
     const cpus = new Map(this.cpus.map((number) => [number, new Float64Array(count)]));
     const perSecond = (count * 1e6) / (to - from);
-    for (let i = 0; i < time.length; i++) {
-      if (time[i] < from || time[i] > to || (thread >= 0 && this.samples.thread[i] !== thread)) continue;
-      // Sharing a sample between the two nearest spans keeps a steady rate from looking striped.
-      const place = Math.max(0, Math.min(count - 1, ((time[i] - from) / (to - from)) * count - 0.5));
+    const columns = this.counters.map(({ column }) => weights[column]);
+    // Sharing a sample between the two nearest spans keeps a steady rate from looking striped.
+    const add = (lane, place, value) => {
       const left = Math.floor(place);
-      const right = Math.min(left + 1, count - 1);
-      const add = (lane, value) => {
-        lane[left] += value * (1 - place + left) * perSecond;
-        lane[right] += value * (place - left) * perSecond;
-      };
-      if (!this.samples.idle[this.samples.thread[i]]) add(cpus.get(this.samples.cpu[i]), weights[weight][i]);
-      if (cpu >= 0 && this.samples.cpu[i] !== cpu) continue;
-      for (let lane = 0; lane < lanes.length; lane++) add(lanes[lane], weights[this.counters[lane].column][i]);
+      lane[left] += value * (1 - place + left) * perSecond;
+      if (place > left) lane[left + 1] += value * (place - left) * perSecond;
+    };
+    for (let i = 0; i < time.length; i++) {
+      if (time[i] < from || time[i] > to || (thread >= 0 && threadOf[i] !== thread)) continue;
+      const place = Math.max(0, Math.min(count - 1, ((time[i] - from) / (to - from)) * count - 0.5));
+      if (!idle[threadOf[i]]) add(cpus.get(cpuOf[i]), place, weights[weight][i]);
+      if (cpu >= 0 && cpuOf[i] !== cpu) continue;
+      for (let lane = 0; lane < lanes.length; lane++) add(lanes[lane], place, columns[lane][i]);
     }
     return { count, lanes, cpus };
   }
@@ -197,6 +197,6 @@ class Timeline {
 const seconds = (microseconds) => `${(microseconds / 1e6).toFixed(3)} s`;
 
 function rate(perSecond, { unit, scale }) {
-  const value = perSecond * scale;
-  return unit === 'ns' ? `${(value / 1e9).toFixed(1)} CPUs` : `${amount(value, unit)}/s`;
+  const value = Number((perSecond * scale).toPrecision(2));
+  return unit === 'ns' ? `${threeDigits(value / 1e9)} CPU` : `${amount(value, unit)}/s`;
 }
