@@ -2,8 +2,8 @@
 
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
-use crate::recording::{self, amount, shorten, write_heading, InlineArgs, Run, Screen};
-use crate::table::{separated, Align};
+use crate::recording::{self, amount, write_heading, InlineArgs, Run, Screen};
+use crate::table::separated;
 use anstyle::{AnsiColor, Style};
 use cpuperf_profile::analysis::{Change, Diff, FunctionChange, Measure};
 use cpuperf_profile::export;
@@ -11,8 +11,6 @@ use serde::Serialize;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
-
-const WIDEST_LIBRARY: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -110,9 +108,7 @@ impl<'a> Ranking<'a> {
         let mut titles =
             vec!["before".into(), "after".into(), format!("{part} {name}"), "change".into()];
         titles.extend(others().map(|other| measures[other].name.clone()));
-        let mut alignments = vec![Align::Right; titles.len()];
         titles.extend(["library".into(), "function".into()]);
-        alignments.extend([Align::Left; 2]);
 
         let mut rows = vec![titles.into_iter().map(plain).collect()];
         for (function, changes) in self.rows.iter().take(screen.rows) {
@@ -127,16 +123,19 @@ impl<'a> Ranking<'a> {
             cells.extend(
                 others().map(|it| (difference(changes[it], &measures[it].unit), tone(changes[it]))),
             );
-            cells.push((shorten(function.library.name(), WIDEST_LIBRARY), Style::new().dimmed()));
+            cells.push(plain(function.library.name().into()));
             cells.push(plain(function.name.to_string()));
             rows.push(cells);
         }
-        screen.write(out, alignments, rows)?;
+        screen.write(out, rows)?;
 
         let real = self.rows.iter().filter(|row| row.1[self.measure].significant).count();
         let (real, all) = (separated(real), separated(self.rows.len()));
         let more = if self.rows.len() > screen.rows { "; --limit 0 shows all" } else { "" };
-        writeln!(out, "{real} of {all} functions changed by more than sampling noise (~){more}")
+        writeln!(
+            out,
+            "{real} of {all} functions changed beyond sampling noise (~ is within it){more}"
+        )
     }
 
     fn heading(&self) -> Vec<(&'static str, String)> {

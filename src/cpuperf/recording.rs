@@ -256,24 +256,27 @@ impl Screen {
         Self { columns: size.map(|(columns, _)| columns), rows }
     }
 
-    /// Writes `rows`, of which the first has the headings. The last column is a name. On a
-    /// terminal it is shortened to fit; elsewhere it is whole.
-    pub fn write(
-        &self,
-        out: &mut Output,
-        alignments: Vec<Align>,
-        mut rows: Vec<Vec<(String, Style)>>,
-    ) -> io::Result<()> {
-        const NARROWEST_NAME: usize = 24;
+    /// Writes `rows`, of which the first has the headings. Each has numbers, then what it is
+    /// within, then a name. On a terminal the name is shortened to fit; elsewhere it is whole.
+    pub fn write(&self, out: &mut Output, mut rows: Vec<Vec<(String, Style)>>) -> io::Result<()> {
+        const NARROWEST_WITHIN: usize = 10;
+        const WIDEST_WITHIN: usize = 28;
+        const NARROWEST_NAME: usize = 20;
 
-        if let Some(columns) = self.columns {
-            let last = alignments.len() - 1;
-            let widest = |column: usize| rows.iter().map(|row| width(&row[column].0)).max();
-            let used: usize =
-                (0..last).filter_map(widest).filter(|&it| it > 0).map(|it| it + 2).sum();
-            let room = columns.saturating_sub(used).max(NARROWEST_NAME);
-            rows.iter_mut().for_each(|row| row[last].0 = shorten(&row[last].0, room));
+        let (within, name) = (rows[0].len() - 2, rows[0].len() - 1);
+        let taken = |rows: &[Vec<(String, Style)>], column: usize| {
+            rows.iter().map(|row| width(&row[column].0) + 2).max().unwrap_or(0)
+        };
+        let numbers: usize = (0..within).map(|column| taken(&rows, column)).sum();
+        let left = self.columns.unwrap_or(usize::MAX).saturating_sub(numbers);
+        let room = (left / 4).clamp(NARROWEST_WITHIN, WIDEST_WITHIN);
+        for row in &mut rows {
+            row[within] = (shorten(&row[within].0, room), Style::new().dimmed());
         }
+        let room = left.saturating_sub(taken(&rows, within)).max(NARROWEST_NAME);
+        rows.iter_mut().for_each(|row| row[name].0 = shorten(&row[name].0, room));
+
+        let alignments = [vec![Align::Right; within], vec![Align::Left; 2]].concat();
         let mut table = Table::new(alignments);
         for (index, row) in rows.into_iter().enumerate() {
             if index == 0 {
@@ -291,7 +294,7 @@ fn width(text: &str) -> usize {
 }
 
 /// `text` in at most `room` columns. Both ends of a name matter more than its middle.
-pub fn shorten(text: &str, room: usize) -> String {
+fn shorten(text: &str, room: usize) -> String {
     fn take(chars: impl Iterator<Item = char>, room: usize) -> Vec<char> {
         let mut used = 0;
         let fits = |c: &char| {

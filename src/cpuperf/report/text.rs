@@ -3,8 +3,8 @@
 use super::outline::outline;
 use super::{By, Report, View};
 use crate::output::Output;
-use crate::recording::{amount, shorten, write_heading, Screen};
-use crate::table::{separated, Align};
+use crate::recording::{amount, write_heading, Screen};
+use crate::table::separated;
 use anstyle::{AnsiColor, Style};
 use cpuperf_profile::analysis::{Cost, Row, Weight};
 use perfmon::linux::metrics::Derived;
@@ -12,11 +12,13 @@ use std::io::{self, Write};
 
 /// Deeper levels of a tree are numbered, not indented further.
 const DEEPEST_INDENT: usize = 24;
-/// The most room for what a row is within, so that one long path does not push every name away.
-const WIDEST_WITHIN: usize = 28;
 
 pub fn write(report: &Report, view: &View, out: &mut Output) -> io::Result<()> {
-    let lines = heading(report);
+    let counts_total = report.args.total || matches!(view, View::Tree(_));
+    let mut lines = heading(report);
+    if counts_total {
+        lines.push(("counts", "are totals, with all that is called".into()));
+    }
     let above = lines.iter().map(|line| &line.1).chain(&report.caveats).map(|it| it.len() + 10);
     let screen = Screen::new(report.args.limit, above);
     write_heading(out, lines, &report.caveats)?;
@@ -52,22 +54,17 @@ pub fn write(report: &Report, view: &View, out: &mut Output) -> io::Result<()> {
         report,
         metrics: report.selection.metrics(),
         has_total: !matches!(view, View::Rows(By::Thread | By::Process | By::Cpu, _)),
-        counts_total: report.args.total || matches!(view, View::Tree(_)),
+        counts_total,
     };
     let plain = |text: String| (text, Style::new());
     let mut rows =
         vec![columns.titles().into_iter().chain(titles.map(String::from)).map(plain).collect()];
     for (row, name) in &named {
         let mut cells: Vec<_> = columns.cells(row);
-        cells.extend([
-            (shorten(&row.within, WIDEST_WITHIN), Style::new().dimmed()),
-            plain(name.clone()),
-        ]);
+        cells.extend([plain(row.within.to_string()), plain(name.clone())]);
         rows.push(cells);
     }
-    let mut alignments = vec![Align::Right; columns.titles().len()];
-    alignments.extend([Align::Left; 2]);
-    screen.write(out, alignments, rows)?;
+    screen.write(out, rows)?;
     if count > named.len() {
         let style = out.style(Style::new().dimmed());
         let rest = separated(count - named.len());

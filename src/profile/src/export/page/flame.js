@@ -65,15 +65,18 @@ class Flame {
     const hidden = this.folded ? this.rows.splice(1, this.folded, []).flat() : [];
     this.hidesMarked = hidden.some(({ node }) => marked?.[tree.fn[node]]);
 
-    byId('flame-extent').style.height = `${Math.max(this.rows.length, 4) * ROW}px`;
     // A few slivers that go far down should not push the table off the screen.
     const substantial = this.rows.findLastIndex((row) => row.some((box) => box.width >= NARROWEST_LABEL / 2));
-    this.view.style.maxHeight = `min(${Math.max(substantial + 4, 16) * ROW}px, max(420px, 74vh))`;
+    const extent = Math.max(this.rows.length, 4);
+    const room = Math.max(16, Math.min(substantial + 4, Math.floor((0.74 * innerHeight) / ROW)));
+    this.height = Math.min(extent, room) * ROW;
+    this.view.style.height = `${this.height}px`;
+    byId('flame-extent').style.height = `${extent * ROW}px`;
     if (this.top !== lastTop) this.view.scrollTop = (this.rowOf(this.top) - 4) * ROW;
     this.pointed = this.boxOf(this.pointed?.node);
+    this.paint();
     // A scroll bar that came or went has changed the width.
     if (this.canvas.clientWidth !== width) update();
-    this.paint();
   }
 
   // A runtime's start-up, or the way to a zoomed box, would fill the screen and say little. The
@@ -89,20 +92,18 @@ class Flame {
   }
 
   paint() {
-    // The canvas must not hold the view open when the graph gets shorter.
-    this.canvas.style.height = '0';
-    const { clientHeight, scrollTop } = this.view;
-    const context = prepare(this.canvas, clientHeight);
+    const context = prepare(this.canvas, this.height);
+    const { scrollTop } = this.view;
     const [ink, text, faded, muted] = [this.ink, '--text', '--sunken', '--muted'].map(cssValue);
     context.font = `11.5px ${cssValue('--sans')}`;
     if (this.rows.length === 0) {
       context.fillStyle = muted;
       context.textAlign = 'center';
-      context.fillText('Nothing was counted here.', this.canvas.clientWidth / 2, clientHeight / 2);
+      context.fillText('Nothing was counted here.', this.canvas.clientWidth / 2, this.height / 2);
     }
 
     const first = Math.floor(scrollTop / ROW);
-    this.rows.slice(first, first + clientHeight / ROW + 2).forEach((row, index) => {
+    this.rows.slice(first, first + this.height / ROW + 2).forEach((row, index) => {
       const y = (first + index) * ROW - scrollTop;
       if (row.length === 0) {
         context.fillStyle = faded;
@@ -132,12 +133,12 @@ class Flame {
     });
 
     // A fading edge says that there is more below.
-    if (scrollTop + clientHeight < this.rows.length * ROW - 1) {
-      const fade = context.createLinearGradient(0, clientHeight - 2 * ROW, 0, clientHeight);
+    if (scrollTop + this.height < this.rows.length * ROW - 1) {
+      const fade = context.createLinearGradient(0, this.height - 2 * ROW, 0, this.height);
       fade.addColorStop(0, `${cssValue('--card')}00`);
       fade.addColorStop(1, cssValue('--card'));
       context.fillStyle = fade;
-      context.fillRect(0, clientHeight - 2 * ROW, this.canvas.clientWidth, 2 * ROW);
+      context.fillRect(0, this.height - 2 * ROW, this.canvas.clientWidth, 2 * ROW);
     }
   }
 
@@ -200,7 +201,7 @@ class Flame {
     };
     const box = step[event.key] ?? from;
     const y = this.rowOf(box.node) * ROW;
-    this.view.scrollTop = Math.min(y, Math.max(this.view.scrollTop, y + ROW - this.view.clientHeight));
+    this.view.scrollTop = Math.min(y, Math.max(this.view.scrollTop, y + ROW - this.height));
     const { left, top } = this.view.getBoundingClientRect();
     this.point(box, left + box.x, top + y - this.view.scrollTop + ROW / 2);
   }

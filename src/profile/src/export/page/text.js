@@ -56,10 +56,12 @@ function percent(part, whole) {
 
 // Forms of a name from the longest to the shortest, for a box that may be narrow.
 function shorterNames(name) {
-  let plain = name.slice(0, 400).replace(/^<([^<>]+?)(<.*>)? as .*>::/, '$1::');
+  let plain = name.slice(0, 4000).replaceAll('->', '');
+  // From the inside out: arguments go, and `<Type as Trait>` becomes `Type`.
   for (let longer; longer !== plain; ) {
     longer = plain;
-    plain = plain.replace(/(?<=\w)(::)?(<[^<>]*>|\([^()]*\))/g, '');
+    plain = plain.replace(/(?<=[\w}])(::)?(<[^<>]*>|\([^()]*\)( const)?)/g, '');
+    if (plain === longer) plain = plain.replace(/<([^<>]*?)( as [^<>]*)?>/g, '$1');
   }
   const parts = plain.split('::');
   const last = parts.at(-1).startsWith('{') ? 2 : 1;

@@ -17,7 +17,8 @@ class Timeline {
     this.cpuLane = Math.max(1, Math.min(14, Math.floor(170 / this.cpus.length)));
     this.cpuTop = counters.length * COUNTER_LANE + 3;
     this.bottom = this.cpuTop + this.cpus.length * this.cpuLane;
-    this.bin = cached((...args) => this.sum(...args));
+    // A drag changes none of the arguments, so it moves only the marker that lies over the canvas.
+    this.repaint = cached((...args) => this.paint(this.sum(...args)));
 
     this.canvas.onpointerdown = (event) => this.grab(event);
     this.canvas.onpointermove = (event) => (this.drag ? this.drag(event) : this.point(event));
@@ -29,10 +30,6 @@ class Timeline {
       update({ from: 0, to: duration });
     };
     byId('timeline-card').hidden = false;
-  }
-
-  get width() {
-    return Math.max(this.canvas.clientWidth - GUTTER, 1);
   }
 
   xOf(time) {
@@ -70,12 +67,9 @@ class Timeline {
 
   show(weight) {
     this.weight = weight;
-    this.bins = this.bin(this.from, this.to, this.width, state.thread, state.cpu, weight.column);
-    const context = prepare(this.canvas, this.bottom + AXIS);
-    context.font = `11px ${cssValue('--sans')}`;
-    this.paintCounters(context);
-    this.paintCpus(context);
-    this.paintAxis(context);
+    this.width = Math.max(this.canvas.clientWidth - GUTTER, 1);
+    const look = [isDark(), devicePixelRatio];
+    this.repaint(this.from, this.to, this.width, state.thread, state.cpu, weight.column, ...look);
 
     const whole = state.from === 0 && state.to === this.duration;
     const drawnWhole = state.from === this.from && state.to === this.to;
@@ -84,13 +78,23 @@ class Timeline {
     byId('range').textContent = whole
       ? 'Drag to select a range. Click a CPU’s name to see it alone.'
       : `${seconds(state.from)} to ${seconds(state.to)} (${time((state.to - state.from) * 1000)})`;
-    if (drawnWhole) return;
-    const [left, right] = [this.xOf(state.from), this.xOf(state.to)];
-    context.fillStyle = `${cssValue('--card')}b8`;
-    context.fillRect(GUTTER, 0, left - GUTTER, this.bottom);
-    context.fillRect(right, 0, GUTTER + this.width - right, this.bottom);
-    context.fillStyle = cssValue('--accent');
-    for (const x of [left, right]) context.fillRect(x - 1, 0, 2, this.bottom);
+    const marker = byId('range-marker');
+    marker.hidden = drawnWhole;
+    Object.assign(marker.style, {
+      left: `${GUTTER}px`,
+      height: `${this.bottom}px`,
+      borderLeftWidth: `${this.xOf(state.from) - GUTTER}px`,
+      borderRightWidth: `${GUTTER + this.width - this.xOf(state.to)}px`,
+    });
+  }
+
+  paint(bins) {
+    this.bins = bins;
+    const context = prepare(this.canvas, this.bottom + AXIS);
+    context.font = `11px ${cssValue('--sans')}`;
+    this.paintCounters(context);
+    this.paintCpus(context);
+    this.paintAxis(context);
   }
 
   colour(counter, opacity) {
