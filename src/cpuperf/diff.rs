@@ -146,7 +146,7 @@ impl<'a> Ranking<'a> {
                 let parts = summary.iter().filter(|(label, _)| wanted.contains(label));
                 parts.map(|(_, text)| text.as_str()).collect::<Vec<_>>().join("; ")
             };
-            lines.push((label, text(&["target", "timebase"])));
+            lines.push((label, text(&["target", "timebase", "counters"])));
             lines.push(("", format!("samples: {}", text(&["samples", "coverage"]))));
         }
         let wholes = self.diff.measures().iter().zip(self.diff.whole()).map(|(measure, change)| {

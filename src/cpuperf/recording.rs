@@ -37,7 +37,7 @@ impl InputArgs {
 
 #[derive(clap::Args)]
 pub struct InlineArgs {
-    /// Give inlined functions their own self cost; otherwise the function they are in has it
+    /// Set inlined functions apart; otherwise their self cost goes to the function they are in
     #[arg(long)]
     inline: bool,
 }

@@ -135,12 +135,13 @@ pub fn run(args: Args) -> Outcome {
 impl<'a> Report<'a> {
     fn view(&self) -> Result<View<'a>, Failure> {
         let Self { args, selection, weight, .. } = self;
+        let inlined = args.inline.inlined();
         Ok(if let Some(name) = &args.callers {
-            View::Tree(selection.callers(&self.function_named(name)?, args.depth, *weight))
+            View::Tree(selection.callers(&self.function_named(name)?, args.depth, inlined, *weight))
         } else if let Some(name) = &args.callees {
-            View::Tree(selection.callees(&self.function_named(name)?, *weight))
+            View::Tree(selection.callees(&self.function_named(name)?, inlined, *weight))
         } else if args.tree {
-            View::Tree(selection.call_tree(*weight))
+            View::Tree(selection.call_tree(inlined, *weight))
         } else {
             let by = args.by.unwrap_or_default();
             View::Rows(by, self.rows(by))

@@ -16,9 +16,9 @@ pub struct Line {
     pub skipped: usize,
 }
 
-/// The heaviest `limit` nodes, in the tree's order. If not all fit, long runs of nodes that only
-/// pass their cost on, such as a runtime's start-up, first lose their middles.
-pub fn outline(calls: &[Call], weight: Weight, limit: usize) -> Vec<Line> {
+/// The heaviest `limit` nodes, in the tree's order. If not all fit and `abridge` is set, long runs
+/// of nodes that only pass their cost on, such as a runtime's start-up, first lose their middles.
+pub fn outline(calls: &[Call], weight: Weight, limit: usize, abridge: bool) -> Vec<Line> {
     let total = |index: usize| calls[index].row.total.of(weight);
     // The heaviest child comes straight after its parent.
     let passes_on = |index: usize| {
@@ -29,7 +29,7 @@ pub fn outline(calls: &[Call], weight: Weight, limit: usize) -> Vec<Line> {
 
     let mut chosen: Vec<usize> = (0..calls.len()).filter(|&index| total(index) > 0).collect();
     if chosen.len() > limit {
-        chosen.retain(|&index| !in_middle(index));
+        chosen.retain(|&index| !(abridge && in_middle(index)));
         // The sort is stable, so a node is never chosen without those above it.
         chosen.sort_by_key(|&index| std::cmp::Reverse(total(index)));
         chosen.truncate(limit);

@@ -29,19 +29,22 @@ pub fn write(report: &Report, view: &View, out: &mut Output) -> io::Result<()> {
             (titles(*by), shown.collect(), rows.len())
         }
         View::Tree(calls) => {
-            let shown = outline(calls, report.weight, screen.rows).into_iter().map(|line| {
-                let call = &calls[line.call];
-                let mut name = " ".repeat(line.level.min(DEEPEST_INDENT));
-                if line.level > DEEPEST_INDENT {
-                    name += &format!("[{}] ", line.level);
-                }
-                if line.skipped > 0 {
-                    name += &format!("({} more) ", line.skipped);
-                }
-                let inlined = if call.inlined { " [inlined]" } else { "" };
-                (&call.row, format!("{name}{}{inlined}", call.row.name))
-            });
-            let title = if report.args.callers.is_some() { "called by" } else { "calls" };
+            // Going up, the nearest callers matter most, and they are the middle of a run.
+            let upwards = report.args.callers.is_some();
+            let shown =
+                outline(calls, report.weight, screen.rows, !upwards).into_iter().map(|line| {
+                    let call = &calls[line.call];
+                    let mut name = " ".repeat(line.level.min(DEEPEST_INDENT));
+                    if line.level > DEEPEST_INDENT {
+                        name += &format!("[{}] ", line.level);
+                    }
+                    if line.skipped > 0 {
+                        name += &format!("({} more) ", line.skipped);
+                    }
+                    let inlined = if call.inlined { " [inlined]" } else { "" };
+                    (&call.row, format!("{name}{}{inlined}", call.row.name))
+                });
+            let title = if upwards { "called by" } else { "calls" };
             let count = calls.iter().filter(|call| call.row.total.of(report.weight) > 0).count();
             (["library", title], shown.collect(), count)
         }

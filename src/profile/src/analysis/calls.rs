@@ -1,9 +1,12 @@
 //! Call trees: the whole, the part below a function, and the paths that lead to one.
+//!
+//! With [`Inlined::InCaller`], inlined functions get no nodes, except the one that was asked for.
 
 use super::rollup::inclusive;
-use super::{Cost, Counts, Label, Row, Selection, Tree, Weight};
-use crate::model::{Id, Stack};
+use super::{Cost, Counts, Inlined, Label, Row, Selection, Tree, Weight};
+use crate::model::{Frame, Id, Stack};
 use std::cmp::Reverse;
+use std::iter::successors;
 
 /// One node of a call tree, in a list that is depth first with the heaviest sibling first.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,21 +23,25 @@ pub struct Call<'a> {
 impl<'a> Selection<'a> {
     /// The whole tree, from the outermost callers down. Stacks that were cut short are under a
     /// node of their own.
-    pub fn call_tree(&self, order: Weight) -> Vec<Call<'a>> {
+    pub fn call_tree(&self, inlined: Inlined, order: Weight) -> Vec<Call<'a>> {
         let mut tree = Tree::new();
-        let node_of = tree.graft(self.profile, Label::of);
+        let node_of = tree.graft(self.profile, |frame| label(frame, inlined));
         self.list_downwards(&tree, node_of.into_iter().enumerate(), order)
     }
 
     /// What the functions called `name` call, and so on down.
-    pub fn callees(&self, name: &str, order: Weight) -> Vec<Call<'a>> {
+    pub fn callees(&self, name: &str, inlined: Inlined, order: Weight) -> Vec<Call<'a>> {
         let named = self.frames_named(name);
         let mut tree = Tree::new();
         let mut node_of: Vec<Option<usize>> = Vec::with_capacity(self.profile.stacks.len());
         for (_, stack) in self.profile.stacks.iter() {
-            let parent = (stack.caller.and_then(|caller| node_of[caller.index()]))
-                .or(named[stack.frame.index()].then_some(Tree::ROOT));
-            node_of.push(parent.map(|parent| tree.child(parent, self.label(stack))));
+            let frame = &self.profile.frames[stack.frame];
+            node_of.push(match stack.caller.and_then(|caller| node_of[caller.index()]) {
+                Some(parent) => {
+                    Some(label(frame, inlined).map_or(parent, |it| tree.child(parent, it)))
+                }
+                None => named[stack.frame.index()].then(|| tree.child(Tree::ROOT, top(frame))),
+            });
         }
         let nodes = node_of.into_iter().enumerate();
         self.list_downwards(&tree, nodes.filter_map(|(stack, node)| Some((stack, node?))), order)
@@ -43,44 +50,56 @@ impl<'a> Selection<'a> {
     /// What calls the functions called `name`, and so on up for `levels` levels. Each node has
     /// the part of those functions' own and total cost that came by its path. Where they recurse,
     /// the path is that of the outermost call.
-    pub fn callers(&self, name: &str, levels: usize, order: Weight) -> Vec<Call<'a>> {
+    pub fn callers(
+        &self,
+        name: &str,
+        levels: usize,
+        inlined: Inlined,
+        order: Weight,
+    ) -> Vec<Call<'a>> {
+        /// What is known of a stack, once it is known of its caller.
+        #[derive(Clone, Copy, Default)]
+        struct Place {
+            /// The nearest stack, this or an outer one, whose innermost frame gets a node.
+            shown: Option<Id<Stack>>,
+            /// If it passes through the function: the node at which the path up from there ends.
+            end: Option<usize>,
+            /// Whether its samples are the function's own.
+            inside: bool,
+        }
+
         let profile = self.profile;
+        let frame_of = |stack: Id<Stack>| &profile.frames[profile.stacks[stack].frame];
         let named = self.frames_named(name);
         let mut tree = Tree::new();
-        // For each stack that passes through the function: where it first does, and the node at
-        // which the path up from there ends.
-        let mut entries: Vec<Option<(Id<Stack>, usize)>> = Vec::with_capacity(profile.stacks.len());
+        let mut places: Vec<Place> = Vec::with_capacity(profile.stacks.len());
+        let mut entries = Vec::new();
         for (id, stack) in profile.stacks.iter() {
-            let inherited = stack.caller.and_then(|caller| entries[caller.index()]);
-            entries.push(inherited.or_else(|| {
-                named[stack.frame.index()].then(|| {
-                    let path = (profile.frames_of(id))
-                        .map(|frame| Label::of(&profile.frames[frame]))
-                        .chain(stack.cut_short.then_some(Label::CutShort))
-                        .take(levels.saturating_add(1));
-                    (id, path.fold(Tree::ROOT, |node, label| tree.child(node, label)))
-                })
-            }));
+            let mut place = stack.caller.map(|caller| places[caller.index()]).unwrap_or_default();
+            let is_named = named[stack.frame.index()];
+            if is_named && place.end.is_none() {
+                let outwards = |&it: &Id<Stack>| places[profile.stacks[it].caller?.index()].shown;
+                let path = successors(place.shown, outwards)
+                    .map(|caller| Label::of(frame_of(caller)))
+                    .chain(stack.cut_short.then_some(Label::CutShort));
+                let first = tree.child(Tree::ROOT, top(frame_of(id)));
+                let end = path.take(levels).fold(first, |node, label| tree.child(node, label));
+                entries.push((id.index(), end));
+                place.end = Some(end);
+            }
+            if label(frame_of(id), inlined).is_some() {
+                (place.shown, place.inside) = (Some(id), false);
+            }
+            place.inside |= is_named;
+            places.push(place);
         }
 
-        let below = inclusive(profile, &self.by_stack);
-        let mut own = Counts::new(tree.len(), self.by_stack.width());
-        let mut total = own.clone();
-        for ((id, stack), entry) in profile.stacks.iter().zip(entries) {
-            let Some((first, node)) = entry else { continue };
-            if named[stack.frame.index()] {
-                own.add_from(node, &self.by_stack, id.index());
-            }
-            if first == id {
-                total.add_from(node, &below, id.index());
-            }
-        }
+        let inside = places.iter().enumerate().filter(|(_, place)| place.inside);
+        let own =
+            tree.gather(&self.by_stack, inside.filter_map(|(stack, it)| Some((stack, it.end?))));
+        let total = tree.gather(&inclusive(profile, &self.by_stack), entries);
         let parent = |node| tree.parent(node);
         self.list(&tree, &own.inclusive(parent), &total.inclusive(parent), order)
-    }
-
-    fn label(&self, stack: &Stack) -> Label {
-        Label::of(&self.profile.frames[stack.frame])
     }
 
     fn frames_named(&self, name: &str) -> Vec<bool> {
@@ -116,4 +135,13 @@ impl<'a> Selection<'a> {
         let walk = tree.walk(|node| Reverse(total.row(node)[order.column()]));
         walk.into_iter().filter_map(call).collect()
     }
+}
+
+fn label(frame: &Frame, inlined: Inlined) -> Option<Label> {
+    (inlined == Inlined::Apart || !frame.inlined).then(|| Label::of(frame))
+}
+
+/// The function that was asked for is one node, even if it is inlined in some places only.
+fn top(frame: &Frame) -> Label {
+    Label::Function { index: frame.function.index(), inlined: false }
 }

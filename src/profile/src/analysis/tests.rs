@@ -80,9 +80,9 @@ proptest! {
         let rows = selection.rows(Grouping::Function(Inlined::InCaller));
         prop_assert_eq!(&table(rows, CLOCK), &expected);
         for (name, &(own, total)) in &expected {
-            let top = &selection.callers(name, 3, CLOCK)[0].row;
+            let top = &selection.callers(name, 3, Inlined::Apart, CLOCK)[0].row;
             prop_assert_eq!((top.own.of(CLOCK), top.total.of(CLOCK)), (own, total));
-            prop_assert_eq!(selection.callees(name, CLOCK)[0].row.total.of(CLOCK), total);
+            prop_assert_eq!(selection.callees(name, Inlined::Apart, CLOCK)[0].row.total.of(CLOCK), total);
         }
     }
 }
@@ -100,13 +100,40 @@ fn inlined_code_is_charged_to_its_host_unless_asked() {
 }
 
 #[test]
+fn trees_leave_out_inlined_functions_unless_asked() {
+    let profile = profile("app", &[("main;*step;work;*add", 3), ("main;work;log", 1)]);
+    let all = Selection::all(&profile);
+    let inlined = Inlined::InCaller;
+    assert_eq!(drawn(all.call_tree(inlined, CLOCK)), ["main 0/4", " work 3/4", "  log 1/1"]);
+    assert_eq!(drawn(all.callers("work", 6, inlined, CLOCK)), ["work 3/4", " main 3/4"]);
+    assert_eq!(drawn(all.callees("step", inlined, CLOCK)), ["step 0/3", " work 3/3"]);
+    let apart = ["work 0/4", " step 0/3", "  main 0/3", " main 0/1"];
+    assert_eq!(drawn(all.callers("work", 6, Inlined::Apart, CLOCK)), apart);
+}
+
+#[test]
+fn a_cut_stack_hangs_from_a_node_of_its_own() {
+    let mut profile = profile("app", &[("main;work", 2)]);
+    let stack = profile.intern_stack([Id::new(1)], true);
+    profile.add_sample(Sample::new(9, 0, Id::new(0), stack), &[1000]);
+    let all = Selection::all(&profile);
+    let down = ["main 0/2", " work 2/2", "[cut short] 0/1", " work 1/1"];
+    assert_eq!(drawn(all.call_tree(Inlined::Apart, CLOCK)), down);
+    let up = ["work 3/3", " main 2/2", " [cut short] 1/1"];
+    assert_eq!(drawn(all.callers("work", 6, Inlined::Apart, CLOCK)), up);
+}
+
+#[test]
 fn trees_put_the_heaviest_first() {
     let profile = profile("app", &[("main;a;leaf", 1), ("main;b;leaf;leaf", 4), ("main;b", 2)]);
     let all = Selection::all(&profile);
     let whole = ["main 0/7", " b 2/6", "  leaf 0/4", "   leaf 4/4", " a 0/1", "  leaf 1/1"];
-    assert_eq!(drawn(all.call_tree(CLOCK)), whole);
-    assert_eq!(drawn(all.callees("leaf", CLOCK)), ["leaf 1/5", " leaf 4/4"]);
-    assert_eq!(drawn(all.callers("leaf", 1, CLOCK)), ["leaf 5/5", " b 4/4", " a 1/1"]);
+    assert_eq!(drawn(all.call_tree(Inlined::Apart, CLOCK)), whole);
+    assert_eq!(drawn(all.callees("leaf", Inlined::Apart, CLOCK)), ["leaf 1/5", " leaf 4/4"]);
+    assert_eq!(
+        drawn(all.callers("leaf", 1, Inlined::Apart, CLOCK)),
+        ["leaf 5/5", " b 4/4", " a 1/1"]
+    );
 }
 
 #[test]
@@ -118,8 +145,8 @@ fn depth_takes_no_stack_and_no_time_per_sample() {
         let all = Selection::all(&profile);
         let rows = all.rows(Grouping::Function(Inlined::Apart));
         assert_eq!(table(rows, CLOCK)["down"], (100_000, 100_000));
-        assert_eq!(all.call_tree(CLOCK).len(), 100_000);
-        assert_eq!(all.callers("down", 6, CLOCK).len(), 1);
+        assert_eq!(all.call_tree(Inlined::Apart, CLOCK).len(), 100_000);
+        assert_eq!(all.callers("down", 6, Inlined::Apart, CLOCK).len(), 1);
         assert_eq!(Diff::new(&profile, &profile, Inlined::Apart).unwrap().calls().0.len(), 100_001);
     };
     std::thread::Builder::new().stack_size(256 << 10).spawn(check).unwrap().join().unwrap();
@@ -162,6 +189,20 @@ fn functions_match_across_differently_named_builds() {
         ("new::main;new+0x20", 500),
     ];
     assert_eq!(changed(&profile("/a/old", &before), &profile("/b/new", &after)), []);
+}
+
+#[test]
+fn what_makes_two_runs_unlike_is_a_caveat() {
+    let (mut before, mut after) = (empty(), empty());
+    (before.facts.cpu_time, before.facts.sampled_time) = (Some(100), Some(100));
+    (after.facts.cpu_time, after.facts.sampled_time) = (Some(100), Some(60));
+    after.facts.kernel_hidden = true;
+    let caveats = Diff::new(&before, &after, Inlined::InCaller).unwrap().caveats().join("\n");
+    for part in
+        ["After: 40% of the CPU time", "Only one recording sees", "100% of the CPU time before"]
+    {
+        assert!(caveats.contains(part), "{caveats}");
+    }
 }
 
 #[test]

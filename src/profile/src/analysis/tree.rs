@@ -67,8 +67,13 @@ impl Tree {
         })
     }
 
-    /// Adds all of `profile`'s stacks, and gives the node of each.
-    pub fn graft(&mut self, profile: &Profile, label: impl Fn(&Frame) -> Label) -> Vec<usize> {
+    /// Adds all of `profile`'s stacks, and gives the node of each. A frame with no label stays in
+    /// its caller's node.
+    pub fn graft<L: Into<Option<Label>>>(
+        &mut self,
+        profile: &Profile,
+        label: impl Fn(&Frame) -> L,
+    ) -> Vec<usize> {
         let mut node_of: Vec<usize> = Vec::with_capacity(profile.stacks.len());
         for (_, stack) in profile.stacks.iter() {
             let parent = match stack.caller {
@@ -76,7 +81,8 @@ impl Tree {
                 None if stack.cut_short => self.child(Self::ROOT, Label::CutShort),
                 None => Self::ROOT,
             };
-            node_of.push(self.child(parent, label(&profile.frames[stack.frame])));
+            let label = label(&profile.frames[stack.frame]).into();
+            node_of.push(label.map_or(parent, |label| self.child(parent, label)));
         }
         node_of
     }

@@ -9,6 +9,9 @@ use crate::model::{Attribution, Facts, Library, Profile, Table};
 use noise::{beyond_noise, Moments};
 use std::borrow::Cow;
 
+/// A difference in coverage above this is large enough to mislead.
+const UNEVEN_COVERAGE: f64 = 0.05;
+
 /// Something that both recordings measured.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -145,6 +148,16 @@ impl<'a> Diff<'a> {
         let [first, second] = self.profiles.map(|profile| &profile.facts);
         if first.kernel_hidden != second.kernel_hidden {
             all.push("Only one recording sees the kernel, so totals are not comparable.".into());
+        }
+        if let (Some(before), Some(after)) = (first.coverage(), second.coverage()) {
+            if (before - after).abs() > UNEVEN_COVERAGE {
+                all.push(format!(
+                    "Samples cover {:.0}% of the CPU time before and {:.0}% after. That alone can \
+                     look like a change.",
+                    before * 100.0,
+                    after * 100.0
+                ));
+            }
         }
         if first.machine != second.machine {
             all.push(format!("The machines differ: {} and {}.", first.machine, second.machine));
