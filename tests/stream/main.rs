@@ -1,5 +1,7 @@
 //! The library's streams, on the real kernel.
 
+mod regions;
+
 use perfmon::linux::{parse_events, Scope, Setup, Stream, Tally, Value};
 
 #[test]

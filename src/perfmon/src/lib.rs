@@ -1,5 +1,6 @@
 //! Client library for CPU performance counters.
 //!
+//! - To count a region of your own program, on Linux: `linux::Counters`.
 //! - To count on every CPU, on Linux or Fuchsia: put events from [`find_event`] in a [`Config`],
 //!   and run a [`Session`].
 //! - To read the results, live or saved: [`Reader`], [`Merged`] and [`Capture`].

@@ -6,6 +6,7 @@ pub mod metrics;
 mod count;
 mod event_file;
 mod event_list;
+mod region;
 mod stream;
 mod sum;
 mod tally;
@@ -19,5 +20,6 @@ pub use event_list::{parse_events, EventSpec};
 pub use perfmon_abi::extended::{
     Caveat, CaveatKind, EventInfo, ExtendedController, Kind, Modes, Rate, Scope, Split,
 };
+pub use region::{Counters, Counts, Region};
 pub use stream::{Batch, Event, Setup, Stream};
 pub use tally::{Tally, ThreadCount};
