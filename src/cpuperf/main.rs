@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod check;
+mod compare;
 mod completions;
 mod connect;
 mod diff;
@@ -18,6 +19,7 @@ mod record;
 mod recording;
 mod report;
 mod stat;
+mod statistics;
 mod table;
 mod target;
 mod upstream;
@@ -51,6 +53,8 @@ enum Command {
     Report(report::Args),
     /// Convert a recording to a web page, or for another tool
     Export(export::Args),
+    /// Run commands many times, and say what changed and how surely
+    Compare(compare::Args),
     /// Compare two recordings, function by function
     Diff(diff::Args),
     /// Show the events and metrics, and which of them this user can count here
@@ -72,6 +76,7 @@ fn run(cli: Cli) -> Outcome {
         Some(Command::Record(args)) => record::run(args, connector),
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Export(args)) => export::run(args),
+        Some(Command::Compare(args)) => compare::run(args, connector),
         Some(Command::Diff(args)) => diff::run(args),
         Some(Command::List(args)) => list::run(args, connector),
         Some(Command::Info(args)) => info::run(args, connector),

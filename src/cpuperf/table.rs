@@ -1,11 +1,22 @@
 //! Aligned tables, and numbers for people to read.
 
 use crate::output::Output;
+use crate::statistics::Summary;
 use anstyle::Style;
 use perfmon::text;
 pub use perfmon::text::separated;
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
+
+/// The standard deviation of some runs, as a share of their centre unless that is zero.
+pub fn spread(runs: &Summary) -> String {
+    match runs.spread {
+        None => String::new(),
+        Some(0.0) => "±0%".into(),
+        Some(spread) if runs.centre == 0.0 => format!("±{spread:.2}"),
+        Some(spread) => format!("±{:.2}%", spread / runs.centre.abs() * 100.0),
+    }
+}
 
 /// The side of its column that a cell keeps to.
 #[derive(Clone, Copy)]
@@ -58,6 +69,11 @@ impl Table {
             *width = cell.text.width().max(*width);
         }
         self.rows.push(cells);
+    }
+
+    /// Forgets the rows added so far, but not how wide they were.
+    pub fn discard_rows(&mut self) {
+        self.rows.clear();
     }
 
     /// Writes the rows added since the last call. Columns never narrow, so later rows line up.

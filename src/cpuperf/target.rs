@@ -8,6 +8,7 @@ use rustix::io::Errno;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -60,6 +61,11 @@ impl TargetArgs {
         Ok(Target { scope, run })
     }
 
+    /// Whether a measurement ends by itself, so that another like it can follow.
+    pub fn is_repeatable(&self) -> bool {
+        !self.command.is_empty() || self.duration.is_some()
+    }
+
     /// Why the command, if it is what `scope` measures, cannot be followed.
     pub fn obstacle(&self, scope: &Scope) -> Option<Refusal> {
         launch::obstacle(self.command.first().filter(|_| matches!(scope, Scope::Command(_)))?)
@@ -89,6 +95,16 @@ pub struct Target {
 }
 
 impl Target {
+    /// As [`TargetArgs::prepare`], for a command whose stdin, stdout and stderr may not be ours.
+    pub fn command(
+        words: &[OsString],
+        streams: [Option<BorrowedFd<'_>>; 3],
+    ) -> Result<Self, Failure> {
+        let held = Held::spawn(words, streams).map_err(cannot_launch)?;
+        let scope = Scope::Command(held.pid());
+        Ok(Self { scope, run: Run::new(Some(held), None).map_err(cannot_launch)? })
+    }
+
     /// The scope to stage.
     pub fn scope(&self) -> Scope {
         self.scope.clone()

@@ -3,7 +3,7 @@
 use super::rows::{Place, Report, Row};
 use crate::table::separated;
 use perfmon::linux::metrics::{self, Derived};
-use perfmon::linux::{CaveatKind, Event, Modes};
+use perfmon::linux::{CaveatKind, Count, Event, Modes};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A metric at one place.
@@ -27,8 +27,10 @@ pub fn metrics<'a>(report: &'a Report) -> Vec<Figure<'a>> {
         let specs = rows.iter().map(|row| &row.count.event().spec);
         for derived in metrics::derive(specs.map(|spec| (&*spec.label, spec.group))) {
             let inputs: Vec<_> = derived.inputs().iter().map(|&input| rows[input]).collect();
-            let value = check_comparable(&inputs).and_then(|()| {
-                let value = derived.value(|input| rows[input].count.value().ok().map(f64::from));
+            let counts = Vec::from_iter(inputs.iter().map(|row| &row.count));
+            let one_core_type = matches!(inputs[0].place, Place::CoreType(_) | Place::Cpu(_));
+            let value = check_comparable(&counts, one_core_type).and_then(|()| {
+                let value = derived.value(|input| rows[input].value().ok().map(f64::from));
                 value.ok_or_else(|| "its divisor is zero".into())
             });
             figures.push(Figure { first: indices[derived.inputs()[0]], derived, inputs, value });
@@ -37,16 +39,17 @@ pub fn metrics<'a>(report: &'a Report) -> Vec<Figure<'a>> {
     figures
 }
 
-fn check_comparable(inputs: &[&Row]) -> Result<(), String> {
-    inputs.iter().try_for_each(|row| row.count.value().map(drop).map_err(|why| why.to_string()))?;
-    let events = || inputs.iter().map(|row| row.count.event());
+/// Whether a metric can be computed from `inputs`, which may be known to cover `one_core_type`.
+pub fn check_comparable(inputs: &[&Count], one_core_type: bool) -> Result<(), String> {
+    inputs.iter().try_for_each(|count| count.value().map(drop).map_err(|why| why.to_string()))?;
+    let events = || inputs.iter().map(|count| count.event());
     // A clock counts kernel time even for a user who may count nothing else there.
-    if events().any(|event| modes(event) != modes(inputs[0].count.event())) {
+    if events().any(|event| modes(event) != modes(inputs[0].event())) {
         return Err("only some of its events include the kernel".into());
     }
     let core_types = events().flat_map(|event| &event.info).map(|info| &info.parts);
     let core_types: BTreeSet<_> = core_types.filter(|parts| !parts.is_empty()).collect();
-    if core_types.len() > 1 && !matches!(inputs[0].place, Place::CoreType(_) | Place::Cpu(_)) {
+    if core_types.len() > 1 && !one_core_type {
         return Err("its events are not counted on the same core types".into());
     }
     Ok(())
@@ -83,7 +86,7 @@ fn cpus_used(row: &Row, report: &Report) -> Option<String> {
     // A whole CPU's clock runs while it idles, so it says nothing of use.
     let name = row.count.event().spec.name.to_ascii_lowercase();
     let applies = matches!(&*name, "task-clock" | "cpu-clock") && !report.view.of_cpus;
-    let cpus = f64::from(row.count.value().ok()?) / report.span.length().as_nanos() as f64;
+    let cpus = f64::from(row.value().ok()?) / report.span.length().as_nanos() as f64;
     (applies && cpus.is_finite()).then(|| format!("{cpus:.2} CPUs used"))
 }
 

@@ -3,9 +3,9 @@
 use super::rows::{Place, Report, Row, Span};
 use super::{derived, notes};
 use crate::output::Output;
-use crate::table::{separated, Align, Cell, Table};
+use crate::table::{separated, spread, Align, Cell, Table};
 use anstyle::{AnsiColor, Style};
-use perfmon::linux::{Count, Modes, Value};
+use perfmon::linux::{Modes, Value};
 use perfmon::text;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -22,10 +22,10 @@ pub struct Human {
     noted: BTreeSet<String>,
 }
 
-/// Time, place, value, unit, event, derived figure, warnings.
+/// Time, place, value, unit, event, spread, derived figure, warnings.
 fn table() -> Table {
     use Align::{Left, Right};
-    Table::new([Right, Left, Right, Left, Left, Left, Left])
+    Table::new([Right, Left, Right, Left, Left, Right, Left, Left])
 }
 
 impl Human {
@@ -40,17 +40,23 @@ impl Human {
                 self.intervals.write(out)?;
             }
             Span::Whole { elapsed, usage } => {
-                let (bold, subject) = (out.style(BOLD), text::for_terminal(&report.view.subject));
-                writeln!(out, "\nCounts for {bold}{subject}{bold:#}\n")?;
-                let mut table = table();
-                fill(&mut table, "", report);
-                table.write(out)?;
+                write_totals(report, "", out)?;
                 write!(out, "\n{:.6} s elapsed", elapsed.as_secs_f64())?;
                 if let Some(usage) = usage {
                     let (user, system) = (usage.user.as_secs_f64(), usage.system.as_secs_f64());
                     write!(out, "; the command used {user:.3} s user, {system:.3} s system")?;
                 }
                 writeln!(out)?;
+            }
+            Span::Repeated(seconds) => {
+                let plural = if seconds.runs == 1 { "" } else { "s" };
+                write_totals(
+                    report,
+                    &format!(": the centre of {} run{plural}", seconds.runs),
+                    out,
+                )?;
+                let elapsed = format!("{:.6} s elapsed {}", seconds.centre, spread(&seconds));
+                writeln!(out, "\n{}", elapsed.trim_end())?;
             }
         }
         for note in notes(report) {
@@ -63,9 +69,17 @@ impl Human {
     }
 }
 
+fn write_totals(report: &Report, detail: &str, out: &mut Output) -> io::Result<()> {
+    let (bold, subject) = (out.style(BOLD), text::for_terminal(&report.view.subject));
+    writeln!(out, "\nCounts for {bold}{subject}{bold:#}{detail}\n")?;
+    let mut table = table();
+    fill(&mut table, "", report);
+    table.write(out)
+}
+
 fn fill(table: &mut Table, time: &str, report: &Report) {
     for (row, figures) in report.rows.iter().zip(derived::figures(report)) {
-        let (value, unit) = value_and_unit(&row.count);
+        let (value, unit) = value_and_unit(row);
         let style = if row.count.value().is_ok() { BOLD } else { WARNING };
         table.row([
             time.into(),
@@ -73,6 +87,7 @@ fn fill(table: &mut Table, time: &str, report: &Report) {
             Cell::styled(format!("{value:>VALUE_WIDTH$}"), style),
             unit.into(),
             Cell::from(&row.count.event().spec.label),
+            row.repeats.as_ref().map(spread).unwrap_or_default().into(),
             Cell::styled(figures.join(", "), FIGURE),
             Cell::styled(warnings(row), WARNING),
         ]);
@@ -91,8 +106,8 @@ fn place(place: &Place) -> String {
     }
 }
 
-fn value_and_unit(count: &Count) -> (String, &str) {
-    match (count.value(), count.unit()) {
+fn value_and_unit(row: &Row) -> (String, &str) {
+    match (row.value(), row.count.unit()) {
         (Err(_), _) => ("not counted".into(), ""),
         (Ok(value), "ns") => (separated(decimals(f64::from(value) / 1e6)), "ms"),
         (Ok(Value::Whole(value)), unit) => (separated(value), unit),

@@ -39,12 +39,24 @@ struct Line<'a> {
     caveats: Vec<String>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     notes: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    runs: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spread: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    low: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    high: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    min: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max: Option<f64>,
 }
 
 /// Every line has a count's shape, so that a reader needs no cases. The metrics of `-M` follow the
 /// events, and the notes ride on the first line.
 fn lines<'a>(report: &'a Report, figures: &'a [Figure]) -> impl Iterator<Item = Line<'a>> {
-    let counts = report.rows.iter().map(|row| line(row, report.span));
+    let counts = report.rows.iter().map(|row| count_line(row, report.span));
     let asked = figures.iter().filter(|figure| report.view.asks_for(figure));
     let missing = report.view.metrics.iter().filter_map(|asked| {
         Some(Line {
@@ -63,7 +75,7 @@ fn lines<'a>(report: &'a Report, figures: &'a [Figure]) -> impl Iterator<Item = 
 fn timed<'a>(span: Span) -> Line<'a> {
     let time = match span {
         Span::Interval { end, .. } => Some(end.as_secs_f64()),
-        Span::Whole { .. } => None,
+        Span::Whole { .. } | Span::Repeated(_) => None,
     };
     Line { time, elapsed: span.length().as_secs_f64(), ..Line::default() }
 }
@@ -83,12 +95,19 @@ fn metric_line<'a>(figure: &'a Figure, span: Span) -> Line<'a> {
     }
 }
 
+fn count_line(row: &Row, span: Span) -> Line<'_> {
+    let Some(runs) = row.repeats else { return line(row, span) };
+    let (low, high) = runs.interval().unzip();
+    let (min, max) = (Some(runs.min), Some(runs.max));
+    Line { runs: Some(runs.runs), spread: runs.spread, low, high, min, max, ..line(row, span) }
+}
+
 fn line(row: &Row, span: Span) -> Line<'_> {
     let (count, event) = (&row.count, row.count.event());
     let info = event.info.as_ref().ok();
     let mut line = Line {
         event: &event.spec.label,
-        value: count.value().ok(),
+        value: row.value().ok(),
         unit: count.unit(),
         running: count.running(),
         kind: match info.map(|info| info.kind) {
@@ -145,7 +164,7 @@ impl Csv {
     }
 }
 
-fn cells(line: &Line) -> [(&'static str, String); 16] {
+fn cells(line: &Line) -> [(&'static str, String); 22] {
     fn number(number: Option<impl ToString>) -> String {
         number.map(|number| number.to_string()).unwrap_or_default()
     }
@@ -167,5 +186,11 @@ fn cells(line: &Line) -> [(&'static str, String); 16] {
         ("reason", words(line.reason.as_deref())),
         ("caveats", words(Some(&line.caveats.join(". ")))),
         ("notes", words(Some(&line.notes.join(". ")))),
+        ("runs", number(line.runs)),
+        ("spread", number(line.spread)),
+        ("low", number(line.low)),
+        ("high", number(line.high)),
+        ("min", number(line.min)),
+        ("max", number(line.max)),
     ]
 }

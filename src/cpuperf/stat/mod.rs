@@ -5,15 +5,19 @@ mod derived;
 mod human;
 mod machine;
 mod notes;
+mod repeat;
 mod rows;
 
 use crate::connect::Connector;
 use crate::event_args::EventArgs;
 use crate::failure::{self, Failure, Outcome};
-use crate::metric_args::MetricArgs;
+use crate::metric_args::{AskedMetric, MetricArgs};
 use crate::output::Output;
-use crate::target::{self, TargetArgs};
-use counting::{Counted, Counting};
+use crate::statistics::MOST_RUNS;
+use crate::target::{self, Target, TargetArgs};
+pub use counting::{Counted, Counting};
+pub use derived::{check_comparable, modes};
+pub use notes::by_cause;
 use perfmon::linux::{EventSpec, Scope, Setup, Split, Stream, Tally};
 use rows::{Report, Span, View};
 use std::path::PathBuf;
@@ -61,6 +65,11 @@ pub struct Args {
     #[arg(short = 'I', long = "interval-print", visible_alias = "interval", value_name = "MS")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     interval: Option<u32>,
+
+    /// Measure N times, and show each count's centre and spread
+    #[arg(short, long, value_name = "N", conflicts_with_all = ["interval", "per_thread"])]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=MOST_RUNS))]
+    repeat: Option<u16>,
 
     /// With -I, end JSON or CSV with the totals, as a table always does
     #[arg(long, requires = "interval")]
@@ -150,22 +159,40 @@ impl Printer {
     }
 }
 
-pub fn run(args: Args, connector: &Connector) -> Outcome {
-    let mut asked = args.events.specs()?;
-    let metrics = args.metrics.add_events(&mut asked, connector)?;
+/// Readies one run.
+fn stage(
+    args: &Args,
+    asked: &[EventSpec],
+    metrics: &[AskedMetric],
+    connector: &Connector,
+) -> Result<(Target, Stream, View), Failure> {
     let target = args.target.prepare()?;
-    let setup = args.setup(&asked, target.scope());
+    let setup = args.setup(asked, target.scope());
     let mut stream = Stream::new(connector.connect()?);
     stream.stage(&setup)?;
     let mut subject = args.target.describe();
     if let Some(socket) = connector.service() {
         subject += &format!(", through the service at {}", socket.display());
     }
-    let view = View::new(&stream, asked.len(), metrics, subject);
+    let view = View::new(&stream, asked.len(), metrics.to_vec(), subject);
     if !view.counts_something() {
-        return Err(nothing_to_count(&args, &view, &stream));
+        return Err(nothing_to_count(args, &view, &stream));
+    }
+    Ok((target, stream, view))
+}
+
+pub fn run(args: Args, connector: &Connector) -> Outcome {
+    let mut asked = args.events.specs()?;
+    let metrics = args.metrics.add_events(&mut asked, connector)?;
+    match args.repeat {
+        Some(runs) if args.target.is_repeatable() => {
+            return repeat::run(&args, runs.into(), &asked, &metrics, connector)
+        }
+        Some(_) => return Err(Failure::usage("-r needs a command or --duration, to end each run")),
+        None => {}
     }
 
+    let (target, mut stream, view) = stage(&args, &asked, &metrics, connector)?;
     let mut printer = Printer::new(&args)?;
     stream.start()?;
     let mut counting = Counting::new(stream, target.release()?);

@@ -3,7 +3,9 @@
 use super::derived::Figure;
 use super::notes;
 use crate::metric_args::AskedMetric;
-use perfmon::linux::{Count, Event, Kind, Scope, Split, Stream, Tally, ThreadCount};
+use crate::statistics::Summary;
+use perfmon::linux::{Count, Event, Kind, Scope, Split, Stream, Tally, ThreadCount, Value};
+use perfmon_abi::Refusal;
 use perfmon_linux::launch::Usage;
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,13 +28,40 @@ pub enum Place {
 pub struct Row {
     pub place: Place,
     pub count: Count,
+    /// Under `-r`, all the runs. `count` is then that of the one that missed the most.
+    pub repeats: Option<Summary>,
+}
+
+impl Row {
+    fn new(place: Place, count: Count) -> Self {
+        Self { place, count, repeats: None }
+    }
+
+    /// The count, or the centre of the runs' counts.
+    pub fn value(&self) -> Result<Value, Refusal> {
+        Ok(match (self.count.value()?, self.repeats) {
+            (value, None) => value,
+            (Value::Whole(_), Some(runs)) if runs.centre.fract() == 0.0 => {
+                Value::Whole(runs.centre as u64)
+            }
+            (_, Some(runs)) => Value::Real(runs.centre),
+        })
+    }
 }
 
 /// The time that a report covers, counted from the start of the run.
 #[derive(Clone, Copy)]
 pub enum Span {
-    Interval { start: Duration, end: Duration },
-    Whole { elapsed: Duration, usage: Option<Usage> },
+    Interval {
+        start: Duration,
+        end: Duration,
+    },
+    Whole {
+        elapsed: Duration,
+        usage: Option<Usage>,
+    },
+    /// Several whole runs, and their lengths in seconds.
+    Repeated(Summary),
 }
 
 impl Span {
@@ -40,6 +69,7 @@ impl Span {
         match self {
             Self::Interval { start, end } => end.saturating_sub(start),
             Self::Whole { elapsed, .. } => elapsed,
+            Self::Repeated(seconds) => Duration::from_secs_f64(seconds.centre),
         }
     }
 }
@@ -97,18 +127,23 @@ impl View {
     }
 
     pub fn report(&self, tally: &Tally, span: Span) -> Report<'_> {
-        let show_all = !self.counts_something();
-        let rows = (self.events.iter().enumerate())
-            .filter(|&(index, event)| show_all || index < self.asked || event.info.is_ok())
-            .flat_map(|(index, _)| self.rows(tally, index, span));
+        let rows = self.all_rows(tally, span).into_iter().map(|(_, row)| row);
         Report { view: self, span, rows: rows.collect(), notes: Vec::new() }
     }
 
+    /// Each row, with its event's place in the list.
+    pub fn all_rows(&self, tally: &Tally, span: Span) -> Vec<(usize, Row)> {
+        let show_all = !self.counts_something();
+        (self.events.iter().enumerate())
+            .filter(|&(index, event)| show_all || index < self.asked || event.info.is_ok())
+            .flat_map(|(index, _)| std::iter::repeat(index).zip(self.rows(tally, index, span)))
+            .collect()
+    }
+
     fn rows(&self, tally: &Tally, event: usize, span: Span) -> Vec<Row> {
-        let of_cpu = |(cpu, count)| Row { place: Place::Cpu(cpu), count };
-        let of_thread = |ThreadCount { thread: id, name, with_descendants, count, .. }| Row {
-            place: Place::Thread { id, name, with_descendants },
-            count,
+        let of_cpu = |(cpu, count)| Row::new(Place::Cpu(cpu), count);
+        let of_thread = |ThreadCount { thread: id, name, with_descendants, count, .. }| {
+            Row::new(Place::Thread { id, name, with_descendants }, count)
         };
         let split: Vec<_> = match (self.split, span) {
             (Split::Cpu, _) => tally.by_cpu(event).into_iter().map(of_cpu).collect(),
@@ -125,7 +160,7 @@ impl View {
         let is_mean = is_gauge && tally.by_cpu(event).len() > 1;
         let place = if is_mean { Place::MeanOfCpus } else { Place::Everywhere };
         let parts = (tally.by_part(event).into_iter())
-            .map(|(name, count)| Row { place: Place::CoreType(name.into()), count });
-        [Row { place, count: tally.total(event) }].into_iter().chain(parts).collect()
+            .map(|(name, count)| Row::new(Place::CoreType(name.into()), count));
+        [Row::new(place, tally.total(event))].into_iter().chain(parts).collect()
     }
 }

@@ -151,6 +151,15 @@ impl Held {
     }
 }
 
+/// About the least [`Usage::peak_memory`] that a command launched now could have, in bytes. It is
+/// that of a child whose `exec` fails.
+pub fn inherited_memory() -> io::Result<u64> {
+    let mut child = Held::spawn(&["/".into()], [None; 3])?;
+    let _ = child.release();
+    child.gate = None;
+    Ok(child.reap()?.1.peak_memory)
+}
+
 impl Drop for Held {
     fn drop(&mut self) {
         if self.gate.is_some() {

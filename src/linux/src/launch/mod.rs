@@ -5,6 +5,6 @@ mod privileged;
 mod run;
 mod signals;
 
-pub use child::{ExecError, Held, Usage};
+pub use child::{inherited_memory, ExecError, Held, Usage};
 pub use privileged::obstacle;
 pub use run::{End, Ending, Run, Wake};

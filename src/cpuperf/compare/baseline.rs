@@ -1,0 +1,73 @@
+//! Keeps results for a later comparison, and says when the machine has changed since.
+
+use super::results::{Results, MOST_BYTES};
+use crate::failure::Failure;
+use perfmon_linux::Machine;
+use rustix::fs::{access, Access};
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+
+pub fn load(path: &Path) -> Result<Results, Failure> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| error.to_string())
+        .and_then(|_| Results::parse(&bytes))
+        .map_err(|cause| {
+            Failure::usage(format!("cannot use {} as a baseline: {cause}", path.display()))
+        })
+}
+
+/// Finds out before the runs whether they can be saved. The file stays as it is.
+pub fn check_writable(path: &Path) -> Result<(), Failure> {
+    if path.is_dir() {
+        return Err(cannot_save(path, "it is a directory"));
+    }
+    let place = if path.exists() { path.into() } else { path.with_file_name(".") };
+    access(place, Access::WRITE_OK).map_err(|error| cannot_save(path, error))
+}
+
+pub fn save(results: &Results, path: &Path) -> Result<(), Failure> {
+    let json = serde_json::to_string(results).map_err(|error| cannot_save(path, error))? + "\n";
+    if json.len() > MOST_BYTES {
+        return Err(cannot_save(path, "there are too many values; use fewer runs or events"));
+    }
+    fs::write(path, json).map_err(|error| cannot_save(path, error))
+}
+
+fn cannot_save(path: &Path, cause: impl Display) -> Failure {
+    Failure::internal(format!("cannot save to {}: {cause}", path.display()))
+}
+
+/// What about this machine bears on a measurement.
+pub fn this_machine() -> BTreeMap<String, String> {
+    let (machine, system) = (Machine::host(), rustix::system::uname());
+    let cores =
+        machine.core_types().iter().map(|it| format!("{} x {}", it.cpus().len(), it.name()));
+    let usable = std::thread::available_parallelism().map(|cpus| cpus.to_string());
+    let governor = fs::read_to_string("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor");
+    let facts = [
+        ("host", system.nodename().to_string_lossy().into()),
+        ("kernel", system.release().to_string_lossy().into()),
+        ("architecture", system.machine().to_string_lossy().into()),
+        ("processor", Vec::from_iter(cores).join(", ")),
+        ("usable CPUs", usable.unwrap_or_default()),
+        ("governor", governor.as_deref().map_or("none", str::trim).into()),
+    ];
+    facts.into_iter().map(|(name, fact)| (name.into(), fact)).collect()
+}
+
+/// What to say about comparing `now` with `saved`.
+pub fn remarks(saved: &Results, now: &Results) -> Vec<String> {
+    let changes = Vec::from_iter(now.machine.iter().filter_map(|(name, is)| {
+        let was = saved.machine.get(name).filter(|was| *was != is)?;
+        Some(format!("{name} was {was}, and is {is}"))
+    }));
+    let drift = "the baseline's runs were not interleaved with these, so any drift in the \
+                 machine's speed since then shows as a change in time";
+    let differs = format!("the machine differs from the baseline's: {}", changes.join("; "));
+    (!changes.is_empty()).then_some(differs).into_iter().chain([drift.into()]).collect()
+}

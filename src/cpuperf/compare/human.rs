@@ -1,0 +1,101 @@
+//! The tables.
+
+use super::comparison::{Row, Section};
+use crate::output::Output;
+use crate::statistics::Change;
+use crate::table::{separated, spread, Align, Cell, Table};
+use anstyle::{AnsiColor, Style};
+use perfmon::text;
+use std::io::{self, Write};
+
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+/// Not red or green: more is better for some measures.
+const CHANGED: Style = AnsiColor::Cyan.on_default().bold();
+const WARNING: Style = AnsiColor::Yellow.on_default();
+
+pub fn write(sections: &[Section], out: &mut Output) -> io::Result<()> {
+    use Align::{Left, Right};
+    let mut table = Table::new([Left, Right, Right, Right, Right, Left, Left]);
+    // The first pass only sizes the columns, so that all the sections line up.
+    sections.iter().for_each(|section| fill(&mut table, section));
+    table.discard_rows();
+    for (index, section) in sections.iter().enumerate() {
+        let (bold, command) = (out.style(BOLD), text::for_terminal(&section.runs.command));
+        let (gap, runs) = (if index == 0 { "" } else { "\n" }, section.runs.count());
+        let plural = if runs == 1 { "" } else { "s" };
+        let saved = if section.is_saved { ", from the baseline" } else { "" };
+        writeln!(out, "{gap}{bold}{command}{bold:#} ({runs} run{plural}{saved})")?;
+        fill(&mut table, section);
+        table.write(out)?;
+    }
+    Ok(())
+}
+
+fn fill(table: &mut Table, section: &Section) {
+    let titles = ["", "centre", "spread", "range", "change", "95% interval"];
+    let titles = &titles[..if section.reference.is_some() { 6 } else { 4 }];
+    table.row(titles.iter().map(|title| Cell::styled(title, DIM)));
+    section.rows.iter().for_each(|row| table.row(cells(row)));
+}
+
+fn cells(row: &Row) -> Vec<Cell> {
+    let name = Cell::from(format!("  {}", row.measure.name));
+    let Some(summary) = row.summary else { return vec![name, Cell::styled("unknown", WARNING)] };
+    let (divisor, unit) = scale(summary.centre, &row.measure.unit);
+    let whole = divisor == 1.0 && row.measure.values.iter().all(|value| value.fract() == 0.0);
+    let figure = |value: f64| figure(value / divisor, whole);
+    let mut cells = vec![
+        name,
+        Cell::styled(format!("{} {unit}", figure(summary.centre)).trim_end(), BOLD),
+        spread(&summary).into(),
+        format!("{} to {}", figure(summary.min), figure(summary.max)).into(),
+    ];
+    match &row.change {
+        None => {}
+        Some(Err(_)) => cells.push(Cell::styled("unknown", WARNING)),
+        Some(Ok(change)) => {
+            let (style, verdict) = match change.is_significant() {
+                true => (CHANGED, if change.estimate > 0.0 { "higher" } else { "lower" }),
+                false if row.is_noisy() => (DIM, "no difference found (noisy)"),
+                false => (DIM, "no difference found"),
+            };
+            let texts = [percent(change.estimate), interval(change), verdict.into()];
+            cells.extend(texts.map(|text| Cell::styled(text, style)));
+        }
+    }
+    cells
+}
+
+/// What to divide by, and the unit then, for values near `centre`.
+fn scale(centre: f64, unit: &str) -> (f64, &str) {
+    let (step, names): (f64, &[_]) = match unit {
+        "ns" => (1000.0, &["ns", "µs", "ms", "s"]),
+        "bytes" => (1024.0, &["bytes", "KiB", "MiB", "GiB"]),
+        _ => return (1.0, unit),
+    };
+    let power = (centre.log(step) as usize).min(names.len() - 1);
+    (step.powi(power as i32), names[power])
+}
+
+/// Four significant digits, or all of a whole number's.
+fn figure(value: f64, whole: bool) -> String {
+    let places = (3.0 - value.abs().log10().floor()).clamp(0.0, 12.0) as usize;
+    let exact = value == 0.0 || (whole && value.fract() == 0.0);
+    separated(format!("{value:.*}", if exact { 0 } else { places }))
+}
+
+pub fn interval(change: &Change) -> String {
+    format!("{} to {}", percent(change.low), percent(change.high))
+}
+
+/// With as many decimals as keep a change from looking like none.
+pub fn percent(fraction: f64) -> String {
+    match fraction * 100.0 {
+        0.0 => "0%".into(),
+        f64::INFINITY => "+∞".into(),
+        percent => {
+            format!("{percent:+.*}%", (-percent.abs().log10().floor()).clamp(1.0, 6.0) as usize)
+        }
+    }
+}

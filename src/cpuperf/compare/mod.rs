@@ -1,0 +1,196 @@
+//! `cpuperf compare`: runs commands many times, and says what changed and how surely.
+
+mod baseline;
+mod command;
+mod comparison;
+mod gate;
+mod human;
+mod machine;
+mod results;
+mod runner;
+mod schedule;
+
+use crate::connect::Connector;
+use crate::event_args::EventArgs;
+use crate::failure::{Failure, Outcome};
+use crate::metric_args::MetricArgs;
+use crate::output::Output;
+use crate::stat::by_cause;
+use crate::statistics::MOST_RUNS;
+use comparison::Section;
+use results::{Results, Runs, PEAK_MEMORY, WALL_TIME};
+use runner::{Runner, Stop};
+use schedule::Schedule;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    events: EventArgs,
+
+    #[command(flatten)]
+    metrics: MetricArgs,
+
+    /// Run each command N times [default: from 10 to 1000, by their length and noise]
+    #[arg(short, long, visible_alias = "repeat", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=MOST_RUNS))]
+    runs: Option<u16>,
+
+    /// First run each command N times, unmeasured
+    #[arg(short, long, value_name = "N", default_value_t = 1)]
+    warmup: u16,
+
+    /// Exit with 1 if a change's whole interval lies above PCT percent
+    ///
+    /// This judges the events named by -e, among which may be wall-time and peak-memory. Without
+    /// -e, it judges wall time.
+    #[arg(long, value_name = "PCT", value_parser = gate::limit, allow_negative_numbers = true)]
+    fail_above: Option<f64>,
+
+    /// Keep every run's values in FILE, for a later --baseline
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+
+    /// Compare with the runs saved in FILE: of the same command if it is there, else of its first
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+
+    /// Let the commands print, to standard error
+    #[arg(long)]
+    show_output: bool,
+
+    /// Print one JSON object a line
+    #[arg(short, long, conflicts_with = "csv")]
+    json: bool,
+
+    /// Print CSV, with a header
+    #[arg(long)]
+    csv: bool,
+
+    /// Write to FILE, in place of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// The commands, each in quotes; the others are compared with the first
+    #[arg(value_name = "CMD", required = true)]
+    commands: Vec<String>,
+}
+
+impl Args {
+    fn check(&self) -> Result<(), Failure> {
+        let alone = self.commands.len() == 1 && self.baseline.is_none();
+        if alone && (self.save.is_none() || self.fail_above.is_some()) {
+            return Err(Failure::usage(
+                "there is nothing to compare with; give a second command, or --baseline FILE",
+            ));
+        }
+        if self.fail_above.is_some() && self.runs == Some(1) {
+            return Err(Failure::usage("one run gives --fail-above no interval; use -r 5 or more"));
+        }
+        self.save.as_deref().map_or(Ok(()), baseline::check_writable)
+    }
+
+    /// Gives up after the first round if the rest could not answer what was asked.
+    fn check_first_round(&self, judged: &[String], round: &[Runs]) -> Result<(), Failure> {
+        let measures = round.iter().flat_map(|runs| &runs.measures);
+        let measures = || measures.clone().filter(|measure| judged.contains(&measure.name));
+        let reasons = measures().filter_map(|it| Some((&*it.name, it.reason.clone()?)));
+        let lines = by_cause("cannot count", reasons);
+        let hopeless = self.fail_above.is_some() || measures().all(|it| it.reason.is_some());
+        match hopeless && !lines.is_empty() {
+            true => Err(Failure::internal(lines.join("\n"))),
+            false => Ok(()),
+        }
+    }
+}
+
+pub fn run(args: Args, connector: &Connector) -> Outcome {
+    args.check()?;
+    let (commands, through_shell) = command::parse(&args.commands)?;
+    let saved = args.baseline.as_deref().map(baseline::load).transpose()?;
+    let mut specs = args.events.specs()?;
+    let asked = !specs.is_empty() || !args.metrics.is_empty();
+    let mut judged = Vec::from_iter(specs.iter().map(|spec| spec.label.clone()));
+    if judged.is_empty() {
+        judged.push(WALL_TIME.into());
+    }
+    specs.retain(|spec| ![WALL_TIME, PEAK_MEMORY].contains(&&*spec.label));
+    let metrics = args.metrics.add_events(&mut specs, connector)?;
+    let runner = Runner::new(connector, asked.then_some(specs), metrics, args.show_output)?;
+    let mut out = Output::open(args.output.as_deref(), Output::stdout)?;
+
+    let schedule = Schedule {
+        runner: &runner,
+        commands: &commands,
+        warmup: args.warmup.into(),
+        runs: args.runs.map(usize::from),
+        judged: &judged,
+        show_progress: !args.show_output,
+    };
+    let no_runs = |text: &String| Runs { command: text.clone(), measures: Vec::new() };
+    let mut runs = Vec::from_iter(args.commands.iter().map(no_runs));
+    let interrupted = match schedule.run(&mut runs, |round| args.check_first_round(&judged, round))
+    {
+        Ok(()) => None,
+        Err(Stop::Failed(failure)) => return Err(failure),
+        Err(Stop::Interrupted(status)) if runs.iter().all(|it| it.count() > 0) => Some(status),
+        Err(Stop::Interrupted(status)) => return Err(Failure::silent(status)),
+    };
+    let left_out = runner.finish(&mut runs)?;
+    let results = Results::new(baseline::this_machine(), runs);
+    let sections = comparison::sections(&results, saved.as_ref());
+
+    let reasons = left_out.iter().filter_map(|it| Some((&*it.name, it.reason.clone()?)));
+    let mut notes = by_cause("left out", reasons);
+    notes.extend(
+        connector.service().map(|it| format!("measured through the service at {}", it.display())),
+    );
+    if through_shell {
+        notes.push(
+            "a command needs a shell, so all ran under `sh -c`, whose start is included".into(),
+        );
+    }
+    notes.extend(saved.iter().flat_map(|saved| baseline::remarks(saved, &results)));
+    let watched = |name: &str| name == WALL_TIME || judged.iter().any(|it| it == name);
+    notes.extend(comparison::warnings(&sections, watched));
+    let mut outcome = Ok(interrupted.unwrap_or(0));
+    match (interrupted, args.fail_above) {
+        (Some(_), _) => {
+            notes.push("interrupted: these are the runs so far, neither judged nor saved".into())
+        }
+        (_, Some(limit)) => match gate::judge(&sections, &judged, limit) {
+            Ok(doubts) => notes.extend(doubts),
+            Err(failure) => outcome = Err(failure),
+        },
+        _ => {}
+    }
+    // Neither the file nor the report is lost because the other could not be written.
+    let path = args.save.as_deref().filter(|_| interrupted.is_none());
+    let saving = path.map_or(Ok(()), |path| baseline::save(&results, path));
+    saving.and(print(&args, &sections, &notes, &mut out)).and(outcome)
+}
+
+fn print(
+    args: &Args,
+    sections: &[Section],
+    notes: &[String],
+    out: &mut Output,
+) -> Result<(), Failure> {
+    if args.json || args.csv {
+        let write = if args.json { machine::write_json } else { machine::write_csv };
+        out.print(|out| write(sections, out))?;
+        return Output::stderr().print(|out| notes.iter().try_for_each(|note| out.note(note)));
+    }
+    let rows = || sections.iter().flat_map(|section| &section.rows);
+    let reasons = rows().filter_map(|row| Some((&*row.measure.name, row.reason()?.into())));
+    let caveats =
+        rows().flat_map(|row| row.caveats.iter().map(|&it| (&*row.measure.name, it.into())));
+    let notes = [&by_cause("cannot compare", reasons), &by_cause("for", caveats), notes].concat();
+    out.print(|out| {
+        human::write(sections, out)?;
+        if !notes.is_empty() {
+            std::io::Write::write_all(out, b"\n")?;
+        }
+        notes.iter().try_for_each(|note| out.note(note))
+    })
+}

@@ -1,0 +1,123 @@
+//! Every run's values, which is also what `--save` writes and `--baseline` reads.
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+pub const WALL_TIME: &str = "wall-time";
+pub const PEAK_MEMORY: &str = "peak-memory";
+
+/// Room for over a million values.
+pub const MOST_BYTES: usize = 16 << 20;
+const FORMAT: &str = "cpuperf-compare";
+/// Adding a field does not change this.
+const VERSION: u32 = 1;
+/// Above any count, and far below where a square overflows.
+const LARGEST_VALUE: f64 = 1e30;
+
+#[derive(Serialize, Deserialize)]
+pub struct Results {
+    #[serde(flatten, skip_deserializing)]
+    header: Header,
+    /// What the machine is, under names for people.
+    pub machine: BTreeMap<String, String>,
+    /// There is at least one.
+    pub commands: Vec<Runs>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Header {
+    format: String,
+    version: u32,
+}
+
+/// The runs of one command.
+#[derive(Serialize, Deserialize)]
+pub struct Runs {
+    pub command: String,
+    pub measures: Vec<Measure>,
+}
+
+/// An event, a metric, wall time or peak memory.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Measure {
+    pub name: String,
+    pub unit: String,
+    /// One for each run, unless there is a `reason`.
+    pub values: Vec<f64>,
+    /// Why a run gave no value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Whether the kernel's part is left out.
+    #[serde(default)]
+    pub user_only: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<String>,
+}
+
+impl Results {
+    pub fn new(machine: BTreeMap<String, String>, commands: Vec<Runs>) -> Self {
+        Self { header: Header { format: FORMAT.into(), version: VERSION }, machine, commands }
+    }
+
+    /// Reads a saved file. An error gives the cause and the fix.
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        const FIX: &str = "give a file that `cpuperf compare --save` wrote";
+        if bytes.len() > MOST_BYTES {
+            return Err(format!("it is larger than {} MiB; {FIX}", MOST_BYTES >> 20));
+        }
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let malformed = |error| format!("{error}; {FIX}");
+        let header: Header = serde_json::from_slice(bytes).map_err(malformed)?;
+        match (&*header.format, header.version) {
+            (FORMAT, VERSION) => {}
+            (FORMAT, other) => return Err(format!("it has version {other}; use a newer cpuperf")),
+            _ => return Err(format!("its format is not {FORMAT}; {FIX}")),
+        }
+        let results = Self { header, ..serde_json::from_slice(bytes).map_err(malformed)? };
+        let measures = results.commands.iter().flat_map(|runs| &runs.measures);
+        if measures.flat_map(|it| &it.values).any(|value| value.abs() > LARGEST_VALUE) {
+            return Err(format!("it has a value beyond {LARGEST_VALUE:e}; {FIX}"));
+        }
+        if results.commands.is_empty() {
+            return Err(format!("it has no commands; {FIX}"));
+        }
+        Ok(results)
+    }
+
+    /// What `command` is compared with: its own earlier runs, or else the first command's.
+    pub fn reference_for(&self, command: &str) -> &Runs {
+        self.commands.iter().find(|runs| runs.command == command).unwrap_or(&self.commands[0])
+    }
+}
+
+impl Runs {
+    pub fn measure(&self, name: &str) -> Option<&Measure> {
+        self.measures.iter().find(|measure| measure.name == name)
+    }
+
+    /// How many there were.
+    pub fn count(&self) -> usize {
+        self.measure(WALL_TIME).map_or(0, |measure| measure.values.len())
+    }
+}
+
+impl Measure {
+    pub fn new(name: &str, unit: &str) -> Self {
+        Self { name: name.into(), unit: unit.into(), ..Self::default() }
+    }
+
+    /// Adds a run.
+    pub fn add(&mut self, value: Result<f64, String>, caveats: impl IntoIterator<Item = String>) {
+        /// A caveat may hold figures, and so differ in every run.
+        const MOST_CAVEATS: usize = 4;
+        match value {
+            Ok(value) => self.values.push(value),
+            Err(reason) => self.reason = Some(reason),
+        }
+        for caveat in caveats {
+            if self.caveats.len() < MOST_CAVEATS && !self.caveats.contains(&caveat) {
+                self.caveats.push(caveat);
+            }
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Runs a command once, and adds what it measured to the command's results.
+
+use super::command::Command;
+use super::results::{Measure, Runs, PEAK_MEMORY, WALL_TIME};
+use crate::connect::Connector;
+use crate::failure::Failure;
+use crate::metric_args::AskedMetric;
+use crate::stat::{check_comparable, modes, Counted, Counting};
+use crate::target::{self, Target};
+use perfmon::linux::metrics::{self, Derived};
+use perfmon::linux::{Count, EventSpec, Modes, Setup, Stream, Tally};
+use perfmon_linux::launch::{self, End};
+use std::fs::File;
+use std::os::fd::AsFd;
+
+/// Counted when no events are named, as far as they work here.
+const DEFAULT_EVENTS: [&str; 6] =
+    ["task-clock", "page-faults", "cycles", "instructions", "cache-misses", "branch-misses"];
+const DEFAULT_METRIC: &str = "ipc";
+/// How far the memory that a child inherits may vary, with its search of `PATH` and the kernel's
+/// batched accounts.
+const FLOOR_MARGIN: u64 = 512 << 10;
+
+pub struct Runner<'a> {
+    connector: &'a Connector,
+    events: Vec<EventSpec>,
+    /// Whether the user chose the events.
+    asked: bool,
+    metrics: Vec<Derived>,
+    /// The metrics for which this machine has no events.
+    missing: Vec<Measure>,
+    show_output: bool,
+    null: File,
+}
+
+/// Why there will be no more runs.
+pub enum Stop {
+    /// With the status to exit with.
+    Interrupted(u8),
+    Failed(Failure),
+}
+
+impl<E: Into<Failure>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl<'a> Runner<'a> {
+    /// With no `events`, the usual ones are counted.
+    pub fn new(
+        connector: &'a Connector,
+        events: Option<Vec<EventSpec>>,
+        wanted: Vec<AskedMetric>,
+        show_output: bool,
+    ) -> Result<Self, Failure> {
+        let asked = events.is_some();
+        let events = events.unwrap_or_else(|| DEFAULT_EVENTS.map(EventSpec::named).into());
+        let mut metrics = metrics::derive(events.iter().map(|spec| (&*spec.label, spec.group)));
+        metrics.retain(|it| match asked {
+            true => wanted.iter().any(|wanted| wanted.metric == it.metric),
+            false => it.metric.name == DEFAULT_METRIC,
+        });
+        let missing = |AskedMetric { metric, missing }| {
+            Some(Measure {
+                reason: Some(missing?.to_string()),
+                ..Measure::new(metric.name, metric.unit)
+            })
+        };
+        let missing = wanted.into_iter().filter_map(missing).collect();
+        let null = File::options().read(true).write(true).open("/dev/null");
+        let null = null.map_err(|e| Failure::internal(format!("cannot open /dev/null: {e}")))?;
+        Ok(Self { connector, events, asked, metrics, missing, show_output, null })
+    }
+
+    /// Runs `command`, which must succeed. Its errors are shown if this is its `first` run.
+    pub fn run(&self, command: &Command, first: bool, runs: &mut Runs) -> Result<(), Stop> {
+        let (null, stderr) = (Some(self.null.as_fd()), std::io::stderr());
+        let streams = match self.show_output {
+            true => [null, Some(stderr.as_fd()), None],
+            false => [null, null, null.filter(|_| !first)],
+        };
+        let target = Target::command(&command.words, streams)?;
+        let mut setup = Setup::new(self.events.clone(), target.scope());
+        setup.obstacle = launch::obstacle(&command.words[0]);
+        // A session that outlived its run would pass to the next child, whose time would include
+        // closing it.
+        let mut stream = Stream::new(self.connector.connect()?);
+        stream.stage(&setup)?;
+
+        let (tally, ending) = if stream.events().iter().any(|event| event.info.is_ok()) {
+            stream.start()?;
+            let mut counting = Counting::new(stream, target.release()?);
+            counting.next(None)?;
+            let Counted { total, ending, .. } = counting.finish()?;
+            (total, ending)
+        } else {
+            (Tally::new(&stream), target.release()?.finish().map_err(target::cannot_wait)?)
+        };
+        if let End::Interrupted(signal) = ending.cause {
+            return Err(Stop::Interrupted(128 + signal as u8));
+        }
+        let Some(usage) = ending.usage.filter(|_| ending.status == 0) else {
+            let (text, status) = (&command.text, ending.status);
+            let fix =
+                if self.show_output { "" } else { "; --show-output shows all that it prints" };
+            return Err(
+                Failure::new(status, format!("`{text}` ended with status {status}{fix}")).into()
+            );
+        };
+
+        let counts = Vec::from_iter(tally.totals());
+        if runs.measures.is_empty() {
+            runs.measures = self.measures(&counts);
+        }
+        let (own, rest) = runs.measures.split_at_mut(2);
+        own[0].add(Ok(ending.elapsed.as_nanos() as f64), []);
+        own[1].add(Ok(usage.peak_memory as f64), []);
+        let (events, metrics) = rest.split_at_mut(counts.len());
+        for (measure, count) in events.iter_mut().zip(&counts) {
+            measure.add(value(count), caveats(count));
+        }
+        for (measure, metric) in metrics.iter_mut().zip(&self.metrics) {
+            let inputs = metric.inputs().iter().map(|&input| &counts[input]);
+            measure.add(metric_value(metric, &counts), inputs.flat_map(caveats));
+        }
+        Ok(())
+    }
+
+    fn measures(&self, counts: &[Count]) -> Vec<Measure> {
+        let measure = |name, unit, count: &Count| Measure {
+            user_only: modes(count.event()) == Modes::User,
+            ..Measure::new(name, unit)
+        };
+        let events = counts.iter().map(|it| measure(&it.event().spec.label, it.unit(), it));
+        let metrics = (self.metrics.iter())
+            .map(|it| measure(&it.name, it.metric.unit, &counts[it.inputs()[0]]));
+        let own = [Measure::new(WALL_TIME, "ns"), Measure::new(PEAK_MEMORY, "bytes")];
+        own.into_iter().chain(events).chain(metrics).chain(self.missing.iter().cloned()).collect()
+    }
+
+    /// Completes the results. What was not asked for and never worked is taken out, and returned.
+    pub fn finish(&self, commands: &mut [Runs]) -> Result<Vec<Measure>, Failure> {
+        let floor = launch::inherited_memory().map_err(target::cannot_wait)? + FLOOR_MARGIN;
+        let all = commands.iter_mut().flat_map(|runs| &mut runs.measures);
+        for memory in all.filter(|measure| measure.name == PEAK_MEMORY) {
+            if memory.values.iter().any(|&peak| peak <= floor as f64) {
+                memory.values.clear();
+                memory.reason = Some(format!(
+                    "it is under {:.1} MiB, where Linux's figure may be that of cpuperf's own fork",
+                    floor as f64 / f64::from(1 << 20)
+                ));
+            }
+        }
+        let never_worked = |measure: &&Measure| {
+            let mut namesakes = commands.iter().filter_map(|runs| runs.measure(&measure.name));
+            !self.asked && measure.name != PEAK_MEMORY && namesakes.all(|it| it.values.is_empty())
+        };
+        let left_out = Vec::from_iter(commands[0].measures.iter().filter(never_worked).cloned());
+        for runs in commands {
+            runs.measures.retain(|measure| left_out.iter().all(|it| it.name != measure.name));
+        }
+        Ok(left_out)
+    }
+}
+
+fn value(count: &Count) -> Result<f64, String> {
+    count.value().map(f64::from).map_err(|reason| reason.to_string())
+}
+
+fn metric_value(metric: &Derived, counts: &[Count]) -> Result<f64, String> {
+    check_comparable(&Vec::from_iter(metric.inputs().iter().map(|&input| &counts[input])), false)?;
+    metric.value(|input| value(&counts[input]).ok()).ok_or_else(|| "its divisor is zero".into())
+}
+
+fn caveats(count: &Count) -> impl Iterator<Item = String> + '_ {
+    let scaled = (count.running().is_some_and(|share| share < 1.0))
+        .then_some("it shared a counter, and is scaled from part of the time");
+    let system_wide = (count.event().info.as_ref().is_ok_and(|info| info.system_wide))
+        .then_some("it covers the whole system, not the command alone");
+    count.caveats().chain([scaled, system_wide].into_iter().flatten().map(String::from))
+}
