@@ -1,6 +1,7 @@
 //! The tables.
 
 use super::comparison::{Row, Section};
+use super::results::Measure;
 use crate::output::Output;
 use crate::statistics::Change;
 use crate::table::{separated, spread, Align, Cell, Table};
@@ -40,7 +41,9 @@ fn fill(table: &mut Table, section: &Section) {
 }
 
 fn cells(row: &Row) -> Vec<Cell> {
-    let name = Cell::from(format!("  {}", row.measure.name));
+    let Measure { name, user_only, .. } = row.measure;
+    let unsaid = *user_only && !name.ends_with(":u");
+    let name = Cell::from(format!("  {name}{}", if unsaid { " (user mode)" } else { "" }));
     let Some(summary) = row.summary else { return vec![name, Cell::styled("unknown", WARNING)] };
     let (divisor, unit) = scale(summary.centre, &row.measure.unit);
     let whole = divisor == 1.0 && row.measure.values.iter().all(|value| value.fract() == 0.0);

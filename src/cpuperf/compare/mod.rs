@@ -142,9 +142,9 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
 
     let reasons = left_out.iter().filter_map(|it| Some((&*it.name, it.reason.clone()?)));
     let mut notes = by_cause("left out", reasons);
-    notes.extend(
-        connector.service().map(|it| format!("measured through the service at {}", it.display())),
-    );
+    if let Some(socket) = connector.service() {
+        notes.push(format!("measured through the service at {}", socket.display()));
+    }
     if through_shell {
         notes.push(
             "a command needs a shell, so all ran under `sh -c`, whose start is included".into(),

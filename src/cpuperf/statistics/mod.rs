@@ -61,10 +61,11 @@ impl Summary {
         Some(Self { runs, centre, spread, min, max, outliers, variance, freedom: count - 1.0 })
     }
 
-    /// The centre's 95% interval. One run has none.
+    /// The centre's 95% interval. One run has none. It goes below zero only if a value does.
     pub fn interval(&self) -> Option<(f64, f64)> {
         let margin = critical_value(self.freedom)? * self.variance.sqrt();
-        Some((self.centre - margin, self.centre + margin))
+        let floor = if self.min < 0.0 { f64::NEG_INFINITY } else { 0.0 };
+        Some((floor.max(self.centre - margin), self.centre + margin))
     }
 
     /// How many runs like these would fix the centre well. It is asked once, of each command by
