@@ -9,6 +9,15 @@ pub use perf::{check_kernel_version, KernelFeature};
 pub mod launch;
 pub mod service;
 
+/// Entries into private parsers, for this project's fuzzer. They are no part of the API.
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::events::fuzzing::*;
+    pub use crate::perf::fuzzing::*;
+    pub use crate::service::fuzzing::*;
+}
+
 use perfmon_abi::extended::ExtendedController;
 
 /// A connection to a controller in this process, which may measure what this process may.

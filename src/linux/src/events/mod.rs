@@ -6,6 +6,8 @@ mod catalog;
 mod cores;
 mod cpu_list;
 mod fuchsia;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod gator;
 mod generic;
 mod machine;

@@ -5,6 +5,8 @@
 //! records through their `feeds`, and writes both to the `sink`.
 
 pub(crate) mod attr;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 pub(crate) mod gate;
 
 mod attach;

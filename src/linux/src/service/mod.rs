@@ -23,8 +23,5 @@ pub use limits::{Limit, Limits};
 pub use policy::Access;
 pub use server::Server;
 
-/// Says whether `bytes` are a well-formed request. This is the decoder's entry for fuzzing.
-#[doc(hidden)]
-pub fn is_request(bytes: &[u8]) -> bool {
-    wire::Request::decode(bytes).is_ok()
-}
+#[cfg(feature = "fuzzing")]
+pub(crate) use wire::fuzzing;

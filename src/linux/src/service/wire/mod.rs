@@ -2,6 +2,8 @@
 
 mod extended;
 mod format;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod message;
 mod upstream;
 

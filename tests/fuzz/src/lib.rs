@@ -1,0 +1,152 @@
+//! An entry for a fuzzer into each parser. `tools/fuzz` runs them under libFuzzer, and `cargo test`
+//! replays their seeds. What a run finds is kept as a seed, in `seeds/TARGET/`.
+
+use cpuperf_profile::analysis::{Inlined, Weight};
+use cpuperf_profile::{export, file, fxt};
+use perfmon::buffer::Header;
+use perfmon::linux::{parse_events, VendorEvents};
+use perfmon::{Merged, Model, Reader, Record, Spec};
+use perfmon_linux::{fuzzing, Machine};
+use std::path::Path;
+use std::{fs, io};
+
+/// Panics if the product does, or if a result breaks a rule that must hold for any input.
+pub type Target = fn(&[u8]);
+
+/// Every target, by name.
+pub const TARGETS: [(&str, Target); 8] = [
+    ("buffer", buffer),
+    ("recording", recording),
+    ("wire", fuzzing::wire),
+    ("ring", fuzzing::ring),
+    ("event_list", event_list),
+    ("sysfs", sysfs),
+    ("spec", spec),
+    ("event_file", event_file),
+];
+
+const SYSFS_SEED: &[u8] = include_bytes!("../seeds/sysfs/hybrid");
+
+/// The inputs that `target` starts from.
+pub fn seeds(target: &str) -> Vec<Vec<u8>> {
+    let mut seeds = match target {
+        "buffer" => vec![include_bytes!("../../specs/data/known.0.0.cpuperf").to_vec()],
+        "recording" => vec![payloads(include_bytes!("../../record/version-1.rec"))],
+        "wire" => fuzzing::wire_seeds(),
+        // A sample with every field, all of them zero.
+        "ring" => vec![[&[0xff, 0xff, 0x1b, 9, 0, 0, 0, 2, 0, 128, 0][..], &[0; 120]].concat()],
+        "spec" => {
+            vec![include_bytes!("../../../examples/specs/intel-cache-misses.cpspec").to_vec()]
+        }
+        "event_file" => vec![include_bytes!("../../events/data/vendor.json").to_vec()],
+        _ => Vec::new(),
+    };
+    let kept = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(target));
+    seeds.extend(kept.into_iter().flatten().map(|file| fs::read(file.unwrap().path()).unwrap()));
+    seeds
+}
+
+/// Whatever is read must be written, and read back, as the same record.
+fn buffer(bytes: &[u8]) {
+    let Ok(reader) = Reader::new(0, bytes) else { return };
+    let mut room = vec![0; bytes.len() + Header::SIZE];
+    let mut count = 0;
+    for record in reader.clone().flatten().map(|entry| entry.record) {
+        let size = record.encode(&mut room).unwrap();
+        if !matches!(record, Record::Unknown { .. }) {
+            assert_eq!(Record::decode(&room[..size], reader.version()), Ok((record, size)));
+        }
+        count += 1;
+    }
+    let merged = Merged::new([reader.clone(), reader]).flatten().count();
+    assert!((count..=2 * count).contains(&merged));
+}
+
+/// The input is one block's entries, since a fuzzer would never get past a checksum.
+fn recording(entries: &[u8]) {
+    let _ = file::read(entries);
+    let header = [&file::MAGIC[..], &[1, 0, 0, 0], &(entries.len() as u32).to_le_bytes()].concat();
+    let checksum = crc32fast::hash(&[&header, entries].concat()).to_le_bytes();
+    let Ok(profile) = file::read(&[&header, &checksum[..], entries].concat()[..]) else { return };
+
+    // Whatever is accepted must be safe to use.
+    let mut again = Vec::new();
+    file::write(&profile, &mut again).unwrap();
+    assert!(file::read(&again[..]).unwrap().samples().eq(profile.samples()));
+    export::html(&profile, io::sink()).unwrap();
+    export::folded(&profile, Weight::Samples, io::sink()).unwrap();
+    export::pprof(&profile, io::sink()).unwrap();
+    export::firefox(&profile, io::sink()).unwrap();
+    export::csv(&profile, Inlined::default(), io::sink()).unwrap();
+    fxt::write_profile(&profile, io::sink()).unwrap();
+}
+
+/// The entries of all of a recording's blocks.
+fn payloads(recording: &[u8]) -> Vec<u8> {
+    let (mut rest, mut entries) = (&recording[file::MAGIC.len() + 4..], Vec::new());
+    while let Some(length) = rest.first_chunk() {
+        let (payload, later) = rest[8..].split_at(u32::from_le_bytes(*length) as usize);
+        entries.extend(payload);
+        rest = later;
+    }
+    entries
+}
+
+fn event_list(bytes: &[u8]) {
+    let Ok(events) = parse_events(&[String::from_utf8_lossy(bytes)]) else { return };
+    assert!(events.iter().all(|event| !event.name.is_empty()));
+    on_a_hybrid_machine(|machine| {
+        events.iter().take(4).for_each(|event| _ = machine.knows(&event.name))
+    });
+}
+
+fn spec(bytes: &[u8]) {
+    if let Ok(spec) = Spec::parse(bytes, Some(Model::Skylake)) {
+        let _ = spec.check();
+    }
+}
+
+fn event_file(bytes: &[u8]) {
+    let mut events = VendorEvents::default();
+    if events.add(bytes).is_ok() {
+        on_a_hybrid_machine(|machine| {
+            events.iter().for_each(|(name, _)| _ = events.translate(name, machine))
+        });
+    }
+}
+
+fn sysfs(bytes: &[u8]) {
+    fuzzing::discover(&fuzzing::machine(tree(bytes).path()));
+}
+
+fn on_a_hybrid_machine(run: impl FnOnce(&Machine)) {
+    thread_local! {
+        static HYBRID: (tempfile::TempDir, Machine) = {
+            let tree = tree(SYSFS_SEED);
+            let machine = fuzzing::machine(tree.path());
+            (tree, machine)
+        };
+    }
+    HYBRID.with(|(_, machine)| run(machine));
+}
+
+/// Each line is a path, a space and that file's content, with `|` for a line end. A path is under
+/// `/sys/bus/event_source/devices`, unless it begins with `sys` or `proc`.
+fn tree(lines: &[u8]) -> tempfile::TempDir {
+    let root = tempfile::tempdir().unwrap();
+    for (path, content) in
+        String::from_utf8_lossy(lines).lines().filter_map(|line| line.split_once(' '))
+    {
+        let names: Vec<_> =
+            path.split('/').filter(|name| !name.trim_matches('.').is_empty()).collect();
+        let mut file = match names.first() {
+            Some(&("sys" | "proc")) => root.path().to_owned(),
+            _ => root.path().join("sys/bus/event_source/devices"),
+        };
+        file.extend(names);
+        // A name that cannot be a file is only a poor input.
+        let _ = fs::create_dir_all(file.parent().unwrap())
+            .and_then(|()| fs::write(file, content.replace('|', "\n")));
+    }
+    root
+}
