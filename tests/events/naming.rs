@@ -1,6 +1,6 @@
 use super::*;
 use std::path::Path;
-use test_support::{has_perf, has_root, skip};
+use test_support::{has_perf, has_root, has_tracefs, skip};
 
 #[test]
 fn a_metric_is_its_formula_over_its_events() {
@@ -26,6 +26,21 @@ fn a_metric_has_a_value_or_a_reason() {
         });
         assert_ne!(line.unwrap()["value"].is_number(), line.unwrap()["reason"].is_string());
     }
+}
+
+#[test]
+fn a_star_stands_for_every_tracepoint_that_matches() {
+    if !has_tracefs() {
+        return;
+    }
+    let stat = |events, status| {
+        output(&mut cpuperf(&Scratch::new(), &format!("stat --json -e {events} true")), status).1
+    };
+    let lines = json(&stat("syscalls:*_getppid:u", 0));
+    let labels = Vec::from_iter(lines.iter().map(|line| line["event"].clone()));
+    assert_eq!(labels, ["syscalls:sys_enter_getppid:u", "syscalls:sys_exit_getppid:u"]);
+    assert_says(&stat("syscalls:*_getppi", 2), "no tracepoint matches");
+    assert_says(&stat("*", 2), "more than 512");
 }
 
 #[test]

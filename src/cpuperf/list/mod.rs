@@ -3,7 +3,7 @@
 mod print;
 
 use crate::connect::Connector;
-use crate::event_args::EventFileArgs;
+use crate::event_args::{glob_matches, EventFileArgs};
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
 use crate::probe::{self, Verdict};
@@ -130,8 +130,14 @@ fn judge(entries: &mut [Entry], connector: &Connector) -> Result<(), Failure> {
             Err(refusal) => Verdict::refused(refusal.clone()),
             Ok(names) => {
                 let each = names.iter().map(|name| &verdicts[name]);
-                let worst = each.max_by_key(|v| (v.refusal.is_some(), v.user_only.is_some()));
-                worst.cloned().unwrap_or_default()
+                let worst =
+                    each.clone().max_by_key(|v| (v.refusal.is_some(), v.user_only.is_some()));
+                let mut worst = worst.cloned().unwrap_or_default();
+                // A metric cannot divide user-mode events by a clock, which includes the kernel.
+                if worst.refusal.is_none() && each.into_iter().any(|v| v.user_only.is_none()) {
+                    worst.refusal = worst.user_only.take();
+                }
+                worst
             }
         };
         if let Some(metric) = entry.metric {
@@ -143,8 +149,8 @@ fn judge(entries: &mut [Entry], connector: &Connector) -> Result<(), Failure> {
 
 enum Filter {
     Section(&'static str),
-    /// Lower-case pieces, which must appear in order.
-    Text(Vec<String>),
+    /// A lower-case glob.
+    Text(String),
 }
 
 impl Filter {
@@ -157,7 +163,7 @@ impl Filter {
         };
         match SECTIONS.into_iter().find(|known| *known == section) {
             Some(section) => Self::Section(section),
-            None => Self::Text(pattern.split('*').map(String::from).collect()),
+            None => Self::Text(format!("*{pattern}*")),
         }
     }
 
@@ -166,13 +172,10 @@ impl Filter {
     }
 
     fn matches(&self, listed: &Listed) -> bool {
-        let pieces = match self {
-            Self::Section(section) => return listed.section == *section,
-            Self::Text(pieces) => pieces,
-        };
-        [&listed.name, &listed.description].into_iter().chain(&listed.aliases).any(|text| {
-            let text = text.to_lowercase();
-            pieces.iter().try_fold(&*text, |rest, piece| Some(rest.split_once(piece)?.1)).is_some()
-        })
+        let mut texts = [&listed.name, &listed.description].into_iter().chain(&listed.aliases);
+        match self {
+            Self::Section(section) => listed.section == *section,
+            Self::Text(glob) => texts.any(|text| glob_matches(glob, &text.to_lowercase())),
+        }
     }
 }

@@ -37,6 +37,9 @@ impl Term {
             let (key, value) = match item.split_once('=').map(|(k, v)| (k.trim(), v.trim())) {
                 None => (item, Value::Absent),
                 Some((key, "?")) => (key, Value::Required),
+                Some((key, _)) if key.eq_ignore_ascii_case("name") => {
+                    return Err(invalid("an event cannot be renamed", "drop its `name=`"))
+                }
                 Some((key, value)) => (key, Value::Number(number(value)?)),
             };
             let key = key.to_ascii_lowercase();

@@ -86,5 +86,5 @@ fn is_name(name: &str) -> bool {
 
 fn unreadable(place: &str) -> Refusal {
     Refusal::new(Status::ACCESS_DENIED, format!("this user cannot read tracefs at {place}"))
-        .fix(format!("run as root, or run `sudo mount -o remount,mode=750,gid=$(id -g) {place}`"))
+        .fix(format!("run as root, use the cpu-trace service, or run `sudo mount -o remount,mode=750,gid=$(id -g) {place}`"))
 }

@@ -13,8 +13,8 @@ use super::job::Job;
 use super::polls::Poll;
 use super::sys;
 use super::units::{units, Bond, Unit};
-use crate::events::{Class, Resolver, Source};
-use perfmon_abi::extended::{Caveat, CaveatKind, Modes, Split, Staged};
+use crate::events::{format_cpu_list, Class, Resolver, Source};
+use perfmon_abi::extended::{Caveat, CaveatKind, Modes, Scope, Split, Staged};
 use perfmon_abi::{Refusal, Status};
 use rustix::io::Errno;
 use std::os::fd::AsFd;
@@ -262,6 +262,21 @@ impl<'a> Staging<'a> {
             if wanted.ignores_modes() && wanted.is_one_mode() {
                 let why = unsupported("a clock counts user and kernel time alike");
                 self.caveat(event, CaveatKind::ModesIgnored, why.fix("ask for both modes"));
+            }
+            if wanted.class() == Some(Class::Core) {
+                let missed = wanted.event.misses(match &self.job.scope {
+                    Scope::Cpus(cpus) => cpus,
+                    _ => self.host.online_cpus().unwrap_or_default(),
+                });
+                if !missed.is_empty() {
+                    let cpus = format_cpu_list(&missed);
+                    let cause = format!("CPUs {cpus} are of another core type, and are left out");
+                    self.caveat(
+                        event,
+                        CaveatKind::Other,
+                        Refusal::new(Status::NOT_SUPPORTED, cause),
+                    );
+                }
             }
             if let Some(why) = wanted.kernel_denied {
                 self.caveat(event, CaveatKind::KernelLeftOut, why);
