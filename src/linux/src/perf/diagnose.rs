@@ -3,6 +3,7 @@
 use super::attr::{Attr, Flags, SampleType, Site};
 use super::host::{check_kernel_version, sysctl};
 use super::job::Wanted;
+use super::sys;
 use crate::events::Class;
 use perfmon_abi::extended::{Modes, Rate};
 use perfmon_abi::{Refusal, Status};
@@ -59,7 +60,7 @@ pub fn open_failure(
         return too_old;
     }
     match errno {
-        Errno::PERM | Errno::NOSYS if has_seccomp_filter() => Refusal::new(
+        _ if is_filtered() => Refusal::new(
             Status::ACCESS_DENIED,
             "a seccomp filter, such as a container's, blocks perf_event_open",
         )
@@ -108,9 +109,11 @@ pub fn no_pmu() -> Refusal {
     }
 }
 
-fn has_seccomp_filter() -> bool {
-    let status = procfs::process::Process::myself().and_then(|process| process.status());
-    status.is_ok_and(|status| status.seccomp == Some(2))
+/// Whether seccomp keeps the call from the kernel. A filter may give any error, and the filters of
+/// most containers and services that can count at all let the call through.
+fn is_filtered() -> bool {
+    let status = || procfs::process::Process::myself().and_then(|process| process.status());
+    !sys::open_is_served() && status().is_ok_and(|status| status.seccomp == Some(2))
 }
 
 fn denied(paranoid: Option<i64>, is_root: bool, attr: &Attr, site: Site) -> Refusal {

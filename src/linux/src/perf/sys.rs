@@ -32,6 +32,17 @@ pub fn open(attr: &Attr, site: Site, leader: Option<BorrowedFd<'_>>) -> Result<O
     })
 }
 
+/// Whether the kernel's own `perf_event_open` answers. It rejects unknown flags before all else.
+pub fn open_is_served() -> bool {
+    let (mut attr, unknown_flags) = (Attr::dummy(), libc::c_ulong::MAX);
+    // SAFETY: as in `open`.
+    let result = check(unsafe {
+        libc::syscall(libc::SYS_perf_event_open, &raw mut attr, 0, -1, -1, unknown_flags)
+            as libc::c_int
+    });
+    result == Err(Errno::INVAL)
+}
+
 /// Starts or stops `leader`'s group, and its inherited copies.
 pub fn set_enabled(leader: BorrowedFd<'_>, enabled: bool) -> Result<(), Errno> {
     control(leader, if enabled { IOC_ENABLE } else { IOC_DISABLE }, 0)
