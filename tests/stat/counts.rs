@@ -96,6 +96,10 @@ fn each_thread_and_child_has_its_own_count_and_name() {
         for sharing in ["threads", "children"] {
             let lines =
                 bench.json(&format!("--per-thread -e faults ./known_work pages 2000 {sharing} 3"));
+            if lines[0]["notes"].to_string().contains("Linux 5.13 to 6.18") {
+                assert_near(sum(&lines), 12_200, 200);
+                return skip("last-counts", "this kernel gives no count when a thread ends");
+            }
             let of =
                 |name: &str| value(lines.iter().find(|line| line["name"] == name).expect(name));
             assert_eq!(lines.len(), 4, "{lines:?}");
@@ -133,6 +137,32 @@ fn attaching_counts_every_thread_until_the_process_ends() {
                 assert_near(sum(lines.iter().filter(|line| line["name"] == "worker-2")), 2015, 15);
             }
         }
+    }
+}
+
+#[test]
+fn thousands_of_short_threads_each_have_their_count() {
+    let Some(bench) = has_tracefs().then(Bench::own).flatten() else { return };
+    let lines = bench.json("--per-thread -e syscalls:sys_enter_getpgid ./known_work churn 3000");
+    assert_eq!(sum(&lines), 3000);
+    if lines[0]["notes"].to_string().contains("Linux 5.13 to 6.18") {
+        return skip("last-counts", "this kernel gives no count when a thread ends");
+    }
+    assert_eq!(lines.iter().filter(|line| value(line) == 1).count(), 3000, "{}", lines[0]);
+}
+
+#[test]
+fn a_group_attaches_to_a_process_that_keeps_starting_threads() {
+    let Some(bench) = Bench::own() else { return };
+    let mut work = bench.command(bench.scratch.join("known_work"));
+    let mut work = work.args(["churn", "10000000"]).spawn().unwrap();
+    let words =
+        format!("--json -e {{faults{}}} --duration 0.001 -p {}", ",faults".repeat(60), work.id());
+    let runs = Vec::from_iter((0..10).map(|_| bench.run(&words)));
+    work.kill().and_then(|()| work.wait()).unwrap();
+    for ran in runs {
+        let lines = ran.expect(0).json();
+        assert_eq!(lines.iter().find(|line| line["value"].is_null()), None);
     }
 }
 

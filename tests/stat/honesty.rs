@@ -1,6 +1,6 @@
 //! A number is true, or it says what it missed.
 
-use crate::{value, Bench};
+use crate::{assert_near, value, Bench, Ran, CPUPERF};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use test_support::{has_root, skip};
@@ -119,4 +119,37 @@ fn ordinary_children_are_not_taken_for_setuid_ones() {
     let Some(bench) = Bench::own() else { return };
     let ran = bench.run_script("-e task-clock", "./known_work spin 100 children 2").expect(0);
     assert!(!ran.stderr.contains("incomplete"), "{ran:#?}");
+}
+
+#[test]
+fn a_seccomp_filter_is_blamed_only_if_it_blocks_the_call() {
+    use rustix::io::Errno;
+    let Some(bench) = Bench::own() else { return };
+    let seccomp = bench.scratch.compile("seccomp.c", &[]);
+    let run = |errno: i32| {
+        let mut command = bench.command(&seccomp);
+        command.args([&errno.to_string(), CPUPERF, "stat", "-e", "faults,r0ff0,cs:u", "true"]);
+        Ran::from(command.output().unwrap())
+    };
+    for errno in [Errno::PERM, Errno::ACCESS, Errno::NOSYS] {
+        run(errno.raw_os_error()).expect(125).says("faults, r0ff0: a seccomp filter");
+    }
+    assert!(!run(0).expect(0).stderr.contains("seccomp"));
+}
+
+#[test]
+fn threads_that_cannot_be_told_apart_still_have_true_totals() {
+    let Some(bench) = user_mode_only() else { return };
+    // Each event needs two pages on each CPU, and this many overrun the usual 516 KiB.
+    let events = format!("task-clock{}", ",faults".repeat(80));
+    let mut command =
+        bench.stat(&format!("--json --per-thread -e {events} ./known_work turns 200"));
+    let program = command.get_program().to_owned();
+    let words = Vec::from_iter(command.get_args().map(ToOwned::to_owned));
+    command = bench.command("/bin/sh");
+    command.args(["-c", r#"ulimit -l 0 && exec "$@""#, "sh"]).arg(program).args(words);
+    let lines = Ran::from(command.output().unwrap()).expect(0).says("ulimit -l").json();
+    assert_eq!(lines.len(), 81);
+    assert_near(value(&lines[1]), 500, 100);
+    assert!(lines[1..].iter().all(|line| value(line) == value(&lines[1])), "{lines:?}");
 }

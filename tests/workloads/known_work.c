@@ -54,10 +54,45 @@ static void wander(long pages) {
   }
 }
 
+static void *touch_and_yield(void *pages) {
+  for (long page = 0; page < (long)pages; page++) touch(1), sched_yield();
+  return NULL;
+}
+
+static void stay_on_this_cpu(void) {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  sched_setaffinity(0, sizeof one, &one);
+}
+
+static void *call_getpgid(void *unused) {
+  syscall(SYS_getpgid, 0);
+  return unused;
+}
+
+// Runs `threads` one after another, each of which calls getpgid once.
+static void churn(long threads) {
+  stay_on_this_cpu();
+  for (pthread_t thread; threads--; pthread_join(thread, NULL))
+    pthread_create(&thread, NULL, call_getpgid, NULL);
+}
+
+// The first thread and another take turns on one CPU, and each touches `pages`.
+static void take_turns(long pages) {
+  stay_on_this_cpu();
+  pthread_t other;
+  pthread_create(&other, NULL, touch_and_yield, (void *)pages);
+  touch_and_yield((void *)pages);
+  pthread_join(other, NULL);
+}
+
 static void perform(long n) {
   if (!strcmp(work, "pages")) touch(n);
   else if (!strcmp(work, "spin")) spin(n);
   else if (!strcmp(work, "wander")) wander(n);
+  else if (!strcmp(work, "churn")) churn(n);
+  else if (!strcmp(work, "turns")) take_turns(n);
   else if (!strcmp(work, "getpgid")) while (n--) syscall(SYS_getpgid, 0);
   else if (!strcmp(work, "naps")) while (n--) usleep(1000);
   else if (!strcmp(work, "bursts")) for (int i = 0; i < 10; i++) touch(n / 10), usleep(20000);

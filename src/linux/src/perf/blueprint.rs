@@ -36,6 +36,8 @@ pub enum Role {
     Count { event: usize, part: u16 },
     /// Times a thread's stay on one CPU, for [`Sharing::PerCpu`].
     Reference,
+    /// Is never enabled: see [`Drafter::anchors`].
+    Anchor,
 }
 
 /// How to tell the time that a group spent waiting for the PMU.
@@ -134,6 +136,22 @@ impl Drafter<'_> {
         Ok(alone(Role::Reference, attr, self.sites(true, None)?))
     }
 
+    /// Counters that keep `members` on their threads, by not being inherited. They stay disabled.
+    ///
+    /// When all of a thread's counters are inherited, the kernel may swap them with a child's. It
+    /// then swaps last counts back in list order, which differs between the two, so that one event
+    /// gets another's count. Before Linux 6.2, hardware and software counters are swapped apart.
+    pub fn anchors<'m>(&self, mut members: impl Iterator<Item = &'m Member>) -> Vec<Blueprint> {
+        let hardware = members.find(|member| member.class == Some(Class::Core)).map(|member| {
+            let Attr { perf_type, config, config1, config2, config3, flags, .. } = member.attr;
+            let mut attr = Attr::new(perf_type, [config, config1, config2, config3]);
+            attr.flags |= Flags::DISABLED | (flags & (Flags::USER_ONLY | Flags::KERNEL_ONLY));
+            attr
+        });
+        let anchor = |attr| alone(Role::Anchor, attr, self.on_any_cpu());
+        hardware.into_iter().chain([Attr::dummy()]).map(anchor).collect()
+    }
+
     /// The scope's CPUs.
     pub fn cpus(&self) -> Result<&[u32], Refusal> {
         match &self.job.scope {
@@ -151,11 +169,15 @@ impl Drafter<'_> {
         Ok(online.iter().all(|cpu| lists.iter().any(|list| list.contains(cpu))))
     }
 
+    fn on_any_cpu(&self) -> Vec<Site> {
+        self.threads.iter().map(|&thread| Site { thread: Some(thread), cpu: None }).collect()
+    }
+
     fn sites(&self, per_cpu: bool, only: Option<&[u32]>) -> Result<Vec<Site>, Refusal> {
-        let threads = self.threads.iter().copied().map(Some);
         if !per_cpu && !self.job.on_cpus() {
-            return Ok(threads.map(|thread| Site { thread, cpu: None }).collect());
+            return Ok(self.on_any_cpu());
         }
+        let threads = self.threads.iter().copied().map(Some);
         let cpus = self.cpus()?.iter().filter(|cpu| only.is_none_or(|only| only.contains(cpu)));
         Ok((threads.chain(self.job.on_cpus().then_some(None)))
             .flat_map(|thread| cpus.clone().map(move |&cpu| Site { thread, cpu: Some(cpu) }))

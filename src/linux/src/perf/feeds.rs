@@ -56,7 +56,9 @@ impl Feeds {
                         Role::Count { event, .. } | Role::Switches { event } => {
                             ((job.events[event].id, LossKind::Readings), None)
                         }
-                        Role::Reference => ((EventId::NONE, LossKind::Readings), None),
+                        Role::Reference | Role::Anchor => {
+                            ((EventId::NONE, LossKind::Readings), None)
+                        }
                         Role::Tracking => ((EventId::NONE, LossKind::Tracking), None),
                     };
                     Feed {

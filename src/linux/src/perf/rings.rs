@@ -22,8 +22,7 @@ const MOST_FINAL_COUNT_BYTES: usize = 4 * KIB * KIB;
 /// What shares a ring: the counters of one role on one CPU.
 ///
 /// Last counts have a ring for each counter instead. They are written from any CPU, and only the
-/// counter's own lock keeps two writers apart. That ring's owner is on the counter's thread and is
-/// not inherited, which also keeps the kernel from swapping that thread's counters with a child's.
+/// counter's own lock keeps two writers apart.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
     pub role: Role,
@@ -65,9 +64,9 @@ struct Keyed {
 }
 
 impl Rings {
-    /// Maps the largest rings that are allowed, for `groups`. The second result is false if some
-    /// threads' last counts have none.
-    pub fn map(groups: &[Group], pass: &mut dyn Pass) -> Result<(Self, bool), Refusal> {
+    /// Maps the largest rings that are allowed, for `groups`. The second result says why threads'
+    /// last counts have none, if they have none.
+    pub fn map(groups: &[Group], pass: &mut dyn Pass) -> Result<(Self, Option<Refusal>), Refusal> {
         let mut wanted = BTreeMap::new();
         // A closed group is on a thread that has ended, or on a CPU that may come back.
         for group in groups.iter().filter(|g| !g.counters.is_empty() || g.site.thread.is_none()) {
@@ -75,27 +74,27 @@ impl Rings {
             wanted.extend(group.blueprint.members.iter().filter_map(keyed));
         }
         if wanted.is_empty() {
-            return Ok((Self::default(), true));
+            return Ok((Self::default(), None));
         }
         let mut wanted: Vec<(Key, Attr)> = wanted.into_iter().collect();
         let per_final_count = MOST_FINAL_COUNT_BYTES
             / wanted.iter().filter(|(_, attr)| has_final_counts(attr)).count().max(1);
         // Rings that only watch for setuid programs start small: each KiB adds to the start-up.
         let only_watches = wanted.iter().all(|(key, _)| key.role == Role::Tracking);
-        let (mut halvings, mut complete) = (if only_watches { 3 } else { 0 }, true);
+        let (mut halvings, mut lack) = (if only_watches { 3 } else { 0 }, None);
         loop {
             let sizes = |halvings| -> Vec<usize> {
                 wanted.iter().map(|(_, attr)| size(attr, per_final_count, halvings)).collect()
             };
             let is_smallest = sizes(halvings) == sizes(usize::BITS - 1);
             match Self::map_sized(&wanted, &sizes(halvings), pass) {
-                Ok(rings) => return Ok((rings, complete)),
+                Ok(rings) => return Ok((rings, lack)),
                 Err(refusal) if !is_smallest && refusal.status == Status::NO_MEMORY => {
                     halvings += 1
                 }
-                Err(_) if wanted.iter().any(|(_, attr)| has_final_counts(attr)) => {
+                Err(refusal) if wanted.iter().any(|(_, attr)| has_final_counts(attr)) => {
                     wanted.retain(|(_, attr)| !has_final_counts(attr));
-                    (halvings, complete) = (0, false);
+                    (halvings, lack) = (0, Some(refusal));
                 }
                 Err(refusal) => return Err(refusal),
             }
@@ -108,7 +107,7 @@ impl Rings {
         pass: &mut dyn Pass,
     ) -> Result<Self, Refusal> {
         let no_room = || {
-            Refusal::new(Status::NO_MEMORY, "this user may not lock enough memory for the samples")
+            Refusal::new(Status::NO_MEMORY, "this user may not lock enough memory for the records")
                 .fix("raise `ulimit -l` or the sysctl kernel.perf_event_mlock_kb, or end other profilers")
         };
         let total = sizes.iter().sum();
@@ -207,7 +206,7 @@ fn size(attr: &Attr, per_final_count: usize, halvings: u32) -> usize {
     // The reader can then be kept off the CPU for a good part of a second.
     const RECORDS: usize = 256;
     let best = if has_final_counts(attr) {
-        (per_final_count / 2 + 1).min(64 * KIB)
+        (per_final_count / 2 + 1).min(512 * KIB)
     } else if attr.flags.contains(Flags::MMAP) {
         // As much as samples have without stacks: a build maps files in bursts.
         512 * KIB

@@ -23,6 +23,7 @@ use std::sync::Arc;
 pub(crate) struct Run {
     job: Job,
     groups: Vec<Group>,
+    _anchors: Vec<Group>,
     polls: Vec<Poll>,
     watches: Vec<Watch>,
     rings: Rings,
@@ -46,24 +47,35 @@ impl Run {
         staging: Staging<'_>,
         mut watches: Vec<Watch>,
     ) -> Result<(Self, Staged), Refusal> {
-        let Staging { job, mut pass, groups, polls, mut staged, .. } = staging;
+        let Staging { job, mut pass, groups, anchors: _anchors, polls, mut staged, .. } = staging;
         watches.retain(|watch| groups.iter().any(|group| dies_with(group, watch.cpu)));
-        let (rings, has_every_ring) = Rings::map(&groups, pass.as_mut())?;
+        let (rings, lack) = Rings::map(&groups, pass.as_mut())?;
         (groups.iter().try_for_each(|group| rings.attach(group)))
             .map_err(|errno| system_failure("attach a ring", errno))?;
         let feeds = Feeds::new(&job, &groups, &rings);
 
-        if !has_every_ring {
-            let cause = "threads that start later are counted with the thread that started them, \
-                         because too little memory may be locked";
-            let why = Refusal::new(Status::NO_MEMORY, cause).fix("raise `ulimit -l`");
+        if let Some(mut why) = lack {
+            let effect = "threads that start later are counted with the thread that started them";
+            why.cause = format!("{effect}: {}", why.cause);
             staged.caveats.push(Caveat { kind: CaveatKind::Other, why });
         }
 
         let (tally, sink) = (Tally::new(&job, &groups), Sink::new(&job, pass));
         let (state, read_at) = (State::Staged, 0);
         Ok((
-            Self { job, groups, polls, watches, rings, feeds, tally, sink, state, read_at },
+            Self {
+                job,
+                groups,
+                _anchors,
+                polls,
+                watches,
+                rings,
+                feeds,
+                tally,
+                sink,
+                state,
+                read_at,
+            },
             staged,
         ))
     }

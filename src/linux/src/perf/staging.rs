@@ -3,7 +3,7 @@
 //! Only the kernel knows what it will count, so staging is opening. Each refusal is met by the
 //! least change that can help, and each change is reported.
 
-use super::attr::{Flags, SampleType, Site};
+use super::attr::{Attr, Flags, SampleType, Site};
 use super::blueprint::{Blueprint, Drafter, Member, Role, Sharing};
 use super::diagnose::{check_request, open_failure};
 use super::gate::Pass;
@@ -25,6 +25,7 @@ pub struct Staging<'a> {
     pub job: Job,
     pub pass: Box<dyn Pass>,
     pub groups: Vec<Group>,
+    pub anchors: Vec<Group>,
     pub polls: Vec<Poll>,
     pub staged: Staged,
     threads: &'a [u32],
@@ -47,8 +48,9 @@ impl<'a> Staging<'a> {
         host: &'a Host,
         resolver: &'a mut Resolver,
     ) -> Result<Self, Refusal> {
-        let (groups, polls, staged) = Default::default();
-        let mut staging = Self { job, pass, groups, polls, staged, threads, host, resolver };
+        let (groups, anchors, polls, staged) = Default::default();
+        let mut staging =
+            Self { job, pass, groups, anchors, polls, staged, threads, host, resolver };
         let mut counted = Vec::new();
         for event in 0..staging.job.events.len() {
             match staging.admit(event) {
@@ -68,6 +70,8 @@ impl<'a> Staging<'a> {
         let withheld = staging.pass.stacks_withheld().filter(|_| staging.job.stack_bytes > 0);
         staging.staged.caveats.extend(withheld.map(|why| Caveat { kind: CaveatKind::Other, why }));
         staging.groups.sort_by_key(Group::role);
+        let others = staging.groups.partition_point(|group| group.role() != Role::Anchor);
+        staging.anchors = staging.groups.split_off(others);
         Ok(staging)
     }
 
@@ -183,11 +187,17 @@ impl<'a> Staging<'a> {
     fn open_blueprints(&mut self, blueprints: Vec<Blueprint>) -> Result<Vec<Group>, Failure> {
         let mut groups = Vec::new();
         for blueprint in blueprints.into_iter().map(Arc::new) {
+            // A thread that was parted from its leader would refuse the next member.
+            let may_part =
+                matches!(self.job.scope, Scope::Processes(_)) && blueprint.members.len() > 1;
+            let anchors = may_part.then(|| self.drafter().anchors(blueprint.members.iter()));
+            let anchors = Vec::from_iter(anchors.into_iter().flatten().map(Arc::new));
             for &site in &blueprint.sites {
+                let _held = self.hold(&anchors, site);
                 let mut group = Group::closed(&blueprint, site);
-                let admit = |member: &Member, site| self.pass.admit_attr(&member.attr, site);
-                match group.open(admit) {
+                match self.open_group(&mut group) {
                     Err((_, Denial::Kernel(Errno::SRCH))) | Ok(()) => {}
+                    Err((1.., Denial::Kernel(_))) if has_ended(site) => {}
                     Err((_, Denial::Gate(Refusal { status: Status::NOT_FOUND, .. }))) => {}
                     Err((_, Denial::Kernel(Errno::NODEV | Errno::NOENT))) if is_offline(site) => {}
                     Err((member, denial)) => {
@@ -199,6 +209,19 @@ impl<'a> Staging<'a> {
             }
         }
         Ok(groups)
+    }
+
+    fn open_group(&mut self, group: &mut Group) -> Result<(), (usize, Denial)> {
+        group.open(|member, site| self.pass.admit_attr(&member.attr, site))
+    }
+
+    /// Opens `anchors` on `site`'s thread. One that fails leaves the real counter to say why.
+    fn hold(&mut self, anchors: &[Arc<Blueprint>], site: Site) -> Vec<Group> {
+        let open = |anchor| {
+            let mut group = Group::closed(anchor, Site { cpu: None, ..site });
+            self.open_group(&mut group).is_ok().then_some(group)
+        };
+        anchors.iter().filter_map(open).collect()
     }
 
     fn open_helpers(&mut self) -> Result<(), Refusal> {
@@ -213,6 +236,12 @@ impl<'a> Staging<'a> {
         };
         if tracks && !self.job.upstream && self.groups.iter().any(follows_scope) {
             self.open_helper(self.drafter().tracking()?)?;
+        }
+        if self.job.has_final_counts() && self.groups.iter().any(follows_scope) {
+            let members = self.groups.iter().flat_map(|group| &group.blueprint.members);
+            for anchor in self.drafter().anchors(members) {
+                self.open_helper(anchor)?;
+            }
         }
         Ok(())
     }
@@ -299,6 +328,11 @@ impl Failure {
         attr.flags |= Flags::DISABLED;
         sys::open(&attr, self.site, None).is_ok()
     }
+}
+
+/// A thread that ends after its group's leader was opened fails the next member as invalid.
+fn has_ended(site: Site) -> bool {
+    site.thread.is_some() && sys::open(&Attr::dummy(), site, None).err() == Some(Errno::SRCH)
 }
 
 fn is_offline(site: Site) -> bool {
