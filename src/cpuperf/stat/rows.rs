@@ -10,6 +10,10 @@ use perfmon_linux::launch::Usage;
 use std::sync::Arc;
 use std::time::Duration;
 
+const ENDED_THREADS_MERGED: &str =
+    "threads that began during the run gave no counts of their own, as always on Linux 5.13 to \
+     6.18; attach with -p once they exist, or use `cpuperf record`";
+
 /// The part of the scope that a row covers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Place {
@@ -128,7 +132,9 @@ impl View {
 
     pub fn report(&self, tally: &Tally, span: Span) -> Report<'_> {
         let rows = self.all_rows(tally, span).into_iter().map(|(_, row)| row);
-        Report { view: self, span, rows: rows.collect(), notes: Vec::new() }
+        let merged = matches!(span, Span::Whole { .. }) && tally.lacks_ended_threads();
+        let notes = Vec::from_iter(merged.then(|| ENDED_THREADS_MERGED.into()));
+        Report { view: self, span, rows: rows.collect(), notes }
     }
 
     /// Each row, with its event's place in the list.

@@ -129,10 +129,15 @@ impl Count {
             Found::Value(value) => return Ok(value),
             Found::NoReading => match &self.event.info {
                 Err(refusal) => return Err(refusal.clone()),
+                Ok(_) if self.gaps.iter().any(|gap| matches!(gap, Gap::Offline { .. })) => {
+                    Refusal::new(Status::NOT_FOUND, "its CPU was offline")
+                }
                 Ok(_) => Refusal::new(Status::INTERNAL, "no reading was taken"),
             },
-            Found::NeverRan => Refusal::new(Status::NO_RESOURCES, "it never had a counter")
-                .fix("count fewer events at once, use smaller groups, or measure for longer"),
+            Found::NeverRan => Refusal::new(Status::NO_RESOURCES, "it never had a counter").fix(
+                "count fewer events at once, measure for longer, or use smaller groups \
+                     (kernel.nmi_watchdog=1 takes a counter too)",
+            ),
             Found::NeverEnabled => Refusal::new(Status::BAD_STATE, "the command has not started"),
         };
         Err(refusal.event(self.event.id().unwrap_or_default()))

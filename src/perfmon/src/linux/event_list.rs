@@ -17,7 +17,8 @@ pub struct EventSpec {
     pub name: String,
     /// Where it counts.
     pub modes: Modes,
-    /// Events with the same number other than 0 are counted together or not at all.
+    /// Events with the same number other than 0 are on the PMU together or not at all. One that
+    /// is refused by itself leaves the group.
     pub group: u16,
     /// How often it is sampled.
     pub rate: Rate,

@@ -251,6 +251,13 @@ impl Tally {
         threads.into_iter().map(count).collect()
     }
 
+    /// Whether threads began and ended, and none gave its own counts, as on Linux 5.13 to 6.18.
+    /// [`by_thread`](Self::by_thread) then has them only as descendants.
+    pub fn lacks_ended_threads(&self) -> bool {
+        self.threads.as_ref().is_some_and(Threads::any_came_and_went)
+            && self.columns.iter().all(|column| column.exited.is_empty())
+    }
+
     /// The families of those of the threads begun during the run that are `wanted`.
     fn families_of(&self, wanted: impl Fn(u32) -> bool) -> BTreeSet<u32> {
         let begun = self.threads.iter().flat_map(Threads::begun);

@@ -185,6 +185,19 @@ fn losses_reach_the_counts_that_they_touch() {
 }
 
 #[test]
+fn a_kernel_that_gives_no_last_counts_is_noticed() {
+    let change = |tid, change| Record::Thread(Thread { pid: 1, tid, change });
+    let records = [
+        change(2, ThreadChange::Started { parent_pid: 1, parent_tid: 1 }),
+        change(1, ThreadChange::Exited),
+        change(2, ThreadChange::Exited),
+        Record::Reading(Reading { family: 1, exited_thread: 2, ..raw(5, 5, 5) }),
+    ];
+    let lacks = |count| tally(Scope::Command(1), &[&records[..count]]).lacks_ended_threads();
+    assert_eq!([2, 3, 4].map(lacks), [false, true, false]);
+}
+
+#[test]
 fn a_familys_first_thread_has_what_ended_threads_leave() {
     let part = |exited_thread, value| {
         Record::Reading(Reading { family: 1, exited_thread, ..raw(value, value, value) })

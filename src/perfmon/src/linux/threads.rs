@@ -13,6 +13,7 @@ struct Facts {
     name: String,
     /// If it began during the run: its ancestor that was there from the start.
     family: Option<u32>,
+    ended: bool,
 }
 
 impl Threads {
@@ -24,7 +25,7 @@ impl Threads {
         let named = tasks.flatten().filter_map(|task| {
             let line = fs::read(task.path().join("comm")).ok()?;
             let name = String::from_utf8_lossy(line.strip_suffix(b"\n")?).into_owned();
-            Some((task.file_name().to_str()?.parse().ok()?, Facts { name, family: None }))
+            Some((task.file_name().to_str()?.parse().ok()?, Facts { name, ..Facts::default() }))
         });
         Self(named.collect())
     }
@@ -35,11 +36,13 @@ impl Threads {
             ThreadChange::Started { parent_tid, .. } => {
                 let mut facts = self.0.get(&parent_tid).cloned().unwrap_or_default();
                 facts.family.get_or_insert(parent_tid);
+                facts.ended = false;
                 self.0.insert(thread.tid, facts);
             }
             ThreadChange::Named(name) | ThreadChange::Exec(name) => {
                 self.0.entry(thread.tid).or_default().name = String::from_utf8_lossy(name).into();
             }
+            ThreadChange::Exited => self.0.entry(thread.tid).or_default().ended = true,
             _ => {}
         }
     }
@@ -47,6 +50,11 @@ impl Threads {
     /// Empty if unknown.
     pub fn name(&self, thread: u32) -> &str {
         self.0.get(&thread).map_or("", |facts| &facts.name)
+    }
+
+    /// Whether a thread both began and ended during the run.
+    pub fn any_came_and_went(&self) -> bool {
+        self.0.values().any(|facts| facts.ended && facts.family.is_some())
     }
 
     /// Each thread that began during the run, and its family.
