@@ -94,7 +94,7 @@ class Flame {
   paint() {
     const context = prepare(this.canvas, this.height);
     const { scrollTop } = this.view;
-    const [ink, text, faded, muted] = [this.ink, '--text', '--sunken', '--muted'].map(cssValue);
+    const [ink, text, faded, muted] = [this.ink, '--text', '--line', '--muted'].map(cssValue);
     context.font = `11.5px ${cssValue('--sans')}`;
     if (this.rows.length === 0) {
       context.fillStyle = muted;

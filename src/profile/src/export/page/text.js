@@ -64,6 +64,7 @@ function shorterNames(name) {
     if (plain === longer) plain = plain.replace(/<([^<>]*?)( as [^<>]*)?>/g, '$1');
   }
   const parts = plain.split('::');
-  const last = parts.at(-1).startsWith('{') ? 2 : 1;
+  // A closure, or a word such as `run` or `new`, says nothing without what it belongs to.
+  const last = parts.at(-1).startsWith('{') || parts.at(-1).length < 6 ? 2 : 1;
   return [name, plain, parts.slice(-last - 1).join('::'), parts.slice(-last).join('::')];
 }
