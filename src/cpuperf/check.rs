@@ -4,7 +4,7 @@ use crate::connect::Connector;
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
 use crate::table::{separated, Align, Table};
-use perfmon::{text, EventId, Group, Spec, Status};
+use perfmon::{text, EventId, Group, Spec};
 use serde::Serialize;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -48,20 +48,9 @@ struct CheckedEvent {
 pub fn run(args: Args, connector: &Connector) -> Outcome {
     let model = args.model.as_deref().map(perfmon::find_model).transpose()?.flatten();
     let mut spec = Spec::read(&args.spec, model).map_err(Failure::usage)?;
-    spec.check().map_err(|error| Failure::usage(error.in_file(&args.spec)))?;
-
-    // Only a controller knows these names.
+    spec.check().map_err(Failure::usage)?;
     if spec.events.iter().any(|event| event.group == Group::Linux) {
-        let mut controller = connector.connect()?;
-        for event in spec.events.iter_mut().filter(|event| event.group == Group::Linux) {
-            match event.resolve(&mut *controller) {
-                Ok(info) => event.id = Some(info.id),
-                Err(why) if matches!(why.status, Status::NOT_FOUND | Status::INVALID_ARGS) => {
-                    return Err(Failure::usage(event.error(why).in_file(&args.spec)));
-                }
-                Err(why) => spec.notes.push(format!("{event} is unsupported here: {why}")),
-            }
-        }
+        spec.check_linux(&mut *connector.connect()?).map_err(Failure::usage)?;
     }
 
     let checked = Checked::of(&spec);

@@ -182,6 +182,29 @@ fn check_fills_in_the_defaults_and_converts_the_spelling() {
 }
 
 #[test]
+fn check_reads_a_linux_event_as_a_run_does() {
+    let clock = |name, rate: u32| {
+        with_spec(json!([{"group_name": "linux", "event_name": name, "rate": rate}]), 0)
+    };
+    let dir = clock("cpu-clock/period=1000000/", 0);
+    let (out, _) = expect(0, dir.command(CPUPERF).args(["check", "--json", "spec"]));
+    let checked: Value = serde_json::from_str(&out).unwrap();
+    assert_eq!(checked["mode"], "sample");
+    assert_eq!(checked["events"][0]["rate"], 1_000_000);
+
+    let mut refused = vec![(clock("cpu-clock/period=1000000/", 50_000), "is not its rate")];
+    if may_count_cpus() {
+        refused.push((clock("cpu-clock", 1), "cannot be sampled more often"));
+    }
+    for (dir, cause) in refused {
+        for (status, args) in [(1, &[RUN][..]), (2, &["check", "spec"])] {
+            let (_, log) = expect(status, dir.command(CPUPERF).args(args));
+            assert!(log.contains("spec:5: ") && log.contains(cause), "{log}");
+        }
+    }
+}
+
+#[test]
 fn every_example_passes_check() {
     let examples: Vec<_> = fs::read_dir(in_repository("examples/specs")).unwrap().collect();
     assert!(!examples.is_empty());

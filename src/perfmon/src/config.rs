@@ -16,7 +16,7 @@ pub enum Mode {
 
 impl Mode {
     /// The mode of events that have these rates.
-    pub fn of(rates: impl IntoIterator<Item = u32>) -> Self {
+    pub(crate) fn of(rates: impl IntoIterator<Item = u32>) -> Self {
         if rates.into_iter().all(|rate| rate == 0) {
             Self::Tally
         } else {

@@ -29,7 +29,7 @@ impl FileError {
     }
 
     /// The same error, in the file at `path`.
-    pub fn in_file(self, path: &Path) -> Self {
+    pub(crate) fn in_file(self, path: &Path) -> Self {
         Self { path: Some(path.into()), ..self }
     }
 }

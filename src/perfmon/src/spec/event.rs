@@ -39,7 +39,7 @@ impl SpecEvent {
     }
 
     /// An error about this event, at its line.
-    pub fn error(&self, why: impl fmt::Display) -> FileError {
+    pub(crate) fn error(&self, why: impl fmt::Display) -> FileError {
         FileError::at(self.line, format!("{self}: {why}"))
     }
 }
@@ -59,7 +59,7 @@ mod linux {
 
     impl SpecEvent {
         /// Asks `controller` for the id of an event of the group `linux`.
-        pub fn resolve(
+        pub(crate) fn resolve(
             &self,
             controller: &mut dyn ExtendedController,
         ) -> Result<EventInfo, Refusal> {

@@ -2,12 +2,13 @@
 
 mod event;
 mod parse;
+pub(crate) mod select;
 
 pub use event::SpecEvent;
 
 use crate::{json, Config, FileError, Mode};
 use perfmon_abi::{EventId, Model, Refusal};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// A spec that obeys every rule of the format, in the later spelling and with its defaults filled
 /// in. The fields are named after its keys.
@@ -32,12 +33,15 @@ pub struct Spec {
     pub session_result_spec_path: String,
     /// Where the file means something other than it may seem to, as clauses.
     pub notes: Vec<String>,
+    /// The file that errors name.
+    path: Option<PathBuf>,
 }
 
 impl Spec {
     /// Reads the spec at `path`. A `model` takes the place of the one that it names.
     pub fn read(path: &Path, model: Option<Model>) -> Result<Self, FileError> {
-        json::read(path).and_then(|bytes| Self::parse(&bytes, model)).map_err(|e| e.in_file(path))
+        let spec = json::read(path).and_then(|bytes| Self::parse(&bytes, model));
+        Ok(Self { path: Some(path.into()), ..spec.map_err(|error| error.in_file(path))? })
     }
 
     /// As [`read`](Self::read), from a file's bytes.
@@ -56,11 +60,31 @@ impl Spec {
         self.check_on(self.model)
     }
 
+    /// Stages the events of the group `linux` on `controller`, since no table has them, and gives
+    /// them their ids. One that this machine or this user cannot count is a note, not an error.
+    #[cfg(target_os = "linux")]
+    pub fn check_linux(
+        &mut self,
+        controller: &mut dyn perfmon_abi::extended::ExtendedController,
+    ) -> Result<(), FileError> {
+        let is_linux = |event: &SpecEvent| event.group == crate::Group::Linux;
+        let mut columns = select::resolve(self, controller, |event, to| event.resolve(to))?;
+        for (event, column) in self.events.iter_mut().zip(&columns).filter(|it| is_linux(it.0)) {
+            (event.id, event.rate) = (column.id(), column.event.rate);
+        }
+        columns.retain(|column| is_linux(&column.event));
+        if let Err(why) = select::settle(self, &mut columns, controller)? {
+            self.notes.push(format!("the events of the group linux were not staged: {why}"));
+        }
+        self.notes.extend(select::reasons(&columns));
+        Ok(())
+    }
+
     pub(crate) fn check_on(&self, model: Model) -> Result<(), FileError> {
         let mut config = Config::new();
         for event in &self.events {
             if let Some(id) = event.id {
-                config.add(id, event.rate, event.flags).map_err(|why| event.error(why))?;
+                config.add(id, event.rate, event.flags).map_err(|why| self.blame(event, why))?;
             }
         }
         if config.events().is_empty() {
@@ -69,10 +93,15 @@ impl Spec {
         perfmon_controller::check_config(model, &config.slots()).map_err(|error| {
             let why = Refusal::from(error);
             match self.event(why.event) {
-                Some(event) => event.error(why),
-                None => FileError::new(why),
+                Some(event) => self.blame(event, why),
+                None => FileError { path: self.path.clone(), ..FileError::new(why) },
             }
         })
+    }
+
+    /// An error about `event`, at its line of this file.
+    fn blame(&self, event: &SpecEvent, why: impl std::fmt::Display) -> FileError {
+        FileError { path: self.path.clone(), ..event.error(why) }
     }
 
     fn event(&self, id: EventId) -> Option<&SpecEvent> {

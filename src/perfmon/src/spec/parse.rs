@@ -37,6 +37,7 @@ pub fn spec(node: &Node, model: Option<Model>) -> Result<Spec, FileError> {
         output_path_prefix: text("output_path_prefix", "/tmp/cpuperf")?,
         session_result_spec_path: text("session_result_spec_path", "/tmp/cpuperf.cpsession")?,
         notes: Vec::new(),
+        path: None,
     };
     let named_model = match keys.get("model_name") {
         Some(field) => find_model(field.text()?).map_err(|why| field.error(why))?,

@@ -9,15 +9,14 @@ mod log;
 mod print;
 mod run;
 mod save;
-mod select;
 mod tally;
 
+use crate::spec::select::Resolve;
 use crate::{FileError, Spec};
 use flags::Flags;
 use log::Log;
 use perfmon_abi::protocol::Controller;
 use perfmon_abi::{Refusal, Status};
-use select::Resolve;
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -72,10 +71,9 @@ fn command<C: Controller + ?Sized>(
             return to_stdout(|out| list::describe(out, event));
         }
         let path = flags.get("spec-file").ok_or("there are no events; give --spec-file=FILE")?;
-        let path = Path::new(path);
-        let spec = Spec::read(path, None)?;
+        let spec = Spec::read(Path::new(path), None)?;
         spec.notes.iter().for_each(|note| log.warning(note));
-        run::spec(&spec, path, &mut *connect()?, resolve, log)
+        run::spec(&spec, &mut *connect()?, resolve, log)
     })
 }
 

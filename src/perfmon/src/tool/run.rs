@@ -1,25 +1,22 @@
 //! Running a spec.
 
 use super::save::Saver;
-use super::select::{self, Column, Resolve};
 use super::{shortfalls, tally, to_stdout, Failure, Log};
-use crate::{Group, Mode, Properties, Session, Spec};
+use crate::spec::select::{self, Column, Resolve};
+use crate::{Config, EventFlags, Group, Mode, Properties, Refusal, Session, Spec, Status};
 use perfmon_abi::protocol::{Controller, PAGE_SIZE};
-use std::path::Path;
 use std::time::Duration;
 
 const PAGES_IN_MB: u32 = (1 << 20) / PAGE_SIZE as u32;
 
-/// Runs `spec`, which was read from `path`.
 pub fn spec<C: Controller + ?Sized>(
     spec: &Spec,
-    path: &Path,
     controller: &mut C,
     resolve: Resolve<C>,
     log: &mut Log,
 ) -> Result<(), Failure> {
-    let mut columns = select::resolve(spec, controller, resolve).map_err(|it| it.in_file(path))?;
-    let config = select::settle(spec, path, &mut columns, controller, log)?;
+    let mut columns = select::resolve(spec, controller, resolve)?;
+    let config = stage(spec, &mut columns, controller, log)?;
     log.debug(&config);
     for column in &columns {
         if let Some(info) = column.info.as_ref().ok().filter(|info| info.scale != 1.0) {
@@ -67,4 +64,33 @@ pub fn spec<C: Controller + ?Sized>(
         log.info(format_args!("saved {}", spec.session_result_spec_path));
     }
     Ok(())
+}
+
+/// The config of the events that can be counted. The log says why the others cannot.
+fn stage<C: Controller + ?Sized>(
+    spec: &Spec,
+    columns: &mut [Column],
+    controller: &mut C,
+    log: &mut Log,
+) -> Result<Config, Failure> {
+    let config = select::settle(spec, columns, controller)?.map_err(|why| diagnose(spec, why))?;
+    if config.events().is_empty() {
+        select::reasons(columns).for_each(|line| log.error(line));
+        return Err("none of the spec's events can be counted here".into());
+    }
+    select::reasons(columns).for_each(|line| log.warning(line));
+    if columns.iter().any(|it| it.info.is_err() && it.event.flags.contains(EventFlags::TIMEBASE)) {
+        log.warning("with no timebase, its followers are read only at the end");
+    }
+    Ok(config)
+}
+
+/// FIDL carries only a status, so this finds the event and the rule by staging the spec again here.
+fn diagnose(spec: &Spec, why: Refusal) -> Failure {
+    let about_config = matches!(why.status, Status::INVALID_ARGS | Status::NOT_SUPPORTED);
+    let model = perfmon_controller::host_model().unwrap_or(spec.model);
+    match spec.check_on(model) {
+        Err(error) if about_config => format!("{why}: {error}").into(),
+        _ => why.into(),
+    }
 }

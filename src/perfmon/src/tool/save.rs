@@ -1,9 +1,9 @@
 //! Writing a capture.
 
-use super::select::Column;
 use super::{Failure, Log};
 use crate::capture::{buffer_path, details_path};
-use crate::{CapturedEvent, Details, Mode, Reader, ResultFile, Spec};
+use crate::spec::select::Column;
+use crate::{CapturedEvent, Details, Reader, ResultFile, Spec};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ impl Saver {
         log: &mut Log,
     ) -> Result<Option<Self>, Failure> {
         if spec.output_path_prefix.is_empty() {
-            if spec.mode() == Mode::Sample {
+            if columns.iter().any(|column| column.id().is_some() && column.event.rate > 0) {
                 log.warning("output_path_prefix is empty, so the samples will not be saved");
             }
             return Ok(None);

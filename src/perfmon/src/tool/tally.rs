@@ -1,6 +1,6 @@
 //! The table of a tally: a row for each CPU, and a column for each event.
 
-use super::select::Column;
+use crate::spec::select::Column;
 use crate::{text, ReadError, Reader, Record};
 
 const MIN_CELL_WIDTH: usize = 11;

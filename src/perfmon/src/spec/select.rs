@@ -1,11 +1,9 @@
 //! Which of a spec's events this machine can count.
 
-use super::{Failure, Log};
 use crate::{Config, FileError, Session, Spec, SpecEvent};
 use perfmon_abi::extended::EventInfo;
-use perfmon_abi::protocol::{Controller, EventFlags};
+use perfmon_abi::protocol::Controller;
 use perfmon_abi::{Arch, EventId, Refusal, Status};
-use std::path::Path;
 
 /// Gives an event of the group `linux` its id.
 pub type Resolve<C> = fn(&SpecEvent, &mut C) -> Result<EventInfo, Refusal>;
@@ -47,12 +45,12 @@ pub fn resolve<C: ?Sized>(
         };
         match &info {
             Err(why) if matches!(why.status, Status::NOT_FOUND | Status::INVALID_ARGS) => {
-                return Err(event.error(why));
+                return Err(spec.blame(&event, why));
             }
             Ok(info) if info.period != 0 && info.period != u64::from(event.rate) => {
                 event.rate = (u32::try_from(info.period).ok().filter(|_| event.rate == 0))
                     .ok_or_else(|| {
-                        event.error("the name's period is not its rate; keep the rate")
+                        spec.blame(&event, "the name's period is not its rate; keep one")
                     })?;
             }
             _ => {}
@@ -71,56 +69,36 @@ fn is_native(arch: Arch) -> bool {
 }
 
 /// Stages `columns`, again and again without each event that the machine says it lacks, and gives
-/// the config that it accepts.
+/// the config that it accepts, which may be empty. The inner error is about no event in particular.
 pub fn settle<C: Controller + ?Sized>(
     spec: &Spec,
-    path: &Path,
     columns: &mut [Column],
     controller: &mut C,
-    log: &mut Log,
-) -> Result<Config, Failure> {
+) -> Result<Result<Config, Refusal>, FileError> {
     loop {
         let mut config = Config::new();
-        for column in &*columns {
+        for column @ Column { event, .. } in &*columns {
             if let Some(id) = column.id() {
-                config.add(id, column.event.rate, column.event.flags)?;
+                config.add(id, event.rate, event.flags).map_err(|why| spec.blame(event, why))?;
             }
         }
         if config.events().is_empty() {
-            report_unsupported(columns, |line| log.error(line));
-            return Err("none of the spec's events can be counted here".into());
+            return Ok(Ok(config));
         }
         let Err(why) = Session::create(&mut *controller, 1, &config).map(drop) else {
-            report_unsupported(columns, |line| log.warning(line));
-            if columns
-                .iter()
-                .any(|it| it.info.is_err() && it.event.flags.contains(EventFlags::TIMEBASE))
-            {
-                log.warning("with no timebase, its followers are read only at the end");
-            }
-            return Ok(config);
+            return Ok(Ok(config));
         };
         let lacking = matches!(why.status, Status::NOT_SUPPORTED | Status::ACCESS_DENIED);
         match columns.iter_mut().find(|column| column.id() == Some(why.event)) {
             Some(column) if lacking => column.info = Err(why),
-            Some(column) => return Err(column.event.error(why).in_file(path).into()),
-            None => return Err(diagnose(spec, path, why)),
+            Some(column) => return Err(spec.blame(&column.event, why)),
+            None => return Ok(Err(why)),
         }
     }
 }
 
-/// FIDL carries only a status, so this finds the event and the rule by staging the spec again here.
-fn diagnose(spec: &Spec, path: &Path, why: Refusal) -> Failure {
-    let about_config = matches!(why.status, Status::INVALID_ARGS | Status::NOT_SUPPORTED);
-    let model = perfmon_controller::host_model().unwrap_or(spec.model);
-    match spec.check_on(model) {
-        Err(error) if about_config => format!("{why}: {}", error.in_file(path)).into(),
-        _ => why.into(),
-    }
-}
-
-/// One line for each distinct reason.
-fn report_unsupported(columns: &[Column], mut report: impl FnMut(String)) {
+/// Why events are not counted: one line for each distinct reason.
+pub fn reasons(columns: &[Column]) -> impl Iterator<Item = String> {
     let mut reasons: Vec<(String, Vec<String>)> = Vec::new();
     for column @ Column { event, info } in columns {
         let (Some(verdict), Err(why)) = (column.verdict(), info) else { continue };
@@ -130,8 +108,8 @@ fn report_unsupported(columns: &[Column], mut report: impl FnMut(String)) {
             None => reasons.push((why, vec![event.to_string()])),
         }
     }
-    for (why, names) in reasons {
+    reasons.into_iter().map(|(why, names)| {
         let verb = if names.len() == 1 { "is" } else { "are" };
-        report(format!("{} {verb} {why}", names.join(", ")));
-    }
+        format!("{} {verb} {why}", names.join(", "))
+    })
 }
