@@ -1,6 +1,6 @@
 //! Captures as recordings, and both as FXT. `.ci/specs` also has Perfetto read the FXT.
 
-use crate::{known, patch};
+use crate::{expect, known, patch, CPUPERF};
 use cpuperf_profile::capture::{self, Survey};
 use cpuperf_profile::fxt;
 use cpuperf_profile::model::Attribution;
@@ -143,11 +143,52 @@ fn a_capture_reads_as_a_recording() {
         ]
     );
 
-    patch(dir.join("known.0.1.cpuperf"), 4, &[1]);
-    assert!(!capture::read(&dir.join("known.cpsession")).unwrap().facts.complete);
     patch(dir.join("known.0.1.cpuperf"), 0x24, &[0]);
     let error = capture::read(&dir.join("known.cpsession")).unwrap_err().to_string();
     assert!(error.contains("known.0.1.cpuperf") && error.contains("offset 0x24"), "{error}");
+}
+
+#[test]
+fn a_loss_that_the_header_only_flags_is_never_shown_as_0() {
+    let dir = known();
+    let run = |args: &[&str]| expect(0, dir.command(CPUPERF).args(args).arg("known.cpsession")).0;
+    for (flags, lost, complete) in [(0, Some(0), true), (1, None, false), (2, None, true)] {
+        patch(dir.join("known.0.1.cpuperf"), 4, &[flags]);
+        let json: serde_json::Value = serde_json::from_str(&run(&["report", "--json"])).unwrap();
+        assert_eq!((json["lost"].as_u64(), json["complete"].as_bool()), (lost, Some(complete)));
+        let csv = run(&["export", "--format=csv"]);
+        let cell = csv.lines().nth(1).unwrap().split(',').nth(5).unwrap();
+        assert_eq!(cell.parse().ok(), lost);
+        let text = run(&["report"]);
+        assert_eq!(text.contains("an unknown number lost"), lost.is_none(), "{text}");
+        assert_eq!(text.contains("1 of 3 buffers filled up"), !complete, "{text}");
+        assert!(!text.contains("nothing after"), "{text}");
+    }
+}
+
+#[test]
+fn a_counter_that_overflowed_has_no_total() {
+    let dir = known();
+    let path = dir.join("known.events.json");
+    let details = fs::read_to_string(&path).unwrap();
+    fs::write(path, details.replace("\"rate\": 100,", "\"rate\": 0,")).unwrap();
+    let facts = capture::read(&dir.join("known.cpsession")).unwrap().facts;
+    assert!(facts.events.iter().all(|event| event.name != "arch:branch_misses_retired"));
+    let note = "arch:branch_misses_retired is left out, because its counter overflowed.";
+    assert_eq!(facts.notes[0], note);
+}
+
+#[test]
+fn upstreams_tally_says_that_its_duration_is_unknown() {
+    let dir = known();
+    fs::remove_file(dir.join("known.events.json")).unwrap();
+    let session = r#"{"num_iterations": 1, "num_traces": 1, "output_path_prefix": "known"}"#;
+    fs::write(dir.join("known.cpsession"), session).unwrap();
+    // After the first time record, one count.
+    patch(dir.join("known.0.0.cpuperf"), 0x24, &[3]);
+    patch(dir.join("known.0.0.cpuperf"), 16, &[0x30, 0]);
+    let survey = Survey::open(&dir.join("known.cpsession")).unwrap();
+    assert!(survey.notes()[0].starts_with("The duration was not saved"), "{survey:?}");
 }
 
 #[test]

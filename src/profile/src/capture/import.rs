@@ -142,7 +142,8 @@ impl<'a> Importer<'a> {
         let arch = [Arch::X64, Arch::Arm64].into_iter().find(|it| it.number() == survey.arch);
         facts.machine = arch.map(Arch::name).unwrap_or_default().into();
         facts.duration = duration;
-        facts.complete = survey.complete;
+        facts.complete = survey.full_buffers == 0;
+        facts.losses_uncounted = !facts.complete || (survey.undercounted && facts.samples > 0);
         facts.rate = self.counters.first().and_then(|it| Some(Rate::Period(it.rate?.into())));
         for (event, total) in facts.events.iter_mut().zip(self.totals) {
             event.total = Some(total);

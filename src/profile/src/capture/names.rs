@@ -4,10 +4,10 @@ use super::Counter;
 use perfmon::{Arch, Details, Encoding, Event, EventId, Group, ResultFile};
 
 /// From the file that was saved with the capture. This also puts `counters` in the spec's order.
-pub fn from_details(counters: &mut [Counter], details: &Details) -> Vec<String> {
+pub fn from_details(counters: &mut Vec<Counter>, details: &Details) -> Vec<String> {
     let position = |id| details.events.iter().position(|event| event.id() == Some(id));
     counters.sort_by_key(|counter| position(counter.id).unwrap_or(usize::MAX));
-    for counter in counters {
+    for counter in &mut *counters {
         let Some(event) = position(counter.id).map(|index| &details.events[index]) else {
             continue;
         };
@@ -20,12 +20,16 @@ pub fn from_details(counters: &mut [Counter], details: &Details) -> Vec<String> 
         counter.rate = Some(event.rate).filter(|&rate| rate > 0);
         counter.timebase = event.flags.iter().any(|flag| flag == "timebase");
     }
+    // A tick of an event that takes no samples means that its counter went past its width.
+    let overflowed = counters
+        .extract_if(.., |it| it.is_sampled() && it.rate.is_none() && position(it.id).is_some())
+        .map(|it| format!("{} is left out, because its counter overflowed.", it.full_name()));
     let unsupported = details.events.iter().filter_map(|event| {
         let (group, name, why) =
             (&event.group_name, &event.event_name, event.unsupported.as_ref()?);
         Some(format!("{group}:{name} was not counted: {why}."))
     });
-    unsupported.collect()
+    unsupported.chain(overflowed).collect()
 }
 
 /// From the tables of the architecture with the number `arch`.

@@ -20,8 +20,7 @@ pub struct Survey {
     /// `None` if the headers give no usable rate.
     pub(crate) ticks_per_second: Option<u64>,
     pub(crate) arch: u16,
-    /// Whether no buffer filled up.
-    pub(crate) complete: bool,
+    pub(crate) full_buffers: u64,
     pub(crate) undercounted: bool,
     notes: Vec<String>,
 }
@@ -78,7 +77,7 @@ impl Survey {
             runs: Vec::new(),
             ticks_per_second: None,
             arch: 0,
-            complete: true,
+            full_buffers: 0,
             undercounted: false,
             notes: Vec::new(),
         };
@@ -126,7 +125,7 @@ impl Survey {
         let rate = u64::try_from(reader.ticks_per_second()).ok().filter(|&rate| rate > 0);
         self.ticks_per_second = self.ticks_per_second.or(rate);
         self.arch = self.arch.max(reader.arch());
-        self.complete &= !reader.is_full();
+        self.full_buffers += u64::from(reader.is_full());
         self.undercounted |= reader.is_undercounted();
     }
 
@@ -163,14 +162,23 @@ impl Survey {
     }
 
     fn describe(&mut self, details: Option<Details>) {
-        if !self.complete {
-            self.note("A buffer filled up, so the rest of that CPU's run is missing.");
+        if self.full_buffers > 0 {
+            let all = self.runs.len() as u64 * u64::from(self.capture.result().num_traces);
+            self.notes.push(format!(
+                "{} of {all} buffers filled up, so their later samples are missing. Raise \
+                 buffer_size_in_mb or the rates.",
+                self.full_buffers
+            ));
         }
         if self.undercounted {
             self.note("The counters were off for part of the run, so the numbers are too low.");
         }
         if self.ticks_per_second.is_none() {
             self.note("The buffers give no clock rate, so one tick is shown as a nanosecond.");
+        }
+        // A sample soon follows the start, but a tally's only records are at its end.
+        if details.is_none() && !self.counters.iter().any(Counter::is_sampled) {
+            self.note("The duration was not saved, so the times shown leave out most of the run.");
         }
         let notes = match details {
             Some(details) => names::from_details(&mut self.counters, &details),

@@ -32,7 +32,7 @@ pub fn csv(profile: &Profile, inlined: Inlined, out: impl Write) -> io::Result<(
             row.own.of(Weight::Samples).to_string(),
             row.total.of(Weight::Samples).to_string(),
             facts.samples.to_string(),
-            facts.lost.to_string(),
+            facts.if_counted(facts.lost).map(|lost| lost.to_string()).unwrap_or_default(),
             facts.complete.to_string(),
             facts.coverage().map(|share| format!("{share:.4}")).unwrap_or_default(),
             std::mem::take(&mut run),

@@ -184,7 +184,7 @@ fn run(facts: &Facts) -> Value {
         "duration": facts.duration,
         "hertz": if let Some(Rate::Frequency(hertz)) = facts.rate { Some(hertz) } else { None },
         "samples": facts.samples,
-        "lost": facts.lost,
+        "lost": facts.if_counted(facts.lost),
         "throttled": facts.throttled,
         "cutShort": facts.cut_short,
         "cpuTime": facts.cpu_time,

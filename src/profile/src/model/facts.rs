@@ -33,6 +33,9 @@ pub struct Facts {
     pub lost: u64,
     /// How many times the kernel paused sampling because it cost too much.
     pub throttled: u64,
+    /// Whether samples are missing that nothing counted, so that `lost` and `throttled` are too low.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub losses_uncounted: bool,
     /// The nanoseconds for which the target was on a CPU, if known.
     pub cpu_time: Option<u64>,
     /// The nanoseconds that the kept samples stand for, if the timebase tells.
@@ -107,6 +110,11 @@ impl Facts {
         }
     }
 
+    /// `count`, which is `lost` or `throttled`, unless it is known to be too low.
+    pub fn if_counted(&self, count: u64) -> Option<u64> {
+        (!self.losses_uncounted).then_some(count)
+    }
+
     /// Sampled time over CPU time, if both are known.
     pub fn coverage(&self) -> Option<f64> {
         Some(self.sampled_time? as f64 / self.cpu_time.filter(|&time| time > 0)? as f64)
@@ -134,12 +142,11 @@ impl Facts {
             lines.push(("counters", totals.join(", ")));
         }
         let Self { samples, lost, throttled, cut_short, .. } = self;
-        lines.push((
-            "samples",
-            format!(
-                "{samples} kept, {lost} lost, {throttled} throttled; {cut_short} stacks cut short"
-            ),
-        ));
+        let losses = match self.losses_uncounted {
+            true => "an unknown number lost".to_owned(),
+            false => format!("{lost} lost, {throttled} throttled"),
+        };
+        lines.push(("samples", format!("{samples} kept, {losses}; {cut_short} stacks cut short")));
         if let (Some(sampled), Some(cpu), Some(coverage)) =
             (self.sampled_time, self.cpu_time, self.coverage())
         {
@@ -153,7 +160,9 @@ impl Facts {
     /// Everything that a reader must know before trusting the numbers, gravest first, as sentences.
     pub fn caveats(&self) -> Vec<String> {
         let mut caveats = Vec::new();
-        if !self.complete {
+        if !self.complete && self.losses_uncounted {
+            caveats.push("The recording is incomplete, and does not say by how much.".to_owned());
+        } else if !self.complete {
             let end = span(self.duration);
             caveats.push(format!("The recording is incomplete: nothing after {end} is in it."));
         }
@@ -233,6 +242,7 @@ fn with_total(event: &Event) -> String {
         None => name.clone(),
         Some(total) if unit == "ns" => format!("{name} {}", span((total as f64 * scale) as u64)),
         Some(total) if unit.is_empty() && *scale == 1.0 => format!("{name} {}", separated(total)),
+        Some(total) if *scale == 1.0 => format!("{name} {} {unit}", separated(total)),
         Some(total) => format!("{name} {:.2} {unit}", total as f64 * scale),
     }
 }

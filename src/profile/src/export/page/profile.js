@@ -150,7 +150,7 @@ function tableColumns(sums) {
 
 function figures() {
   const losses = [[run.lost, 'lost'], [run.throttled, 'throttled']].filter(([count]) => count > 0);
-  const lost = losses.map(([count, what]) => `${exact(count)} ${what}`).join(', ');
+  const lost = run.lost === null ? 'some lost' : losses.map(([count, what]) => `${exact(count)} ${what}`).join(', ');
   const sampled = run.coverage !== null && `${percent(run.coverage, 1)} sampled`;
   const counted = run.events.filter((event) => event.total !== null && event.unit !== 'ns');
   const whole = (column) => selected()[column].total[0];
