@@ -47,8 +47,7 @@ fn csv_has_one_header_and_the_same_columns_in_every_mode() {
 fn thread_names_stay_text() {
     let Some(bench) = Bench::own() else { return };
     let run = |format: &str| {
-        let mut stat =
-            bench.stat(&format!("{format} --per-thread -e faults ./known_work pages 1 threads 1"));
+        let mut stat = bench.stat(&format!("{format} --per-thread -e faults ./known_work pages 1"));
         Ran::from(stat.env("WORKER_NAME", "=\x1b[2J\n\",").output().unwrap()).expect(0)
     };
     assert!(!run("").says(r#"=\u{1b}[2J\n",-1"#).stderr.contains('\x1b'));

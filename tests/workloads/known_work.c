@@ -113,7 +113,9 @@ int main(int argc, char **argv) {
   work = argv[1];
   amount = atol(argv[2]);
   long count = argc > 4 ? atol(argv[4]) : 0;
-  if (count == 0) {
+  if (getenv("WORKER_NAME")) {
+    worker((void *)1);
+  } else if (count == 0) {
     perform(amount);
   } else if (!strcmp(argv[3], "threads")) {
     pthread_t *threads = calloc(count, sizeof *threads);
