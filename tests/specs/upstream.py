@@ -112,10 +112,13 @@ class Perfetto(unittest.TestCase):
 
     def test_a_recording_has_a_point_for_each_sample(self):
         recording, busy = self.dir / "out.rec", "sum(range(10_000_000))"
-        run("cpuperf", "record", "-e", "cpu-clock", "-c", "1000000", "-o", recording, "--", "python3", "-c", busy)
+        hostile = "</script>\x1b[2J\n名前" + "é" * 40_000
+        run("cpuperf", "record", "-e", "cpu-clock", "-c", "1000000", "-o", recording, "--", "python3", "-c", busy, hostile)
         samples = json.loads(run("cpuperf", "report", "--json", recording))["samples"]
         total = self.tracks(recording)["cpu-clock:count:0"]
         self.assertEqual((len(total), total[-1][1]), (samples, samples * 1_000_000))
+        self.assertTrue(any(f"samples: {samples} kept" in mark for mark in self.marks))
+        self.assertTrue(any(r"</script>\u{1b}[2J\n名前" in mark for mark in self.marks))
 
 
 unittest.main()

@@ -20,7 +20,7 @@ use crate::model::Profile;
 use perfmon::text::for_terminal;
 
 /// The summary and the caveats, as lines such as `samples: 998 kept, ...` and `caveat: ...`.
-fn remarks(profile: &Profile) -> Vec<String> {
+pub(crate) fn remarks(profile: &Profile) -> Vec<String> {
     let machine = Some(("machine", profile.facts.machine.clone())).filter(|it| !it.1.is_empty());
     let caveats = caveats(profile).into_iter().map(|caveat| ("caveat", caveat));
     let lines = profile.facts.summary().into_iter().chain(machine).chain(caveats);

@@ -2,6 +2,7 @@
 
 use super::writer::{Number, Track, Writer};
 use super::Intervals;
+use crate::export::remarks;
 use crate::model::{Attribution, Profile};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -11,7 +12,7 @@ const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 /// Writes `profile` as FXT, in small pieces: `out` should be buffered.
 pub fn write_profile(profile: &Profile, out: impl Write) -> io::Result<()> {
     let mut writer = Writer::new(out, NANOSECONDS_PER_SECOND)?;
-    profile.facts.caveats().iter().try_for_each(|caveat| writer.note(0, caveat))?;
+    remarks(profile).iter().try_for_each(|remark| writer.note(0, remark))?;
     let mut samples: Vec<_> = profile.samples().collect();
     samples.sort_by_key(|(sample, _)| sample.time);
 
