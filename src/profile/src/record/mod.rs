@@ -66,12 +66,12 @@ impl Recorder {
         let mut recording = Recording::new(plan, facts);
         stream.start()?;
         // The kernel reports only what is mapped from now on.
-        let running = match stream.scope() {
-            Scope::Command(_) => Vec::new(),
-            Scope::Processes(pids) => pids.clone(),
-            _ => procfs::ids("/proc").collect(),
-        };
-        running.into_iter().for_each(|pid| _ = recording.processes.get(pid));
+        let processes = &mut recording.processes;
+        match stream.scope() {
+            Scope::Command(pid) => processes.expect(*pid),
+            Scope::Processes(pids) => pids.iter().for_each(|&pid| _ = processes.get(pid)),
+            _ => procfs::ids("/proc").for_each(|pid| _ = processes.get(pid)),
+        }
         Ok(Self { tally: Tally::new(&stream), stream, recording })
     }
 

@@ -151,6 +151,12 @@ impl Processes {
         self.with_images(pid).0
     }
 
+    /// Readies a command, whose first samples can come from inside `exec`, ahead of its record.
+    pub fn expect(&mut self, pid: u32) {
+        self.processes
+            .insert(pid, Process { pid, stale: true, starting: true, ..Process::default() });
+    }
+
     fn with_images(&mut self, pid: u32) -> (&mut Process, &mut Images) {
         let unseen = || Process { pid, stale: true, ..Process::default() };
         let process = self.processes.entry(pid).or_insert_with(unseen);
