@@ -52,7 +52,7 @@ fn a_separate_debug_file_counts_only_if_it_matches() {
         assert_callers(&profile, ";scenes+0x", &[]);
         // The unwind table still says where each function begins.
         let leaves = stacks(&profile);
-        assert!(count(&profile, &leaves[leaves.len() / 2]) > leaves.len() / 2 || leaves.len() < 20);
+        assert!(count(&profile, &leaves[leaves.len() / 2]) > leaves.len() / 2);
     }
 }
 

@@ -183,7 +183,7 @@ impl Facts {
         if self.cut_short > self.samples / 100 {
             caveats.push(format!(
                 "{:.1}% of the stacks were cut short, so their outer callers' totals are too low. \
-                 Recording with a larger --stack-size may help.",
+                 Deep stacks need a larger --stack-size; very large frames need frame pointers.",
                 self.cut_short as f64 * 100.0 / self.samples as f64
             ));
         }
