@@ -13,8 +13,10 @@ use std::time::{Duration, Instant};
 
 /// When the number of runs is ours to choose, each command gets at least this long,
 const LEAST_TIME: Duration = Duration::from_secs(1);
-/// and no more than this, beyond what the pilot's runs take.
+/// up to this to make the result precise,
 const MOST_TIME: Duration = Duration::from_secs(5);
+/// and up to this to make it useful at all, with four times the error.
+const MOST_TIME_IF_NOISY: Duration = Duration::from_secs(20);
 const MOST_CHOSEN_RUNS: usize = 1000;
 
 pub struct Schedule<'a> {
@@ -89,7 +91,9 @@ impl Schedule<'_> {
 /// How many runs to make, if precision calls for `wanted` and one takes `each`.
 fn chosen_runs(wanted: usize, each: Duration) -> usize {
     let within = |time: Duration| time.div_duration_f64(each) as usize;
-    wanted.clamp(within(LEAST_TIME), within(MOST_TIME)).clamp(PILOT_RUNS, MOST_CHOSEN_RUNS)
+    let precise = wanted.clamp(within(LEAST_TIME), within(MOST_TIME));
+    let useful = (wanted / 16).min(within(MOST_TIME_IF_NOISY));
+    precise.max(useful).clamp(PILOT_RUNS, MOST_CHOSEN_RUNS)
 }
 
 #[cfg(test)]
@@ -99,7 +103,7 @@ mod tests {
     #[test]
     fn noise_buys_runs_until_the_time_is_spent() {
         let chosen = |(wanted, ms)| chosen_runs(wanted, Duration::from_millis(ms));
-        let cases = [(0, 50), (70, 50), (9999, 50), (9999, 60_000), (9999, 1)];
-        assert_eq!(cases.map(chosen), [20, 70, 100, 10, 1000]);
+        let cases = [(0, 50), (70, 50), (999, 50), (9999, 50), (9999, 60_000), (9999, 1)];
+        assert_eq!(cases.map(chosen), [20, 70, 100, 400, 10, 1000]);
     }
 }
