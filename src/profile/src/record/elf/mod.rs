@@ -141,6 +141,10 @@ pub(super) fn demangled(name: &[u8]) -> String {
     let name = String::from_utf8_lossy(name);
     // ThinLTO's suffix is a hash, which would keep two builds' functions from being compared.
     let name = name.split(".llvm.").next().unwrap_or_default();
+    // The C++ demangler also reads bare types, and would make `float` of a C function called `f`.
+    if !name.starts_with("_Z") && !name.starts_with("_R") {
+        return name.into();
+    }
     // The C++ demangler leaves a comma before an empty parameter pack.
     addr2line::demangle_auto(name.into(), None).replace(", >", ">")
 }
