@@ -48,14 +48,14 @@ fn a_recording_makes_do_with_the_memory_that_it_may_have() {
 
 #[test]
 fn counters() {
-    let Some(service) = Service::own("--max-counters 100,3") else { return };
+    let Some(service) = Service::own("--max-counters 100,4") else { return };
     let mut stream = Stream::new(service.connect());
     for _ in 0..3 {
         stream.stage(&setup("page-faults:u,minor-faults:u,major-faults:u", this_thread())).unwrap();
         let refused: Vec<_> =
             stream.events().iter().filter_map(|e| e.info.as_ref().err()).collect();
         assert_eq!(refused.len(), 1);
-        assert_has(refused[0], "the service allows 3 open counters in all");
+        assert_has(refused[0], "the service allows 4 open counters in all");
     }
 }
 

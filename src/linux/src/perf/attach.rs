@@ -33,10 +33,11 @@ pub fn attach(
         let watches = watches(&job, &host)?;
         let listed = Vec::from_iter(threads.iter().copied());
         let mut staging = Staging::open(job, pass, &listed, &host, resolver)?;
+        let is_whole = confirm(&mut staging)?;
 
         // A thread that began meanwhile has inherited some counters, or none. Opening them on it
         // too could count it twice, so the only cure is to close them all.
-        if self::threads(&scope).is_ok_and(|now| !now.is_subset(&threads)) {
+        if !is_whole || self::threads(&scope).is_ok_and(|now| !now.is_subset(&threads)) {
             if attempts < ATTEMPTS {
                 continue;
             }
@@ -48,6 +49,20 @@ pub fn attach(
         }
         return Run::new(staging, watches);
     }
+}
+
+/// Has the gate look at the threads again. False if some have lost their counters by that.
+fn confirm(staging: &mut Staging<'_>) -> Result<bool, Refusal> {
+    let in_doubt = staging.pass.confirm_threads()?;
+    let mut is_whole = true;
+    for group in &mut staging.groups {
+        if group.site.thread.is_some_and(|thread| in_doubt.contains(&thread)) {
+            is_whole &= std::mem::take(&mut group.counters).is_empty();
+        }
+    }
+    let withheld = staging.pass.stacks_withheld().filter(|_| staging.job.stack_bytes > 0);
+    staging.staged.caveats.extend(withheld.map(|why| Caveat { kind: CaveatKind::Other, why }));
+    Ok(is_whole)
 }
 
 fn threads(scope: &Scope) -> Result<BTreeSet<u32>, Refusal> {

@@ -7,6 +7,7 @@ use crate::events::Event;
 use perfmon_abi::buffer::Record;
 use perfmon_abi::extended::{Rate, Scope};
 use perfmon_abi::Refusal;
+use std::collections::HashSet;
 
 /// A counter or memory that is counted against a client until this is dropped.
 pub(crate) type Charge = Option<Box<dyn Send + Sync>>;
@@ -33,9 +34,10 @@ pub(crate) trait Pass: Send {
         Ok(None)
     }
 
-    /// Asked once every counter is open and none is enabled.
-    fn confirm_threads(&mut self) -> Result<(), Refusal> {
-        Ok(())
+    /// Asked once every counter is open and none is enabled. Returns the threads whose counters
+    /// must be closed, because they may have been opened on someone else.
+    fn confirm_threads(&mut self) -> Result<HashSet<u32>, Refusal> {
+        Ok(HashSet::new())
     }
 
     /// Why samples will come without their user stacks, if they will.

@@ -8,6 +8,7 @@ pub(crate) mod attr;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 pub(crate) mod gate;
+pub(crate) mod tether;
 
 mod attach;
 mod blueprint;

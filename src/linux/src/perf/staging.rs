@@ -65,10 +65,7 @@ impl<'a> Staging<'a> {
             staging.open_unit(unit, &mut pending)?;
         }
         staging.open_helpers()?;
-        staging.pass.confirm_threads()?;
         staging.note_caveats();
-        let withheld = staging.pass.stacks_withheld().filter(|_| staging.job.stack_bytes > 0);
-        staging.staged.caveats.extend(withheld.map(|why| Caveat { kind: CaveatKind::Other, why }));
         staging.groups.sort_by_key(Group::role);
         let others = staging.groups.partition_point(|group| group.role() != Role::Anchor);
         staging.anchors = staging.groups.split_off(others);

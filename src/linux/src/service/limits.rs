@@ -22,7 +22,7 @@ pub struct Limits {
     /// Bytes of buffers and of the kernel's rings.
     pub memory: Limit,
     /// Open counters. An event takes one for each thread and CPU that it is opened on, and each
-    /// process in a scope takes one.
+    /// process in a scope takes one. So does each thread, until staging ends.
     pub counters: Limit,
     /// Samples for each second of a CPU's time, summed over the sampled events of all sessions.
     pub sample_rate: Limit,

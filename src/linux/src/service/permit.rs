@@ -9,21 +9,18 @@ use super::task::{is_gone, Task};
 use crate::events::{Class, Event, Source};
 use crate::perf::attr::{Attr, Site};
 use crate::perf::gate::{Charge, Gate, Pass};
+use crate::perf::tether::Tether;
 use perfmon_abi::buffer::Record;
 use perfmon_abi::extended::{Rate, Scope};
 use perfmon_abi::{Refusal, Status};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 /// What a sampled event counts as if its rate cannot be foreseen, as with page faults. Its samples
 /// cost only the threads that cause them.
 const NOMINAL_SAMPLE_RATE: u64 = 1000;
-/// How long a look at a thread holds good for opening counters on it. It is less than it takes to
-/// become privileged, leave a child with the counter, and look harmless again.
-const FRESH: Duration = Duration::from_micros(500);
 
 /// One client's standing.
 #[derive(Clone)]
@@ -39,6 +36,7 @@ impl Gate for Standing {
         let mut permit = Permit {
             targets: Vec::new(),
             threads: HashMap::new(),
+            latest: 0,
             withheld: None,
             families: HashMap::new(),
             pins: self.account.lease(Resource::Counters, 0)?,
@@ -67,8 +65,10 @@ impl Gate for Standing {
 struct Permit {
     client: Standing,
     targets: Vec<Target>,
-    /// The last look at each thread that a counter was asked for on.
-    threads: HashMap<u32, Look>,
+    /// Each thread that a counter was asked for on, until they are confirmed.
+    threads: HashMap<u32, Vetted>,
+    /// The target of the latest of them. A process's threads tend to come in a row.
+    latest: usize,
     /// When or why samples come without user stacks, if they do.
     withheld: Option<String>,
     families: HashMap<(u32, u64), Family>,
@@ -85,11 +85,11 @@ struct Target {
     ours: u32,
 }
 
-#[derive(Clone, Copy)]
-struct Look {
+struct Vetted {
     /// Which target it is a thread of.
     target: usize,
-    time: Instant,
+    tether: Tether,
+    _lease: Lease,
 }
 
 impl Permit {
@@ -162,30 +162,33 @@ impl Permit {
         Ok(())
     }
 
-    /// Vets a thread through the pinned target that it belongs to, and returns which that is.
-    fn look_at(&mut self, tid: u32, likely: Option<usize>) -> Result<Option<usize>, Refusal> {
-        for index in likely.into_iter().chain(0..self.targets.len()) {
-            let named = self.targets[index].named;
-            match self.targets[index].task.thread(tid) {
-                Ok(thread) => return Ok(self.vet(&thread, named)?.then_some(index)),
-                Err(error) if is_gone(&error) => {}
-                Err(error) => return Err(unreadable(named, &error)),
-            }
+    /// Vets a thread through a pinned target. False if it is not one of that target's, or has ended.
+    fn vet_thread(&mut self, target: usize, tid: u32) -> Result<bool, Refusal> {
+        let named = self.targets[target].named;
+        match self.targets[target].task.thread(tid) {
+            Ok(thread) => self.vet(&thread, named),
+            Err(error) if is_gone(&error) => Ok(false),
+            Err(error) => Err(unreadable(named, &error)),
         }
-        Ok(None)
     }
 
-    fn look_before_opening(&mut self, tid: u32) -> Result<(), Refusal> {
-        let last = self.threads.get(&tid).copied();
-        if last.is_some_and(|look| look.time.elapsed() < FRESH) {
+    fn admit_thread(&mut self, tid: u32) -> Result<(), Refusal> {
+        if self.threads.contains_key(&tid) {
             return Ok(());
         }
-        let leads = || self.targets.iter().position(|target| target.ours == tid);
-        let target = self.look_at(tid, last.map(|look| look.target).or_else(leads))?;
+        let _lease = self.client.account.lease(Resource::Counters, 1)?;
+        // What is seen after this stays true for as long as the tether holds.
+        let tether = Tether::new(tid);
+        let leads = self.targets.iter().position(|target| target.ours == tid);
+        for target in [leads.unwrap_or(self.latest)].into_iter().chain(0..self.targets.len()) {
+            if self.vet_thread(target, tid)? {
+                self.latest = target;
+                self.threads.insert(tid, Vetted { target, tether, _lease });
+                return Ok(());
+            }
+        }
         // Its number may be a stranger's by now.
-        let target = target.ok_or_else(|| no_process(tid))?;
-        self.threads.insert(tid, Look { target, time: Instant::now() });
-        Ok(())
+        Err(no_process(tid))
     }
 }
 
@@ -210,20 +213,18 @@ impl Pass for Permit {
         let family = *family.or_insert_with(|| Family::of(attr, Path::new("/sys")));
         self.client.role.admit(attr, family, site)?;
 
-        let counter = self.client.account.lease(Resource::Counters, 1)?;
-        site.thread.map_or(Ok(()), |tid| self.look_before_opening(tid))?;
-        Ok(Some(Box::new(counter)))
+        site.thread.map_or(Ok(()), |tid| self.admit_thread(tid))?;
+        Ok(Some(Box::new(self.client.account.lease(Resource::Counters, 1)?)))
     }
 
-    fn confirm_threads(&mut self) -> Result<(), Refusal> {
-        for (tid, Look { target, .. }) in std::mem::take(&mut self.threads) {
-            if self.look_at(tid, Some(target))?.is_none() {
-                // A thread that starts a program takes over its process's id.
-                let Target { ours, named, .. } = self.targets[target];
-                self.look_at(ours, Some(target))?.ok_or_else(|| no_process(named))?;
+    fn confirm_threads(&mut self) -> Result<HashSet<u32>, Refusal> {
+        let mut in_doubt = HashSet::new();
+        for (tid, vetted) in std::mem::take(&mut self.threads) {
+            if !(self.vet_thread(vetted.target, tid)? && vetted.tether.holds()) {
+                in_doubt.insert(tid);
             }
         }
-        Ok(())
+        Ok(in_doubt)
     }
 
     fn admit_rings(&mut self, bytes: usize) -> Result<Charge, Refusal> {
