@@ -1,8 +1,8 @@
 //! The system calls that the service may make once it is listening.
 //!
 //! It cannot run a program, start a process, make a socket, open a file for writing, map executable
-//! memory, or touch another process. That takes the sting out of `CAP_SYS_ADMIN` and
-//! `CAP_SYS_PTRACE`.
+//! memory, or trace or signal another process. That takes the sting out of `CAP_SYS_ADMIN`
+//! and `CAP_SYS_PTRACE`.
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "riscv64"))]
 pub use seccomp::install;
@@ -25,7 +25,7 @@ mod seccomp {
     #[rustfmt::skip]
     const ALLOWED: &[c_long] = &[
         // Counters and buffers.
-        SYS_perf_event_open, SYS_memfd_create, SYS_ftruncate, SYS_fcntl, SYS_inotify_add_watch,
+        SYS_perf_event_open, SYS_memfd_create, SYS_ftruncate, SYS_inotify_add_watch,
         // Clients.
         SYS_accept4, SYS_getsockopt, SYS_setsockopt, SYS_recvmsg, SYS_recvfrom, SYS_sendmsg,
         SYS_sendto, SYS_shutdown,
@@ -45,6 +45,9 @@ mod seccomp {
     /// The second byte of the `ioctl` requests for counters, and of those for namespaces.
     const IOCTL_TYPES: [c_int; 2] = [0x2400, 0xb700];
 
+    /// Not `F_SETOWN` or `F_SETSIG`, with which a descriptor can signal any process of root's.
+    const FCNTL_COMMANDS: [c_int; 3] = [F_DUPFD_CLOEXEC, F_ADD_SEALS, F_GETFD];
+
     /// Allows a call if the bits `mask` of its argument number `index` are `value`.
     fn when(index: u8, mask: c_int, value: c_int) -> seccompiler::Result<SeccompRule> {
         let test = SeccompCmpOp::MaskedEq(u64::from(mask as u32));
@@ -56,7 +59,9 @@ mod seccomp {
     pub fn install(may_unlink: bool) -> seccompiler::Result<()> {
         let mut rules: BTreeMap<_, _> = ALLOWED.iter().map(|&call| (call, Vec::new())).collect();
         let us = std::process::id() as c_int;
+        let commands = FCNTL_COMMANDS.iter().map(|&command| when(1, !0, command));
         rules.extend([
+            (SYS_fcntl, commands.collect::<Result<_, _>>()?),
             (SYS_openat, vec![when(2, WRITES, O_RDONLY)?]),
             (SYS_mmap, vec![when(2, PROT_EXEC, 0)?]),
             (SYS_mprotect, vec![when(2, PROT_EXEC, 0)?]),
@@ -96,6 +101,8 @@ mod seccomp {
             assert!(std::fs::write(&path, "other").is_err_and(is_filtered));
             assert!(std::fs::remove_file(&path).is_err_and(is_filtered));
             assert!(std::os::unix::net::UnixDatagram::unbound().is_err_and(is_filtered));
+            let flags = rustix::fs::fcntl_getfl(std::fs::File::open(&path).unwrap());
+            assert!(flags.map_err(Into::into).is_err_and(is_filtered));
             assert!(std::process::Command::new("true").status().is_err_and(is_filtered));
         });
         filtered.join().unwrap();

@@ -15,6 +15,7 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 /// Lets ordinary users count and profile with cpuperf, by opening the counters for them.
 ///
@@ -53,6 +54,10 @@ struct LimitArgs {
     #[arg(long, value_name = "N[,N]", value_parser = amounts)]
     max_memory: Option<Amounts>,
 
+    /// Buffers and rings, by number [default: 24576,49152, or less if `ulimit -Hn` is low]
+    #[arg(long, value_name = "N[,N]", value_parser = amounts)]
+    max_buffers: Option<Amounts>,
+
     /// Open counters: events times threads times CPUs [default: a quarter and a half of `ulimit -Hn`]
     #[arg(long, value_name = "N[,N]", value_parser = amounts)]
     max_counters: Option<Amounts>,
@@ -60,6 +65,10 @@ struct LimitArgs {
     /// Samples a second on one CPU, over all sessions [default: 100000,400000]
     #[arg(long, value_name = "N[,N]", value_parser = amounts)]
     max_sample_rate: Option<Amounts>,
+
+    /// Close a connection that is silent this long while it measures nothing; 0 for never [default: 600]
+    #[arg(long, value_name = "SECONDS")]
+    max_idle: Option<u32>,
 }
 
 /// For each user, and in all.
@@ -80,6 +89,7 @@ impl LimitArgs {
         for (limit, given, unit) in [
             (&mut limits.connections, self.max_connections, 1),
             (&mut limits.memory, self.max_memory, 1 << 20),
+            (&mut limits.buffers, self.max_buffers, 1),
             (&mut limits.counters, self.max_counters, 1),
             (&mut limits.sample_rate, self.max_sample_rate, 1),
         ] {
@@ -88,6 +98,7 @@ impl LimitArgs {
             let in_all = in_all.map_or(limit.in_all.max(per_user), |all| u64::from(all) * unit);
             *limit = Limit { per_user, in_all };
         }
+        limits.idle = self.max_idle.map_or(limits.idle, |idle| Duration::from_secs(idle.into()));
         limits
     }
 }

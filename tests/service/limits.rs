@@ -38,6 +38,34 @@ fn buffers_that_a_client_keeps_stay_on_its_account() {
 }
 
 #[test]
+fn buffers_and_rings_are_limited_in_number_too() {
+    let cpus = perfmon_linux::embedded().cpu_count();
+    let Some(service) = Service::own(&format!("--max-buffers {cpus}")) else { return };
+    let allowed = format!("the service allows {cpus} buffers and rings a user");
+    let mut first = Stream::new(service.connect());
+    let mut sampled = setup("cpu-clock:u", this_thread());
+    sampled.events[0].rate = Rate::Frequency(100);
+    assert_has(first.stage(&sampled).unwrap_err(), &allowed);
+    first.stage(&setup("page-faults:u", this_thread())).unwrap();
+
+    let allocation = Allocation { num_buffers: cpus, buffer_size_in_pages: 1 };
+    assert_has(service.connect().initialize(allocation).unwrap_err(), &allowed);
+    drop(first);
+    eventually("there is room again", || service.connect().initialize(allocation).is_ok());
+}
+
+#[test]
+fn a_silent_client_is_cut_off_unless_it_is_measuring() {
+    let Some(service) = Service::own("--max-idle 2") else { return };
+    let (mut measuring, mut stopped) = (service.counting(), service.counting());
+    stopped.stop().unwrap();
+    assert_eq!(Bare::to(&service).receive(), epitaph(Status::TIMED_OUT));
+    eventually("both are cut off", || service.log().matches("it is silent").count() == 2);
+    assert_has(stopped.start().unwrap_err(), "--max-idle");
+    measuring.flush().unwrap();
+}
+
+#[test]
 fn a_recording_makes_do_with_the_memory_that_it_may_have() {
     let cpus = perfmon_linux::embedded().cpu_count();
     let Some(service) = Service::own(&format!("--max-memory {}", 8 * cpus)) else { return };

@@ -170,6 +170,7 @@ fn the_tool_counts_and_profiles_through_the_service_and_says_so() {
         let words = format!("stat --json -o - -e page-faults:u -- ./known_work pages {pages}");
         let text = run(&mut service.cpuperf(&words), 0);
         let line: serde_json::Value = serde_json::from_str(text.lines().nth(1).unwrap()).unwrap();
+        assert_eq!(line["service"].as_str(), service.socket.to_str());
         line["value"].as_u64().unwrap()
     };
     assert!((faults(6000) - faults(1000)).abs_diff(5000) < 20);
@@ -184,6 +185,49 @@ fn the_tool_counts_and_profiles_through_the_service_and_says_so() {
     assert_has(run(&mut service.cpuperf("list page-faults"), 0), "page-faults");
     assert_has(run(&mut service.cpuperf("record -- ./known_work spin 200"), 0), &socket);
     assert_has(run(&mut service.cpuperf("export --format folded"), 0), "main;");
+}
+
+#[test]
+fn comparisons_and_repeats_run_through_the_service() {
+    // Each run must let go of its connection, or there would be too many.
+    let Some(service) = Service::own("--max-connections 8") else { return };
+    service.scratch.compile("known_work.c", &[]);
+    let socket = service.socket.to_string_lossy();
+    let mut compare = service.cpuperf("compare --runs 10 -e page-faults:u");
+    let text = run(compare.args(["./known_work pages 1000", "./known_work pages 5000"]), 0);
+    assert_has(&text, &format!("measured through the service at {socket}"));
+    assert!(
+        regex_lite::Regex::new(r"(?s)\b1,[01]\d\d\b.*\b5,[01]\d\d\b").unwrap().is_match(&text),
+        "{text}"
+    );
+
+    let text = run(&mut service.cpuperf("stat -r 20 --csv -e page-faults:u -- true"), 0);
+    assert!(text.trim_end().ends_with(&format!(",{socket}")), "{text}");
+}
+
+#[test]
+fn a_region_is_counted_through_the_service() {
+    // Only the environment can force a service on `Counters`, so this test runs itself again.
+    const INSIDE: &str = "REGION_THROUGH_SERVICE";
+    if std::env::var_os(INSIDE).is_some() {
+        let mut counters = perfmon::linux::Counters::open("task-clock,page-faults:u").unwrap();
+        // Few enough that no huge page can stand in for them.
+        for pages in [0, 100, 300] {
+            let size = rustix::param::page_size();
+            let mut memory = vec![0u8; 400 * size];
+            let region = counters.begin().unwrap();
+            (1..=pages).for_each(|page| memory[page * size] = 1);
+            let faults = f64::from(region.end().unwrap().value("page-faults:u").unwrap());
+            assert!((faults - pages as f64).abs() < 4.0, "{faults} faults for {pages} pages");
+            std::hint::black_box(memory).leak();
+        }
+        return;
+    }
+    let Some(service) = Service::own("--verbose") else { return };
+    let mut again = Command::new(std::env::current_exe().unwrap());
+    again.arg("a_region_is_counted").env(INSIDE, "1").env("CPUPERF_SOCKET", &service.socket);
+    assert_has(run(&mut again, 0), "1 passed");
+    assert_has(service.log(), "connected");
 }
 
 #[test]

@@ -45,6 +45,8 @@ statuses! {
     OUT_OF_RANGE = -14,
     /// The call is not allowed in this state.
     BAD_STATE = -20,
+    /// The time allowed has passed.
+    TIMED_OUT = -21,
     /// The other end of the connection is gone.
     PEER_CLOSED = -24,
     /// No event or process has that name.

@@ -51,6 +51,8 @@ struct Line<'a> {
     min: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service: Option<&'a str>,
 }
 
 /// Every line has a count's shape, so that a reader needs no cases. The metrics of `-M` follow the
@@ -67,9 +69,9 @@ fn lines<'a>(report: &'a Report, figures: &'a [Figure]) -> impl Iterator<Item = 
             ..timed(report.span)
         })
     });
-    let mut notes = &report.notes[..];
+    let (mut notes, service) = (&report.notes[..], report.view.service.as_deref());
     (counts.chain(asked.map(|figure| metric_line(figure, report.span))).chain(missing))
-        .map(move |line| Line { notes: std::mem::take(&mut notes), ..line })
+        .map(move |line| Line { notes: std::mem::take(&mut notes), service, ..line })
 }
 
 fn timed<'a>(span: Span) -> Line<'a> {
@@ -164,7 +166,7 @@ impl Csv {
     }
 }
 
-fn cells(line: &Line) -> [(&'static str, String); 22] {
+fn cells(line: &Line) -> [(&'static str, String); 23] {
     fn number(number: Option<impl ToString>) -> String {
         number.map(|number| number.to_string()).unwrap_or_default()
     }
@@ -192,5 +194,6 @@ fn cells(line: &Line) -> [(&'static str, String); 22] {
         ("high", number(line.high)),
         ("min", number(line.min)),
         ("max", number(line.max)),
+        ("service", words(line.service)),
     ]
 }

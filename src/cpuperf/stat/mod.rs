@@ -170,11 +170,11 @@ fn stage(
     let setup = args.setup(asked, target.scope());
     let mut stream = Stream::new(connector.connect()?);
     stream.stage(&setup)?;
-    let mut subject = args.target.describe();
-    if let Some(socket) = connector.service() {
-        subject += &format!(", through the service at {}", socket.display());
+    let mut view = View::new(&stream, asked.len(), metrics.to_vec(), args.target.describe());
+    view.service = connector.service().map(|socket| socket.display().to_string());
+    if let Some(socket) = &view.service {
+        view.subject += &format!(", through the service at {socket}");
     }
-    let view = View::new(&stream, asked.len(), metrics.to_vec(), subject);
     if !view.counts_something() {
         return Err(nothing_to_count(args, &view, &stream));
     }

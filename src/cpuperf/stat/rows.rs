@@ -91,6 +91,8 @@ pub struct Report<'a> {
 pub struct View {
     /// What is measured, in a few words.
     pub subject: String,
+    /// The socket of the service that measures, if one does.
+    pub service: Option<String>,
     pub of_cpus: bool,
     /// Those of `-M`.
     pub metrics: Vec<AskedMetric>,
@@ -109,6 +111,7 @@ impl View {
         let events = stream.events().to_vec();
         Self {
             subject,
+            service: None,
             metrics,
             of_cpus: is_cpus(stream.scope()),
             events,

@@ -45,8 +45,8 @@ pub(crate) trait Pass: Send {
         None
     }
 
-    /// Asked for the kernel rings' total size. After a refusal, a smaller one may be asked for.
-    fn admit_rings(&mut self, _bytes: usize) -> Result<Charge, Refusal> {
+    /// Asked for the kernel rings' number and total size. After a refusal, less may be asked for.
+    fn admit_rings(&mut self, _count: usize, _bytes: usize) -> Result<Charge, Refusal> {
         Ok(None)
     }
 

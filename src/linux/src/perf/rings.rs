@@ -114,7 +114,7 @@ impl Rings {
         if total > MOST_BYTES {
             return Err(no_room());
         }
-        let charge = pass.admit_rings(total).map_err(|mut refusal| {
+        let charge = pass.admit_rings(sizes.len(), total).map_err(|mut refusal| {
             refusal.status = Status::NO_MEMORY;
             refusal
         })?;

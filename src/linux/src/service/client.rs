@@ -236,6 +236,11 @@ fn epitaph(path: &Path, status: Status) -> Refusal {
         Status::ACCESS_DENIED => Refusal::new(status, said("does not serve this user")).fix(JOIN),
         Status::NO_RESOURCES => Refusal::new(status, said("is at its limit on connections"))
             .fix("wait for other measurements to end, or raise `cpu-trace --max-connections`"),
+        Status::TIMED_OUT => Refusal::new(
+            Status::PEER_CLOSED,
+            said("closed a connection that was idle for too long"),
+        )
+        .fix("connect again, or raise `cpu-trace --max-idle`"),
         Status::NOT_SUPPORTED => {
             Refusal::new(status, said("is of an earlier release")).fix("upgrade cpu-trace")
         }

@@ -1,7 +1,7 @@
 //! One connection, from its first request to its end.
 
 use super::lent::LentBuffers;
-use super::limits::{Account, Lease, Resource};
+use super::limits::{Account, Lease};
 use super::permit::Standing;
 use super::socket::{self, Inbox};
 use super::wire::{Call, Handle, Header, Nothing, Request, Wire, MAX_MESSAGE_BYTES};
@@ -15,9 +15,6 @@ use rustix::io::Errno;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
-/// The least that a buffer counts as, which bounds the descriptors and watches that buffers take.
-const MIN_BUFFER_CHARGE: u64 = 256 << 10;
-
 /// Why the service hangs up.
 pub struct Epitaph(pub Status, pub String);
 
@@ -26,7 +23,9 @@ struct Conversation<'a> {
     account: Account,
     lent: &'a LentBuffers,
     /// The memory of the session's buffers.
-    buffers: Option<Arc<Lease>>,
+    buffers: Option<Arc<[Lease]>>,
+    /// Whether a session has been started and not stopped. Its client need say nothing meanwhile.
+    is_measuring: bool,
     /// Why the previous call failed.
     refusal: Option<Refusal>,
 }
@@ -42,11 +41,19 @@ pub fn converse(
         connection: Controller::new(PerfEvent::new(Box::new(client))).connect(),
         lent,
         buffers: None,
+        is_measuring: false,
         refusal: None,
     };
     let mut inbox = Inbox::new();
     loop {
-        let Ok(packet) = inbox.receive(socket, false) else { return Ok(()) };
+        let packet = match inbox.receive(socket, false) {
+            Ok(packet) => packet,
+            Err(Errno::AGAIN) if conversation.is_measuring => continue,
+            Err(Errno::AGAIN) => {
+                return Err(Epitaph(Status::TIMED_OUT, "it is silent, and measures nothing".into()))
+            }
+            Err(_) => return Ok(()),
+        };
         if packet.bytes.is_empty() && has_hung_up(socket) {
             return Ok(());
         }
@@ -98,7 +105,7 @@ impl Conversation<'_> {
             }
             Call::Terminate => {
                 self.refusal = connection.terminate().err().map(Refusal::from);
-                self.buffers = None;
+                (self.buffers, self.is_measuring) = (None, false);
                 header.with(&Nothing)
             }
             Call::GetAllocation => header.with(&connection.get_allocation()),
@@ -113,10 +120,12 @@ impl Conversation<'_> {
             }
             Call::Start => {
                 let started = connection.start().map_err(Refusal::from);
+                self.is_measuring |= started.is_ok();
                 self.result(header, started)
             }
             Call::Stop => {
                 self.refusal = connection.stop().err().map(Refusal::from);
+                self.is_measuring = false;
                 header.with(&Nothing)
             }
             Call::Resolve(name) => {
@@ -149,9 +158,9 @@ impl Conversation<'_> {
         // This checks the allocation and the state. It takes no memory yet.
         self.connection.initialize(allocation)?;
         let each = u64::from(allocation.buffer_size_in_pages) * PAGE_SIZE as u64;
-        let all = each.max(MIN_BUFFER_CHARGE) * u64::from(allocation.num_buffers);
+        let count = u64::from(allocation.num_buffers);
         self.lent.collect();
-        match self.account.lease(Resource::Memory, all) {
+        match self.account.lease_buffers(count, count * each) {
             Ok(lease) => self.buffers = Some(Arc::new(lease)),
             Err(refusal) => {
                 return self.connection.terminate().map_err(Refusal::from).and(Err(refusal))

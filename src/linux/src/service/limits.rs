@@ -3,6 +3,7 @@
 use perfmon_abi::{Refusal, Status};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 /// The most of one thing that clients may hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,26 +22,34 @@ pub struct Limits {
     pub connections: Limit,
     /// Bytes of buffers and of the kernel's rings.
     pub memory: Limit,
+    /// Buffers and rings, by number. Each takes a mapping and a descriptor of the service's.
+    pub buffers: Limit,
     /// Open counters. An event takes one for each thread and CPU that it is opened on, and each
     /// process in a scope takes one. So does each thread, until staging ends.
     pub counters: Limit,
     /// Samples for each second of a CPU's time, summed over the sampled events of all sessions.
     pub sample_rate: Limit,
+    /// How long a connection may be silent while it measures nothing. Zero means for ever.
+    pub idle: Duration,
 }
 
 impl Default for Limits {
     /// Memory is a share of the machine's. Counters are at most half of the descriptors that the
-    /// process may open, so that they leave room for connections and buffers.
+    /// process may open, and buffers a quarter, so that they leave room for connections.
     fn default() -> Self {
         let machine = rustix::system::sysinfo();
         let memory = machine.totalram as u64 * u64::from(machine.mem_unit);
         let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
         let counters = (descriptors.unwrap_or(u64::MAX) / 2).min(1 << 18);
+        // Linux allows a process 65,530 mappings by default, and its threads and heap need some.
+        let buffers = (descriptors.unwrap_or(u64::MAX) / 4).min(3 << 14);
         Self {
             connections: Limit { per_user: 128, in_all: 1024 },
             memory: Limit { per_user: memory / 4, in_all: memory / 2 },
+            buffers: Limit { per_user: buffers / 2, in_all: buffers },
             counters: Limit { per_user: counters / 2, in_all: counters },
             sample_rate: Limit { per_user: 100_000, in_all: 400_000 },
+            idle: Duration::from_secs(600),
         }
     }
 }
@@ -49,6 +58,7 @@ impl Default for Limits {
 pub(super) enum Resource {
     Connections,
     Memory,
+    Buffers,
     Counters,
     SampleRate,
 }
@@ -58,6 +68,7 @@ impl Resource {
         match self {
             Self::Connections => limits.connections,
             Self::Memory => limits.memory,
+            Self::Buffers => limits.buffers,
             Self::Counters => limits.counters,
             Self::SampleRate => limits.sample_rate,
         }
@@ -70,6 +81,11 @@ impl Resource {
                 format!("{} MiB of buffers", limit >> 20),
                 "use smaller buffers, let go of earlier ones",
                 "memory",
+            ),
+            Self::Buffers => (
+                format!("{limit} buffers and rings"),
+                "let go of earlier ones, measure less at once",
+                "buffers",
             ),
             Self::Counters => {
                 (format!("{limit} open counters"), "measure fewer events or threads", "counters")
@@ -117,6 +133,11 @@ impl Account {
         let mut lease = Lease { account: self.clone(), resource, amount: 0 };
         lease.grow(amount)?;
         Ok(lease)
+    }
+
+    /// The two leases of `count` buffers or rings, of `bytes` in all.
+    pub fn lease_buffers(&self, count: u64, bytes: u64) -> Result<[Lease; 2], Refusal> {
+        Ok([self.lease(Resource::Buffers, count)?, self.lease(Resource::Memory, bytes)?])
     }
 
     fn entries(&self, resource: Resource) -> [(Option<u32>, Resource); 2] {

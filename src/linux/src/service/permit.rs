@@ -9,6 +9,7 @@ use super::task::{is_gone, Task};
 use crate::events::{Class, Event, Source};
 use crate::perf::attr::{Attr, Site};
 use crate::perf::gate::{Charge, Gate, Pass};
+use crate::perf::sysctl;
 use crate::perf::tether::Tether;
 use perfmon_abi::buffer::Record;
 use perfmon_abi::extended::{Rate, Scope};
@@ -18,8 +19,8 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-/// What a sampled event counts as if its rate cannot be foreseen, as with page faults. Its samples
-/// cost only the threads that cause them.
+/// What a sampled event counts as if its rate cannot be foreseen, as with page faults. Each
+/// sample is paid for by the thread that causes it.
 const NOMINAL_SAMPLE_RATE: u64 = 1000;
 
 /// One client's standing.
@@ -197,14 +198,10 @@ impl Pass for Permit {
         if let Source::Polled(_) = event.source {
             self.client.role.beyond_own("the machine's own statistics")?;
         }
-        self.sample_rate.grow(match (rate, &event.source) {
-            (Rate::Count, _) => 0,
-            (Rate::Frequency(frequency), _) => frequency,
-            // These are taken to occur once a nanosecond.
-            (Rate::Period(period), Source::Perf { class: Class::Clock | Class::Core, .. }) => {
-                1_000_000_000 / period.max(1)
-            }
-            _ => NOMINAL_SAMPLE_RATE,
+        let throttle = || sysctl("perf_event_max_sample_rate").map_or(u64::MAX, |most| most as u64);
+        self.sample_rate.grow(match event.source {
+            Source::Perf { class, .. } => samples_a_second(class, rate, throttle),
+            _ => 0,
         })
     }
 
@@ -227,8 +224,8 @@ impl Pass for Permit {
         Ok(in_doubt)
     }
 
-    fn admit_rings(&mut self, bytes: usize) -> Result<Charge, Refusal> {
-        Ok(Some(Box::new(self.client.account.lease(Resource::Memory, bytes as u64)?)))
+    fn admit_rings(&mut self, count: usize, bytes: usize) -> Result<Charge, Refusal> {
+        Ok(Some(Box::new(self.client.account.lease_buffers(count as u64, bytes as u64)?)))
     }
 
     fn watches_execs(&self) -> bool {
@@ -251,6 +248,19 @@ impl Pass for Permit {
     }
 }
 
+/// What an event counts as against the limit. `throttle` is the most that the kernel lets a PMU take.
+fn samples_a_second(class: Class, rate: Rate, throttle: impl FnOnce() -> u64) -> u64 {
+    // Clocks and core events are taken to occur once a nanosecond.
+    let each = |period: u64| 1_000_000_000 / period.max(1);
+    match (rate, class) {
+        (Rate::Count, _) => 0,
+        (Rate::Frequency(frequency), _) => frequency,
+        (Rate::Period(period), Class::Clock) => each(period),
+        (Rate::Period(period), Class::Core) => each(period).min(throttle()),
+        _ => NOMINAL_SAMPLE_RATE,
+    }
+}
+
 fn no_process(named: u32) -> Refusal {
     Refusal::new(Status::NOT_FOUND, format!("there is no process {named}"))
         .fix("give the id of one that is running")
@@ -262,4 +272,17 @@ fn unreadable(named: u32, error: &io::Error) -> Refusal {
     }
     let cause = format!("the service cannot examine process {named}: {error}");
     Refusal::new(Status::INTERNAL, cause)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_period_on_a_rare_core_event_counts_as_no_more_than_the_kernel_allows() {
+        let rate = |class, period| samples_a_second(class, Rate::Period(period), || 50_000);
+        assert_eq!(rate(Class::Core, 100), 50_000);
+        assert_eq!(rate(Class::Core, 1_000_000), 1000);
+        assert_eq!(rate(Class::Clock, 10_000), 100_000);
+    }
 }

@@ -30,6 +30,7 @@ pub struct Server {
     access: Access,
     ledger: Arc<Ledger>,
     lent: LentBuffers,
+    idle: Option<Duration>,
 }
 
 /// A connection that will be served.
@@ -42,7 +43,8 @@ struct Admitted {
 impl Server {
     /// A service with no clients yet.
     pub fn new(access: Access, limits: Limits) -> io::Result<Self> {
-        Ok(Self { access, ledger: Ledger::new(limits), lent: LentBuffers::new()? })
+        let idle = Some(limits.idle).filter(|idle| !idle.is_zero());
+        Ok(Self { access, ledger: Ledger::new(limits), lent: LentBuffers::new()?, idle })
     }
 
     /// Serves a listening `SOCK_SEQPACKET` socket until `stop` is readable. Every session has
@@ -130,6 +132,7 @@ impl Server {
         let _span = tracing::warn_span!("client", uid, pid).entered();
         tracing::debug!(?role, "connected");
         let _ = sockopt::set_socket_timeout(socket, sockopt::Timeout::Send, Some(SEND_PATIENCE));
+        let _ = sockopt::set_socket_timeout(socket, sockopt::Timeout::Recv, self.idle);
         let peer = Peer::of(socket, &admitted.credentials)
             .inspect_err(|error| tracing::debug!("cannot examine the client: {error}"));
         let account = self.ledger.account(uid);
