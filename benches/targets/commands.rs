@@ -1,6 +1,6 @@
 //! The commands, beside perf's.
 
-use crate::lab::{amount, median, ratio, row, Lab, MB, MS};
+use crate::lab::{amount, median, program, ratio, row, Lab, MB, MS};
 use std::process::{Command, Stdio};
 
 const STAT: &str = "stat -e task-clock,page-faults,minor-faults -- /bin/true";
@@ -23,7 +23,7 @@ pub fn service(lab: &Lab) {
     if !test_support::is_root() {
         return println!("| `stat` through the service: not measured, as it needs root | | | | |");
     }
-    let mut service = Command::new(env!("CARGO_BIN_EXE_cpu-trace"));
+    let mut service = Command::new(program("cpu-trace"));
     let mut service = service.args(["--socket", "socket"]).stderr(Stdio::null()).spawn().unwrap();
     while !std::path::Path::new("socket").exists() {
         assert_eq!(service.try_wait().unwrap(), None, "the service did not start");
@@ -50,20 +50,23 @@ pub fn record(lab: &Lab) {
 }
 
 pub fn overhead(lab: &Lab) {
-    let run_time = |recorder: &str| {
-        lab.run(&format!("{recorder} -F 999 -- ./mixed_work rounds 300 2"));
-        lab.text("stdout").trim().parse::<f64>().unwrap()
-    };
-    let perf = format!("{PERF_RECORD} --call-graph dwarf");
-    let rounds: Vec<_> = (0..15).map(|_| [run_time(RECORD), run_time(&perf)]).collect();
-    let [ours, perf] = [0, 1].map(|tool| median(rounds.iter().map(|round| round[tool])));
-    ratio(
-        "A program's own run time, beside `perf record --call-graph dwarf`",
-        ours,
-        perf,
-        MS,
-        Some(1.05),
-    );
+    let cpus = std::thread::available_parallelism().unwrap().get();
+    // Reading symbols costs the same for any run, and takes from the program only if no CPU is idle.
+    for (name, rounds, threads, runs) in [
+        ("with a CPU to spare", 300, 1, 15),
+        ("on every CPU, briefly", 300, cpus, 15),
+        ("on every CPU, for longer", 2000, cpus, 7),
+    ] {
+        let run_time = |recorder: &str| {
+            lab.run(&format!("{recorder} -F 999 -- ./mixed_work rounds {rounds} {threads}"));
+            lab.text("stdout").trim().parse::<f64>().unwrap()
+        };
+        let perf = format!("{PERF_RECORD} --call-graph dwarf");
+        let times: Vec<_> = (0..runs).map(|_| [run_time(RECORD), run_time(&perf)]).collect();
+        let [ours, perf] = [0, 1].map(|tool| median(times.iter().map(|pair| pair[tool])));
+        let measure = format!("A program's run time {name}, beside perf's DWARF mode");
+        ratio(&measure, ours, perf, MS, Some(1.05));
+    }
 }
 
 pub fn size(lab: &Lab) {

@@ -1,9 +1,9 @@
 //! Running commands, and printing what they cost.
 
 use perfmon_linux::launch::{End, Held, Run};
-use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
 use test_support::Scratch;
 
 /// A scratch directory, which is the working directory and holds the workloads.
@@ -31,7 +31,7 @@ impl Lab {
     /// Runs `line`, whose words have no spaces, from `exec` to its end.
     pub fn run(&self, line: &str) -> Cost {
         let word = |word| match word {
-            "cpuperf" => OsString::from(env!("CARGO_BIN_EXE_cpuperf")),
+            "cpuperf" => program("cpuperf").into_os_string(),
             word => word.into(),
         };
         let words: Vec<_> = line.split_whitespace().map(word).collect();
@@ -81,6 +81,14 @@ impl Lab {
                 peak_bytes: of(|cost| cost.peak_bytes),
             }
         })
+    }
+}
+
+/// One of our programs: from the directory that `CPUPERF_PROGRAMS` names, or else Cargo's own build.
+pub fn program(name: &str) -> PathBuf {
+    match std::env::var_os("CPUPERF_PROGRAMS") {
+        Some(directory) => Path::new(env!("CARGO_MANIFEST_DIR")).join(directory).join(name),
+        None => Path::new(env!("CARGO_BIN_EXE_cpuperf")).with_file_name(name),
     }
 }
 

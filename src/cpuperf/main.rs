@@ -43,7 +43,9 @@ struct Cli {
     upstream: upstream::Args,
 }
 
+// Only the chosen command's flags are built, which start-up notices.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Count events in a command, a process, some CPUs or the whole system
     Stat(stat::Args),

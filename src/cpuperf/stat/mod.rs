@@ -166,9 +166,10 @@ fn stage(
     metrics: &[AskedMetric],
     connector: &Connector,
 ) -> Result<(Target, Stream, View), Failure> {
+    // A service can check who we are while we fork.
+    let mut stream = Stream::new(connector.connect()?);
     let target = args.target.prepare()?;
     let setup = args.setup(asked, target.scope());
-    let mut stream = Stream::new(connector.connect()?);
     stream.stage(&setup)?;
     let mut view = View::new(&stream, asked.len(), metrics.to_vec(), args.target.describe());
     view.service = connector.service().map(|socket| socket.display().to_string());

@@ -100,6 +100,8 @@ impl PerfEvent {
     }
 
     fn open(&mut self, job: &Job) -> Result<(SharedRun, Staged), Refusal> {
+        // Its thread may still hold the previous run's counters and buffers.
+        self.tender = None;
         let (run, staged) = attach::attach(job, self.gate.as_mut(), &mut self.resolver)?;
         Ok((Arc::new(Mutex::new(run)), staged))
     }
@@ -173,7 +175,7 @@ impl Kernel for PerfEvent {
 
     fn stop(&mut self) -> Result<(), Error> {
         let stopped = self.run.upgrade().map_or(Ok(()), |run| lock(&run).stop());
-        self.tender = None;
+        self.tender.iter().for_each(Tender::dismiss);
         Ok(stopped?)
     }
 

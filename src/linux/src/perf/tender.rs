@@ -45,13 +45,19 @@ impl Tender {
         })?;
         Ok(Self { quit, wake, thread: Some(thread) })
     }
+
+    /// Tells the thread to end, without waiting for it.
+    pub fn dismiss(&self) {
+        if !self.quit.swap(true, Ordering::Release) {
+            // If this fails, the next tick ends the thread.
+            let _ = rustix::io::write(&self.wake, &1u64.to_ne_bytes());
+        }
+    }
 }
 
 impl Drop for Tender {
     fn drop(&mut self) {
-        self.quit.store(true, Ordering::Release);
-        // If this fails, the next tick ends the thread.
-        let _ = rustix::io::write(&self.wake, &1u64.to_ne_bytes());
+        self.dismiss();
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
