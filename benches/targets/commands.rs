@@ -76,7 +76,7 @@ pub fn size(lab: &Lab) {
     ] {
         lab.run(&format!("{RECORD} -F 4999 -o size.rec -- {command}"));
         let (samples, bytes) =
-            (lab.samples("size.rec"), std::fs::metadata("size.rec").unwrap().len());
+            (lab.samples("size.rec").0, std::fs::metadata("size.rec").unwrap().len());
         let amounts = [amount(bytes as f64, MB), String::new()];
         let measure = format!("A recording of {name}, {samples} samples");
         row(&measure, amounts, bytes as f64 / samples, " bytes a sample", Some(most));
@@ -85,10 +85,11 @@ pub fn size(lab: &Lab) {
 
 pub fn report(lab: &Lab) {
     // Frame pointers give perf whole stacks in the form that it reads fastest.
-    let work = "-F 19999 -- ./mixed_work_fp seconds 14 2";
+    let work = "-F 19999 -- ./mixed_work_fp seconds 16 2";
     lab.run(&format!("{RECORD} -o long.rec {work}"));
     lab.run(&format!("{PERF_RECORD} -g {work}"));
     let [ours, perf] = lab.race(5, ["cpuperf report long.rec", "perf report --stdio --no-inline"]);
-    let measure = format!("`report` on {} samples, beside `perf report`", lab.samples("long.rec"));
+    let measure =
+        format!("`report` on {} samples, beside `perf report`", lab.samples("long.rec").0);
     ratio(&measure, ours.seconds, perf.seconds, MS, Some(0.1));
 }

@@ -60,12 +60,12 @@ impl Lab {
         std::fs::read_to_string(self.0.join(name)).unwrap()
     }
 
-    /// How many samples a recording holds. It must hold all that were taken.
-    pub fn samples(&self, recording: &str) -> f64 {
+    /// How many samples a recording holds, and how many it lost.
+    pub fn samples(&self, recording: &str) -> (f64, f64) {
         self.run(&format!("cpuperf report --json {recording}"));
         let report: serde_json::Value = serde_json::from_str(&self.text("stdout")).unwrap();
         assert_eq!(report["complete"], true);
-        report["samples"].as_f64().unwrap()
+        (report["samples"].as_f64().unwrap(), report["lost"].as_f64().unwrap())
     }
 
     /// The median cost of each of `lines`, run in turn `runs` times after a warm-up.

@@ -5,17 +5,11 @@ use crate::lab::{ratio, Cost, Lab, MB, MS};
 const FORMATS: [&str; 6] = ["html", "folded", "pprof", "firefox", "fxt", "csv"];
 
 pub fn scaling(lab: &Lab) {
-    let usual = costs(lab, 3, 8);
-    for (growth, larger) in [("length", costs(lab, 30, 8)), ("threads", costs(lab, 3, 80))] {
-        for ((name, larger), (_, usual)) in larger.iter().zip(&usual) {
-            let measure = format!("{name} at ten times the {growth}");
-            ratio(
-                &format!("{measure}, CPU time"),
-                larger.cpu_seconds,
-                usual.cpu_seconds,
-                MS,
-                Some(10.0),
-            );
+    let usual = costs(lab, 5, 8);
+    for (growth, seconds, threads) in [("length", 50, 8), ("threads", 5, 80)] {
+        for ((name, larger), (_, usual)) in costs(lab, seconds, threads).iter().zip(&usual) {
+            let measure = format!("{name} at ten times the {growth}, CPU time");
+            ratio(&measure, larger.cpu_seconds, usual.cpu_seconds, MS, Some(10.0));
             ratio("The same, peak memory", larger.peak_bytes, usual.peak_bytes, MB, Some(10.0));
         }
     }
@@ -27,9 +21,12 @@ fn costs(lab: &Lab, seconds: u32, threads: u32) -> [(&'static str, Cost); 3] {
     let mut command = std::process::Command::new("./mixed_work");
     let mut work = command.args(work).stdout(std::process::Stdio::null()).spawn().unwrap();
     std::thread::sleep(std::time::Duration::from_millis(500));
-    let record =
-        lab.run(&format!("cpuperf record -q -F 4999 --duration {seconds} -p {}", work.id()));
+    let record = lab.run(&format!("cpuperf record -q --duration {seconds} -p {}", work.id()));
     work.wait().unwrap();
+    let (kept, lost) = lab.samples("cpuperf.rec");
+    println!(
+        "| {threads} busy threads for {seconds} s: {kept} samples kept, {lost} lost | | | | |"
+    );
 
     let [report] = lab.race(5, ["cpuperf report"]);
     let exports = FORMATS.map(|format| format!("cpuperf export --format {format}"));
