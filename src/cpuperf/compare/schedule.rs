@@ -54,7 +54,7 @@ impl Schedule<'_> {
                     || self.runner.run(&self.commands[index], round == 0, &mut results[index]);
                 if round == 0 { bar.suspend(run) } else { run() }.map(|()| bar.inc(1))
             });
-            let ran = ran.and_then(|()| if round == 0 { check(results) } else { Ok(()) });
+            let ran = ran.and_then(|()| if round == 0 { Ok(check(results)?) } else { Ok(()) });
             if warming {
                 results.iter_mut().for_each(|runs| runs.measures.clear());
                 began = Instant::now();
