@@ -8,7 +8,7 @@ use perfmon_abi::extended::{CaveatKind, Rate, Scope};
 use perfmon_linux::launch::{Held, Run};
 use std::collections::HashMap;
 use std::ops::Range;
-use test_support::{has_perf, has_root, Scratch};
+use test_support::{has_perf, has_setuid, Scratch};
 
 fn sampled(events: &str, rate: Rate, scope: Scope) -> Setup {
     let mut setup = setup(events, scope);
@@ -116,16 +116,13 @@ fn every_sample_of_a_process_tree_comes_after_its_mapping() {
 
 #[test]
 fn a_setuid_program_is_reported_as_detached() {
-    if !has_root() {
+    if !has_setuid() {
         return;
     }
     let scratch = Scratch::new();
     let program = scratch.join("id");
     let install = ["-m4755", "-o65534", "/usr/bin/id", program.to_str().unwrap()];
     assert!(scratch.command("install").args(install).status().unwrap().success());
-    if scratch.command(&program).arg("-u").output().unwrap().stdout != b"65534\n" {
-        return test_support::skip("setuid", "the temporary directory ignores setuid bits");
-    }
 
     let mut losses = Vec::new();
     let script = format!("{} >/dev/null; id >/dev/null", program.display());

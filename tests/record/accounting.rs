@@ -16,7 +16,9 @@ fn weight(profile: &Profile, event: usize, part: &str) -> u64 {
 fn the_summary_names_the_timebase_and_accounts_for_the_time() {
     if has_unprivileged_perf() {
         let scratch = scenes(&[]);
-        let summary = stderr(&succeed(&mut unprivileged(&scratch, "./scenes work 0.5")));
+        let summary = stderr(&succeed(
+            scratch.unprivileged(CPUPERF).args(["record", "./scenes", "work", "0.5"]),
+        ));
         let facts = load(&scratch).facts;
         assert!(["cycles", "cpu-clock"].contains(&&*facts.events[0].name));
         assert!(summary.contains(&format!("{} at 999 Hz", facts.events[0].name)), "{summary}");

@@ -9,8 +9,7 @@ mod stacks;
 use cpuperf_profile::model::{Profile, Sample};
 use std::fs::File;
 use std::process::{Child, Command, Output, Stdio};
-use std::time::{Duration, Instant};
-use test_support::Scratch;
+use test_support::{wait_until, Scratch};
 
 const CPUPERF: &str = env!("CARGO_BIN_EXE_cpuperf");
 const RECORDING: &str = "cpuperf.rec";
@@ -23,17 +22,25 @@ fn scenes(flags: &[&str]) -> Scratch {
     scratch
 }
 
-/// `cpuperf record` as an ordinary user. `words` are split at spaces.
+/// Adds `record` and `words`, which are split at spaces. Unless they name events, the timebase is
+/// a clock. `cycles`, the default where there is a PMU, starts with a burst of samples that weigh
+/// next to nothing, and these tests count samples.
+fn recording(mut cpuperf: Command, words: &str) -> Command {
+    cpuperf.arg("record");
+    if !words.split(' ').any(|word| word == "-e") {
+        cpuperf.args(["-e", "cpu-clock"]);
+    }
+    cpuperf.args(words.split(' '));
+    cpuperf
+}
+
+/// `cpuperf record` as an ordinary user.
 fn unprivileged(scratch: &Scratch, words: &str) -> Command {
-    let mut command = scratch.unprivileged(CPUPERF);
-    command.arg("record").args(words.split(' '));
-    command
+    recording(scratch.unprivileged(CPUPERF), words)
 }
 
 fn privileged(scratch: &Scratch, words: &str) -> Command {
-    let mut command = scratch.command(CPUPERF);
-    command.arg("record").args(words.split(' '));
-    command
+    recording(scratch.command(CPUPERF), words)
 }
 
 fn succeed(command: &mut Command) -> Output {
@@ -78,14 +85,6 @@ impl Drop for Running {
     fn drop(&mut self) {
         let _ = self.0.kill();
         let _ = self.0.wait();
-    }
-}
-
-fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(120);
-    while !holds() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(20));
     }
 }
 

@@ -44,21 +44,12 @@ fn a_real_program_that_does_a_fifth_more_has_its_function_named() {
     }
     let place = Place(Scratch::new());
     let mut program = place.0.compile("report_work.c", &[]);
-    for (name, grows) in [("old", "500"), ("new", "600")] {
+    for (name, grows) in [("old", "2000"), ("new", "2400")] {
         std::fs::rename(&program, place.0.join(name)).unwrap();
         program = place.0.join(name);
         let mut record = place.0.command(CPUPERF);
-        record.args([
-            "record",
-            "-e",
-            "cpu-clock",
-            "-F",
-            "4000",
-            "-o",
-            &format!("{name}.rec"),
-            "--",
-        ]);
-        assert!(record.arg(&program).args(["200", grows]).output().unwrap().status.success());
+        record.args(["record", "-e", "cpu-clock", "-o", &format!("{name}.rec"), "--"]);
+        assert!(record.arg(&program).args(["800", grows]).output().unwrap().status.success());
     }
     let diff = place.json("diff --json old.rec new.rec");
     let first = &diff["functions"][0];

@@ -65,7 +65,7 @@ impl Service {
         }
         let mut command = self.scratch.command("env");
         command.args(before.split_whitespace()).args(["./guarded", how]).uid(uid).gid(uid);
-        Running::when_ready(&mut command)
+        when_ready(&mut command)
     }
 
     /// Makes `program` setuid, to a user who owns nothing.
@@ -84,11 +84,11 @@ impl Service {
         mut look: impl FnMut(Sample<'_>),
     ) -> String {
         let mut setup = setup("cpu-clock", scope);
-        (setup.events[0].rate, setup.stack_bytes) = (Rate::Frequency(2000), 4096);
+        (setup.events[0].rate, setup.stack_bytes) = (Rate::Frequency(999), 4096);
         setup.buffer_pages = Some(1024);
         let mut stream = self.begin(group, &setup).unwrap();
         let mut seen = 0;
-        eventually("there are enough samples", || {
+        wait_until("there are enough samples", || {
             for entry in stream.flush().unwrap().readers().flat_map(Result::unwrap) {
                 match entry.unwrap().record {
                     Record::Sample(sample) if sample.pid == target => {
@@ -167,7 +167,7 @@ fn tracepoints_are_for_the_system_group() {
 
 #[test]
 fn a_setuid_program_is_refused_and_one_that_starts_later_is_reported() {
-    let Some(service) = service() else { return };
+    let Some(service) = service().filter(|_| test_support::has_setuid()) else { return };
     service.make_setuid("guarded.c");
     let running = service.target(NOBODY, "", "open");
     assert_has(service.denial(OWN, "page-faults", process(&running)), "setuid");

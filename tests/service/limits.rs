@@ -13,7 +13,7 @@ fn connections() {
     assert_eq!(Bare::to(&service).receive(), epitaph(Status::NO_RESOURCES));
     assert_has(run(&mut service.cpuperf("stat -- true"), 125), "--max-connections");
     drop(first);
-    eventually("there is room again", || service.connect().get_properties().is_ok());
+    wait_until("there is room again", || service.connect().get_properties().is_ok());
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn buffers_that_a_client_keeps_stay_on_its_account() {
     assert_eq!(kept[0].bytes(0..2), Some(&[0, 0][..]));
     kept.pop();
     // Another test's fork may have the mapping for a moment.
-    eventually("the buffer is given back", || keep_one().is_ok());
+    wait_until("the buffer is given back", || keep_one().is_ok());
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn buffers_and_rings_are_limited_in_number_too() {
     let allocation = Allocation { num_buffers: cpus, buffer_size_in_pages: 1 };
     assert_has(service.connect().initialize(allocation).unwrap_err(), &allowed);
     drop(first);
-    eventually("there is room again", || service.connect().initialize(allocation).is_ok());
+    wait_until("there is room again", || service.connect().initialize(allocation).is_ok());
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn a_silent_client_is_cut_off_unless_it_is_measuring() {
     let (mut measuring, mut stopped) = (service.counting(), service.counting());
     stopped.stop().unwrap();
     assert_eq!(Bare::to(&service).receive(), epitaph(Status::TIMED_OUT));
-    eventually("both are cut off", || service.log().matches("it is silent").count() == 2);
+    wait_until("both are cut off", || service.log().matches("it is silent").count() == 2);
     assert_has(stopped.start().unwrap_err(), "--max-idle");
     measuring.flush().unwrap();
 }
@@ -109,5 +109,5 @@ fn sample_rate() {
     }
     let _second = sampling(Rate::Period(2_000_000)).unwrap();
     drop(first);
-    eventually("there is room again", || sampling(Rate::Frequency(1000)).is_ok());
+    wait_until("there is room again", || sampling(Rate::Frequency(1000)).is_ok());
 }

@@ -11,41 +11,23 @@ use perfmon_linux::service::Chooser;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
-use test_support::Scratch;
+use std::process::{Command, Stdio};
+use test_support::{output, wait_until, Running, Scratch};
 
 const CPUPERF: &str = env!("CARGO_BIN_EXE_cpuperf");
 const CPU_TRACE: &str = env!("CARGO_BIN_EXE_cpu-trace");
 
-/// A process that is killed when this is dropped.
-struct Running(Child);
-
-impl Running {
-    /// Starts `command`, and waits for its first line.
-    fn when_ready(command: &mut Command) -> Self {
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let mut running = Self(child);
-        assert_eq!(running.line(), "ready");
-        running
-    }
-
-    fn line(&mut self) -> String {
-        let mut line = String::new();
-        BufReader::with_capacity(1, self.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        line.trim().to_owned()
-    }
-
-    fn id(&self) -> u32 {
-        self.0.id()
-    }
+/// Starts `command`, and waits for its first line.
+fn when_ready(command: &mut Command) -> Running {
+    let mut running = Running::new(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
+    assert_eq!(next_line(&mut running), "ready");
+    running
 }
 
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
+fn next_line(running: &mut Running) -> String {
+    let mut line = String::new();
+    BufReader::with_capacity(1, running.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    line.trim().to_owned()
 }
 
 struct Service {
@@ -71,9 +53,9 @@ impl Service {
 
     fn launch(mut command: Command, socket: PathBuf, scratch: Scratch) -> Self {
         let log = File::create(scratch.join("log")).unwrap();
-        let process = Running(command.stderr(log).spawn().unwrap());
+        let process = Running::new(command.stderr(log));
         let service = Self { process, socket, scratch };
-        eventually("the service starts", || service.log().contains("listening on"));
+        wait_until("the service starts", || service.log().contains("listening on"));
         service
     }
 
@@ -129,10 +111,8 @@ fn this_thread() -> Scope {
 /// Runs `command`, which must exit with `status`, and returns its output and then its messages.
 #[track_caller]
 fn run(command: &mut Command, status: i32) -> String {
-    let output = command.output().unwrap();
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert_eq!(output.status.code(), Some(status), "{command:?}: {text}");
-    text
+    let (out, err) = output(command, status);
+    out + &err
 }
 
 #[track_caller]
@@ -140,13 +120,4 @@ fn assert_has(text: impl ToString, part: &str) {
     let text = text.to_string();
     let unwrapped = text.split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(unwrapped.contains(part), "no `{part}` in: {text}");
-}
-
-#[track_caller]
-fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(60), "waited in vain until {what}");
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }

@@ -69,13 +69,11 @@ fn a_client_built_from_the_documented_bytes_runs_a_session_of_upstreams_protocol
 fn thirty_two_clients_at_once_each_get_their_own_exact_count() {
     let Some(service) = Service::own("") else { return };
     let pages = |client: usize| 1000 + 37 * client;
-    let start = |client| {
-        Running::when_ready(&mut service.wire_client(&format!("faults {}", pages(client))))
-    };
+    let start = |client| when_ready(&mut service.wire_client(&format!("faults {}", pages(client))));
     let mut clients: Vec<_> = (0..32).map(start).collect();
     clients.iter_mut().for_each(|client| client.0.stdin = None);
     for (number, client) in clients.iter_mut().enumerate() {
-        assert_eq!(client.line(), pages(number).to_string());
+        assert_eq!(next_line(client), pages(number).to_string());
         assert!(client.0.wait().unwrap().success());
     }
 }

@@ -6,6 +6,7 @@ use perfmon_abi::Status;
 use rustix::net::{self, SendFlags};
 use rustix::process::{kill_process, Pid, Signal};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::Duration;
 
 impl Service {
     fn descriptors(&self) -> usize {
@@ -19,7 +20,7 @@ impl Service {
     /// Waits until only the two threads that accept and turn away clients are left.
     fn settle(&self) {
         Bare::to(self).ping();
-        eventually("every session has ended", || self.status("Threads") == "2");
+        wait_until("every session has ended", || self.status("Threads") == "2");
     }
 
     fn terminate(&mut self) {
@@ -38,11 +39,12 @@ impl Bare {
 #[test]
 fn a_thousand_killed_clients_leave_nothing_behind() {
     // Were any account not settled, it would soon be full, and clients would exit by themselves.
-    let limits = "--max-counters 500 --max-sample-rate 100000";
-    let Some(service) = Service::own(limits) else { return };
+    let counters = 250 * perfmon_linux::embedded().cpu_count();
+    let limits = format!("--max-counters {counters} --max-sample-rate 100000");
+    let Some(service) = Service::own(&limits) else { return };
     let kill = |sessions: std::ops::Range<u64>| {
         for session in sessions {
-            let mut client = Running::when_ready(&mut service.wire_client("forever"));
+            let mut client = when_ready(&mut service.wire_client("forever"));
             let random = BuildHasherDefault::<DefaultHasher>::default().hash_one(session);
             std::thread::sleep(Duration::from_micros(random % 4000));
             client.0.kill().unwrap();
@@ -68,12 +70,12 @@ fn a_client_that_never_reads_delays_no_other_and_is_cut_off() {
     let Some(service) = Service::own("") else { return };
     let (_silent, deaf) = (Bare::to(&service), Bare::to(&service));
     let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
-    eventually("the service gives up", || {
+    wait_until("the service gives up", || {
         while net::send(&deaf.0, &bytes(&GET_PROPERTIES), flags).is_ok() {}
         service.counting().flush().unwrap();
         service.log().contains("does not read its answers")
     });
-    eventually("only the silent client is left", || service.status("Threads") == "3");
+    wait_until("only the silent client is left", || service.status("Threads") == "3");
 }
 
 #[test]
@@ -93,12 +95,12 @@ fn when_the_service_dies_a_recording_keeps_what_it_had() {
     let script = "while [ ! -e enough ]; do :; done";
     let mut record = service.cpuperf("record -o kept -- sh -c");
     let record = record.arg(script).stderr(File::create(service.scratch.join("said")).unwrap());
-    let mut record = Running(record.spawn().unwrap());
+    let mut record = Running::new(record);
     let report = |service: &Service| -> serde_json::Value {
         let output = service.cpuperf("report --json kept").output().unwrap();
         serde_json::from_slice(&output.stdout).unwrap_or_default()
     };
-    eventually("samples are saved", || report(&service)["samples"].as_u64() > Some(20));
+    wait_until("samples are saved", || report(&service)["samples"].as_u64() > Some(20));
     service.process.0.kill().unwrap();
     service.process.0.wait().unwrap();
     File::create(service.scratch.join("enough")).unwrap();

@@ -1,12 +1,12 @@
 //! Captures as recordings, and both as FXT. `.ci/specs` also has Perfetto read the FXT.
 
-use crate::{expect, known, patch, CPUPERF};
+use crate::{known, patch, CPUPERF};
 use cpuperf_profile::capture::{self, Survey};
 use cpuperf_profile::fxt;
 use cpuperf_profile::model::Attribution;
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
-use test_support::Scratch;
+use test_support::{output, Scratch};
 
 /// The points of each counter, under Perfetto's name for it, and the blobs.
 #[derive(Default)]
@@ -151,7 +151,7 @@ fn a_capture_reads_as_a_recording() {
 #[test]
 fn a_loss_that_the_header_only_flags_is_never_shown_as_0() {
     let dir = known();
-    let run = |args: &[&str]| expect(0, dir.command(CPUPERF).args(args).arg("known.cpsession")).0;
+    let run = |args: &[&str]| output(dir.command(CPUPERF).args(args).arg("known.cpsession"), 0).0;
     for (flags, lost, complete) in [(0, Some(0), true), (1, None, false), (2, None, true)] {
         patch(dir.join("known.0.1.cpuperf"), 4, &[flags]);
         let json: serde_json::Value = serde_json::from_str(&run(&["report", "--json"])).unwrap();

@@ -9,7 +9,6 @@ mod run;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use test_support::Scratch;
 
 const CPUPERF: &str = env!("CARGO_BIN_EXE_cpuperf");
@@ -32,13 +31,4 @@ fn patch(path: PathBuf, offset: usize, bytes: &[u8]) {
     let mut content = fs::read(&path).unwrap();
     content[offset..offset + bytes.len()].copy_from_slice(bytes);
     fs::write(path, content).unwrap();
-}
-
-/// Runs `command`, which must end with `status`, and gives its standard output and error.
-#[track_caller]
-fn expect(status: i32, command: &mut Command) -> (String, String) {
-    let output = command.output().unwrap();
-    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert_eq!(output.status.code(), Some(status), "{command:?}: {err}");
-    (out, err)
 }

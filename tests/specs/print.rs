@@ -1,5 +1,6 @@
-use crate::{expect, known, patch, PRINT};
+use crate::{known, patch, PRINT};
 use std::fs;
+use test_support::output;
 
 const SESSION: &str = "--session=known.cpsession";
 const EXPECTED: &str = include_str!("data/known.txt");
@@ -7,9 +8,9 @@ const EXPECTED: &str = include_str!("data/known.txt");
 #[test]
 fn every_kind_of_record_prints_as_upstream_prints_it() {
     let dir = known();
-    assert_eq!(expect(0, dir.command(PRINT).arg(SESSION)), (EXPECTED.into(), String::new()));
+    assert_eq!(output(dir.command(PRINT).arg(SESSION), 0), (EXPECTED.into(), String::new()));
     let to_file = [SESSION, "--output-format=raw", "--output-file=out"];
-    assert_eq!(expect(0, dir.command(PRINT).args(to_file)).0, "");
+    assert_eq!(output(dir.command(PRINT).args(to_file), 0).0, "");
     assert_eq!(fs::read_to_string(dir.join("out")).unwrap(), EXPECTED);
 }
 
@@ -17,7 +18,7 @@ fn every_kind_of_record_prints_as_upstream_prints_it() {
 fn damage_is_located_and_the_rest_is_printed() {
     let dir = known();
     patch(dir.join("known.0.0.cpuperf"), 0x38, &[9]);
-    let (out, err) = expect(1, dir.command(PRINT).arg(SESSION));
+    let (out, err) = output(dir.command(PRINT).arg(SESSION), 1);
     assert!(err.contains("known.0.0.cpuperf") && err.contains("offset 0x38"), "{err}");
     let (damage, next) = (EXPECTED.find("0038").unwrap(), EXPECTED.find("\nTrace 1").unwrap());
     assert_eq!(out, [&EXPECTED[..damage], &EXPECTED[next..]].concat());
@@ -28,7 +29,7 @@ fn a_buffer_that_claims_too_much_or_is_missing_fails() {
     let dir = known();
     patch(dir.join("known.0.1.cpuperf"), 16, &[0xff; 8]);
     fs::remove_file(dir.join("known.0.2.cpuperf")).unwrap();
-    let (_, err) = expect(1, dir.command(PRINT).arg(SESSION));
+    let (_, err) = output(dir.command(PRINT).arg(SESSION), 1);
     assert!(err.contains("promises 18446744073709551615 bytes"), "{err}");
     assert!(err.contains("known.0.2.cpuperf: cannot read it"), "{err}");
 }
@@ -37,7 +38,7 @@ fn a_buffer_that_claims_too_much_or_is_missing_fails() {
 fn what_a_header_admits_is_a_warning_that_follows_the_logging_flags() {
     let dir = known();
     patch(dir.join("known.0.1.cpuperf"), 4, &[3]);
-    let log = |flags: &[&str]| expect(0, dir.command(PRINT).arg(SESSION).args(flags)).1;
+    let log = |flags: &[&str]| output(dir.command(PRINT).arg(SESSION).args(flags), 0).1;
     let warnings = log(&["--quiet"]);
     assert!(warnings.contains("trace 1: the buffer filled up"), "{warnings}");
     assert!(warnings.contains("trace 1: the counters were off"), "{warnings}");
@@ -45,7 +46,7 @@ fn what_a_header_admits_is_a_warning_that_follows_the_logging_flags() {
         assert_eq!(log(silent), "");
     }
     assert_eq!(fs::read_to_string(dir.join("log")).unwrap(), warnings);
-    expect(1, dir.command(PRINT).args([SESSION, "--log-file=/dev/full"]));
+    output(dir.command(PRINT).args([SESSION, "--log-file=/dev/full"]), 1);
 }
 
 #[test]
@@ -60,7 +61,7 @@ fn bad_usage_and_a_failed_write_end_with_status_1() {
         (&[SESSION, "--output-file=/dev/full"], "cannot write to /dev/full"),
         (&["--session=known.events.json"], "known.events.json:2: "),
     ] {
-        let (_, err) = expect(1, dir.command(PRINT).args(args));
+        let (_, err) = output(dir.command(PRINT).args(args), 1);
         assert!(err.contains(message), "{args:?}: {err}");
     }
 }

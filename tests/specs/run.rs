@@ -1,10 +1,10 @@
 //! `cpuperf --spec-file` and `cpuperf check`, on this machine's kernel.
 
-use crate::{expect, in_repository, CPUPERF, PRINT};
+use crate::{in_repository, CPUPERF, PRINT};
 use perfmon::{Capture, Config, EventFlags, Record, Session, Status};
 use serde_json::{json, Value};
 use std::fs;
-use test_support::{has_perf, skip, Scratch};
+use test_support::{has_perf, output, skip, Scratch};
 
 const RUN: &str = "--spec-file=spec";
 
@@ -83,7 +83,7 @@ fn a_timebase_and_its_follower_give_version_0_buffers_that_print() {
     }
     let dir = Scratch::new();
     let spec = in_repository("examples/specs/faults-over-time.cpspec");
-    assert_eq!(expect(0, dir.command(CPUPERF).arg("--spec-file").arg(spec)).0, "");
+    assert_eq!(output(dir.command(CPUPERF).arg("--spec-file").arg(spec), 0).0, "");
 
     let capture = Capture::open(&dir.join("faults.cpsession")).unwrap();
     let events = capture.details().unwrap().unwrap().events;
@@ -104,7 +104,7 @@ fn a_timebase_and_its_follower_give_version_0_buffers_that_print() {
         }
     }
     assert!(samples > 0);
-    let (printed, _) = expect(0, dir.command(PRINT).arg("--session=faults.cpsession"));
+    let (printed, _) = output(dir.command(PRINT).arg("--session=faults.cpsession"), 0);
     assert_eq!(printed.matches(&format!(": PC: Event {clock}, ")).count(), samples);
 }
 
@@ -114,7 +114,7 @@ fn a_tally_counts_what_it_can_and_says_why_not_the_rest() {
         return;
     }
     let dir = with_spec(json!([linux("page-faults:u"), foreign(), linux("cpu-clock")]), 1);
-    let (table, log) = expect(0, dir.command(CPUPERF).arg(RUN));
+    let (table, log) = output(dir.command(CPUPERF).arg(RUN), 0);
     let rows: Vec<Vec<_>> =
         table.lines().map(|row| row.split('|').map(str::trim).collect()).collect();
     assert_eq!(
@@ -130,19 +130,19 @@ fn a_tally_counts_what_it_can_and_says_why_not_the_rest() {
 fn a_spec_that_cannot_run_fails_before_it_waits() {
     const FOR_EVER: u32 = u32::MAX;
     let dir = with_spec(json!([foreign()]), FOR_EVER);
-    let (out, log) = expect(1, dir.command(CPUPERF).arg(RUN));
+    let (out, log) = output(dir.command(CPUPERF).arg(RUN), 1);
     assert!(out.is_empty() && log.contains("none of the spec's events"), "{log}");
 
     let dir = with_spec(json!([linux("page-fautls")]), FOR_EVER);
     for (status, args) in [(1, &[RUN][..]), (2, &["check", "spec"])] {
-        let (_, log) = expect(status, dir.command(CPUPERF).args(args));
+        let (_, log) = output(dir.command(CPUPERF).args(args), status);
         assert!(log.contains("spec:5: ") && log.contains("page-faults"), "{log}");
     }
 
     if may_count_cpus() {
         let dir = with_spec(json!([linux("page-faults")]), FOR_EVER);
         fs::create_dir(dir.join("out.cpsession")).unwrap();
-        let (_, log) = expect(1, dir.command(CPUPERF).arg(RUN));
+        let (_, log) = output(dir.command(CPUPERF).arg(RUN), 1);
         assert!(log.contains("change session_result_spec_path"), "{log}");
     }
 }
@@ -152,7 +152,7 @@ fn a_table_that_cannot_be_written_fails_the_run() {
     if may_count_cpus() {
         let dir = with_spec(json!([linux("page-faults")]), 0);
         let full = fs::File::create("/dev/full").unwrap();
-        let (_, log) = expect(1, dir.command(CPUPERF).arg(RUN).stdout(full));
+        let (_, log) = output(dir.command(CPUPERF).arg(RUN).stdout(full), 1);
         assert!(log.contains("cannot write to standard output"), "{log}");
     }
 }
@@ -166,7 +166,7 @@ fn check_fills_in_the_defaults_and_converts_the_spelling() {
     ]}"#;
     fs::write(dir.join("spec"), spec).unwrap();
     let (out, _) =
-        expect(0, dir.command(CPUPERF).args(["check", "--model=skylake", "--json", "spec"]));
+        output(dir.command(CPUPERF).args(["check", "--model=skylake", "--json", "spec"]), 0);
     let expected = json!({
         "config_name": "", "model_name": "skylake", "mode": "sample",
         "events": [
@@ -177,7 +177,7 @@ fn check_fills_in_the_defaults_and_converts_the_spelling() {
         "output_path_prefix": "/tmp/cpuperf", "session_result_spec_path": "/tmp/cpuperf.cpsession",
     });
     assert_eq!(serde_json::from_str::<Value>(&out).unwrap(), expected);
-    let (_, err) = expect(2, dir.command(CPUPERF).args(["check", "--model=goldmont", "spec"]));
+    let (_, err) = output(dir.command(CPUPERF).args(["check", "--model=goldmont", "spec"]), 2);
     assert!(err.contains("spec:3: goldmont has no event"), "{err}");
 }
 
@@ -187,7 +187,7 @@ fn check_reads_a_linux_event_as_a_run_does() {
         with_spec(json!([{"group_name": "linux", "event_name": name, "rate": rate}]), 0)
     };
     let dir = clock("cpu-clock/period=1000000/", 0);
-    let (out, _) = expect(0, dir.command(CPUPERF).args(["check", "--json", "spec"]));
+    let (out, _) = output(dir.command(CPUPERF).args(["check", "--json", "spec"]), 0);
     let checked: Value = serde_json::from_str(&out).unwrap();
     assert_eq!(checked["mode"], "sample");
     assert_eq!(checked["events"][0]["rate"], 1_000_000);
@@ -198,7 +198,7 @@ fn check_reads_a_linux_event_as_a_run_does() {
     }
     for (dir, cause) in refused {
         for (status, args) in [(1, &[RUN][..]), (2, &["check", "spec"])] {
-            let (_, log) = expect(status, dir.command(CPUPERF).args(args));
+            let (_, log) = output(dir.command(CPUPERF).args(args), status);
             assert!(log.contains("spec:5: ") && log.contains(cause), "{log}");
         }
     }
@@ -209,14 +209,14 @@ fn every_example_passes_check() {
     let examples: Vec<_> = fs::read_dir(in_repository("examples/specs")).unwrap().collect();
     assert!(!examples.is_empty());
     for example in examples {
-        expect(0, Scratch::new().command(CPUPERF).arg("check").arg(example.unwrap().path()));
+        output(Scratch::new().command(CPUPERF).arg("check").arg(example.unwrap().path()), 0);
     }
 }
 
 #[test]
 fn events_are_listed_by_group_and_name_and_each_can_be_described() {
     let dir = Scratch::new();
-    let (list, _) = expect(0, dir.command(CPUPERF).arg("--list-events"));
+    let (list, _) = output(dir.command(CPUPERF).arg("--list-events"), 0);
     let groups: Vec<Vec<_>> =
         list.split("\nGroup ").skip(1).map(|it| it.lines().collect()).collect();
     assert_eq!(Vec::from_iter(groups.iter().map(|it| it[0])), ["arch", "fixed", "model", "misc"]);
@@ -224,7 +224,7 @@ fn events_are_listed_by_group_and_name_and_each_can_be_described() {
     assert!(groups.iter().all(|lines| lines[1..].is_sorted_by_key(name)));
 
     let describe = format!("--describe-event= fixed : {}", name(&groups[1][1]));
-    assert_eq!(expect(0, dir.command(CPUPERF).arg(describe)).0.trim_end(), groups[1][1]);
+    assert_eq!(output(dir.command(CPUPERF).arg(describe), 0).0.trim_end(), groups[1][1]);
 }
 
 #[test]
@@ -238,7 +238,7 @@ fn upstreams_flags_fail_with_upstreams_status() {
         &["--describe-event=arch:absent"],
         &["--list-events", "--absent"],
     ] {
-        assert_ne!(expect(1, dir.command(CPUPERF).args(args)).1, "");
+        assert_ne!(output(dir.command(CPUPERF).args(args), 1).1, "");
     }
-    expect(2, dir.command(CPUPERF).args(["--quiet", "check", "spec"]));
+    output(dir.command(CPUPERF).args(["--quiet", "check", "spec"]), 2);
 }

@@ -3,7 +3,7 @@
 use crate::{assert_near, value, Bench, Ran, CPUPERF};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use test_support::{has_root, skip};
+use test_support::{has_setuid, skip};
 
 /// An unprivileged user whom the kernel allows only user mode.
 fn user_mode_only() -> Option<Bench> {
@@ -83,14 +83,7 @@ fn a_mistyped_event_gets_a_suggestion() {
 
 #[test]
 fn a_setuid_program_is_no_false_zero() {
-    let Some(bench) = has_root().then(Bench::unprivileged).flatten() else { return };
-    if rustix::fs::statvfs(bench.scratch.dir())
-        .unwrap()
-        .f_flag
-        .contains(rustix::fs::StatVfsMountFlags::NOSUID)
-    {
-        return skip("setuid", "the temporary directory is mounted nosuid");
-    }
+    let Some(bench) = has_setuid().then(Bench::unprivileged).flatten() else { return };
     // It becomes another user with no rights, which is enough for Linux to stop counting.
     let program = bench.scratch.join("known_work");
     std::os::unix::fs::chown(&program, Some(65533), None).unwrap();

@@ -7,8 +7,7 @@ mod output;
 
 use serde_json::Value;
 use std::process::{Command, Output};
-use std::time::{Duration, Instant};
-use test_support::Scratch;
+use test_support::{wait_until, Scratch};
 
 const CPUPERF: &str = env!("CARGO_BIN_EXE_cpuperf");
 
@@ -101,8 +100,7 @@ impl Ran {
     }
 
     fn json(&self) -> Vec<Value> {
-        let parse = |line| serde_json::from_str(line).unwrap_or_else(|_| panic!("{self:#?}"));
-        self.stderr.lines().map(parse).collect()
+        test_support::json(&self.stderr)
     }
 }
 
@@ -118,13 +116,4 @@ fn sum<'a>(lines: impl IntoIterator<Item = &'a Value>) -> i64 {
 #[track_caller]
 fn assert_near(value: i64, expected: i64, margin: i64) {
     assert!((value - expected).abs() <= margin, "{value} is not {expected} within {margin}");
-}
-
-#[track_caller]
-fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(60), "waited in vain until {what}");
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }

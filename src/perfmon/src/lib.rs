@@ -6,6 +6,8 @@
 //! - To read the results, live or saved: [`Reader`], [`Merged`] and [`Capture`].
 //! - To do what upstream's commands do: [`Spec`] and [`tool`].
 
+#![forbid(unsafe_code)]
+
 // Shared with the other crates of this repository, and not for programs outside it.
 #[doc(hidden)]
 pub mod text;

@@ -1,5 +1,7 @@
 //! cpuperf's recordings.
 
+#![forbid(unsafe_code)]
+
 pub mod analysis;
 pub mod capture;
 pub mod export;

@@ -1,7 +1,7 @@
 //! What a test needs of the machine. Each `has_` function calls [`skip`] before it says no:
 //! `if !has_root() { return; }`.
 
-use crate::Scratch;
+use crate::{output, Scratch};
 use std::io::Write;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -75,4 +75,14 @@ pub fn has_tracefs() -> bool {
         .iter()
         .any(|root| Path::new(root).join("events/syscalls").exists());
     has_root() && has("tracefs", mounted, "tracefs is not mounted, or lacks system calls")
+}
+
+/// Needs `root` and `setuid`: a setuid program in a [`Scratch`] runs as its owner.
+pub fn has_setuid() -> bool {
+    let works = || {
+        let scratch = Scratch::new();
+        output(scratch.command("install").args(["-m4755", "-o65534", "/usr/bin/id", "."]), 0);
+        output(scratch.command(scratch.join("id")).arg("-u"), 0).0 == "65534\n"
+    };
+    has_root() && has("setuid", works(), "the temporary directory ignores setuid bits")
 }

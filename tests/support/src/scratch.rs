@@ -1,6 +1,6 @@
 //! A directory to build and run programs in.
 
-use crate::is_root;
+use crate::{is_root, output};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -46,7 +46,10 @@ impl Scratch {
             Some("rs") => ("rustc", &["-O", "--edition=2021"]),
             _ => ("cc", &["-O2", "-pthread"]),
         };
-        succeed(Command::new(compiler).args(usual).arg(source).arg("-o").arg(&program).args(flags));
+        output(
+            Command::new(compiler).args(usual).arg(source).arg("-o").arg(&program).args(flags),
+            0,
+        );
         fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
         program
     }
@@ -69,15 +72,10 @@ impl Scratch {
         if !copy.exists() {
             // Were this process to write the copy, another test's fork could hold it open for
             // writing, and running it would fail with ETXTBSY.
-            succeed(Command::new("install").arg("-m755").arg(program).arg(&copy));
+            output(Command::new("install").arg("-m755").arg(program).arg(&copy), 0);
         }
         let mut command = self.command(copy);
         command.uid(NOBODY).gid(NOBODY).env("HOME", self.dir());
         command
     }
-}
-
-fn succeed(command: &mut Command) {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
 }
