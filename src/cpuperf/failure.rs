@@ -1,6 +1,5 @@
 //! How a command ends badly, and the exit statuses that scripts rely on.
 
-use crate::output;
 use perfmon_abi::{Refusal, Status};
 use std::fmt::Display;
 
@@ -40,17 +39,9 @@ impl Failure {
         Self { status, message: None }
     }
 
-    /// The message, for a log other than standard error.
-    pub fn message(self) -> String {
-        self.message.unwrap_or_default()
-    }
-
-    /// Prints the message, and gives the exit status.
-    pub fn report(self) -> u8 {
-        if let Some(message) = self.message {
-            output::error(message);
-        }
-        self.status
+    /// The exit status, and the message if there is one.
+    pub fn into_parts(self) -> (u8, Option<String>) {
+        (self.status, self.message)
     }
 }
 

@@ -94,5 +94,5 @@ fn run(cli: Cli) -> Outcome {
 
 fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| upstream::exit(error));
-    ExitCode::from(run(cli).unwrap_or_else(Failure::report))
+    ExitCode::from(run(cli).unwrap_or_else(output::report))
 }

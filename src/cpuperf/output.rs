@@ -104,3 +104,12 @@ fn cannot_write(name: &str, error: io::Error) -> Failure {
 pub fn error(message: String) {
     let _ = Output::stderr().print(|out| out.labelled("cpuperf", AnsiColor::Red, &message));
 }
+
+/// Prints the message of `failure`, and gives its exit status.
+pub fn report(failure: Failure) -> u8 {
+    let (status, message) = failure.into_parts();
+    if let Some(message) = message {
+        error(message);
+    }
+    status
+}

@@ -63,8 +63,11 @@ impl Args {
 }
 
 pub fn run(words: Vec<String>, connector: &Connector) -> Outcome {
-    let connect =
-        || connector.connect().map_err(|why| Refusal::new(Status::PEER_CLOSED, why.message()));
+    let connect = || {
+        connector.connect().map_err(|why| {
+            Refusal::new(Status::PEER_CLOSED, why.into_parts().1.unwrap_or_default())
+        })
+    };
     let is_hushed = |word: &String| word.starts_with("--quiet") || word.starts_with("--log-file");
     let says_which =
         words.iter().any(|word| word.starts_with("--spec-file")) && !words.iter().any(is_hushed);

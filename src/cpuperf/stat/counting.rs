@@ -1,7 +1,7 @@
 //! Follows one run from its release to its end.
 
 use crate::failure::Failure;
-use crate::target;
+use crate::{output, target};
 use perfmon::linux::{Stream, Tally};
 use perfmon_linux::launch::{End, Ending, Run, Wake};
 use std::time::{Duration, Instant};
@@ -67,7 +67,7 @@ impl Counting {
     /// Gives up counting. A command is not made to suffer for it, and is still waited for.
     pub fn abandon(self, failure: Failure, has_command: bool) -> Failure {
         drop(self.stream);
-        let status = failure.report();
+        let status = output::report(failure);
         if has_command {
             let _ = self.run.finish();
         }

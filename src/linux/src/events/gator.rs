@@ -1,14 +1,13 @@
 //! gator's counter names, from version 5.19 and from today's.
 
 use super::arm_cores::{ArmCore, CORES};
+use super::builtin::{no_pmu, TYPE_HARDWARE, TYPE_RAW};
 use super::generic::Generic;
 use super::machine::{across, Machine};
 use super::pmu::{fold, Pmu};
 use super::polled::{disk_names, Only, Quantity, QUANTITIES};
 use super::terms::{self, invalid, Term};
 use super::{suggest, tracepoints, Class, Event, Part, Source};
-use crate::perf::attr::{TYPE_HARDWARE, TYPE_RAW};
-use crate::perf::no_pmu;
 use perfmon_abi::extended::Kind;
 use perfmon_abi::{Refusal, Status};
 

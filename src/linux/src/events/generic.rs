@@ -1,7 +1,7 @@
 //! The events that `perf_event_open` defines on every machine, under perf's names.
 
+use super::builtin::{TYPE_HARDWARE, TYPE_HW_CACHE};
 use super::Class;
-use crate::perf::attr::{TYPE_HARDWARE, TYPE_HW_CACHE};
 
 /// A software event. Its `config` is its place in [`SOFTWARE`].
 pub(super) struct Software {

@@ -1,11 +1,11 @@
 //! A machine's PMUs and cores, each read when first needed.
 
+use super::builtin::no_pmu;
 use super::cores::{core_types, CoreType};
 use super::pmu::{fold, Pmu};
 use super::root::{text, Root};
 use super::terms::invalid;
 use super::{Event, Source};
-use crate::perf::no_pmu;
 use perfmon_abi::{Model, Refusal, Status};
 use std::cell::OnceCell;
 use std::path::PathBuf;

@@ -2,6 +2,7 @@
 
 mod arm_cores;
 mod arm_events;
+mod builtin;
 mod catalog;
 mod cores;
 mod cpu_list;
@@ -23,6 +24,7 @@ mod terms;
 mod tests;
 mod tracepoints;
 
+pub(crate) use builtin::{no_pmu, TYPE_SOFTWARE};
 pub use catalog::Listed;
 pub use cores::CoreType;
 pub use cpu_list::{format_cpu_list, parse_cpu_list};

@@ -4,13 +4,12 @@
 //! cheapest on, so that a software event reads no file and a tracepoint no PMU.
 
 use super::arm_events::Common;
+use super::builtin::{no_pmu, TYPE_RAW, TYPE_SOFTWARE};
 use super::generic::{self, Generic};
 use super::machine::{across, Machine};
 use super::pmu::{Pmu, SLOTS};
 use super::terms::{self, invalid, Term, Value};
 use super::{fuchsia, gator, properties, suggest, tracepoints, Class, Event, Part};
-use crate::perf::attr::{TYPE_RAW, TYPE_SOFTWARE};
-use crate::perf::no_pmu;
 use perfmon_abi::protocol::Properties;
 use perfmon_abi::{EventId, Group, Model, Refusal, Status};
 use std::collections::HashMap;

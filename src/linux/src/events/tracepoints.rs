@@ -1,8 +1,8 @@
 //! Tracepoints, from tracefs.
 
+use super::builtin::TYPE_TRACEPOINT;
 use super::root::{entries, text, Root};
 use super::{suggest, Class, Event, Part};
-use crate::perf::attr::TYPE_TRACEPOINT;
 use perfmon_abi::{Refusal, Status};
 use std::fs;
 use std::io::ErrorKind;

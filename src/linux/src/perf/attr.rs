@@ -3,6 +3,7 @@
 //! They are declared here because `perf-event-open-sys` does not build for 32-bit Arm. A test
 //! holds them against that crate's bindings.
 
+use crate::events::TYPE_SOFTWARE;
 /// What to open, and how.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
@@ -27,11 +28,6 @@ pub(crate) struct Attr {
     pub config3: u64,
 }
 
-pub(crate) const TYPE_HARDWARE: u32 = 0;
-pub(crate) const TYPE_SOFTWARE: u32 = 1;
-pub(crate) const TYPE_TRACEPOINT: u32 = 2;
-pub(crate) const TYPE_HW_CACHE: u32 = 3;
-pub(crate) const TYPE_RAW: u32 = 4;
 /// The software event that counts nothing, and exists for its records, ring or times.
 pub(crate) const SOFTWARE_DUMMY: u64 = 9;
 /// For `branch_sample_type`: every kind of branch, in the event's own modes.

@@ -4,7 +4,7 @@ use super::attr::{Attr, Flags, SampleType, Site};
 use super::host::{check_kernel_version, sysctl};
 use super::job::Wanted;
 use super::sys;
-use crate::events::Class;
+use crate::events::{no_pmu, Class};
 use perfmon_abi::extended::{Modes, Rate};
 use perfmon_abi::{Refusal, Status};
 use rustix::io::Errno;
@@ -95,17 +95,6 @@ pub fn open_failure(
             "see `cpuperf list` for those it has",
         ),
         _ => system_failure("open a counter", errno),
-    }
-}
-
-pub fn no_pmu() -> Refusal {
-    let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    if cpuinfo.split_ascii_whitespace().any(|flag| flag == "hypervisor") {
-        Refusal::new(Status::NOT_SUPPORTED, "this virtual machine has no PMU")
-            .fix("turn on its virtual PMU, or use bare metal")
-    } else {
-        Refusal::new(Status::NOT_SUPPORTED, "the kernel found no PMU on this machine")
-            .fix("in a virtual machine, turn on its virtual PMU; on a board, check the device tree")
     }
 }
 

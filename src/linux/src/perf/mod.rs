@@ -38,7 +38,6 @@ mod tally;
 mod tender;
 mod units;
 
-pub(crate) use diagnose::no_pmu;
 pub(crate) use host::sysctl;
 pub use host::{check_kernel_version, KernelFeature};
 pub(crate) use memfd::BufferHandle;
