@@ -1,6 +1,6 @@
 //! Counts against known answers.
 
-use crate::{assert_near, sum, value, wait_until, Bench, Ran};
+use crate::{assert_near, ran_throughout, sum, value, wait_until, Bench, Ran};
 use std::io::Write;
 use std::process::Stdio;
 use test_support::{has_root, has_tracefs, skip};
@@ -82,7 +82,10 @@ fn a_task_that_moves_between_cpus_is_not_scaled() {
             return skip("two-cpus", "a task cannot move");
         };
         let lines = ran.json();
-        assert!(lines.iter().all(|line| line["running"] == 1.0), "{lines:?}");
+        assert!(
+            lines.iter().all(|line| ran_throughout(line["running"].as_f64().unwrap())),
+            "{lines:?}"
+        );
         for cpu in [first, second].map(|cpu| cpu.parse::<u32>().unwrap()) {
             assert_near(sum(lines.iter().filter(|line| line["cpu"] == cpu)), 3100, 100);
         }

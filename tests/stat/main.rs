@@ -113,6 +113,14 @@ fn sum<'a>(lines: impl IntoIterator<Item = &'a Value>) -> i64 {
     lines.into_iter().map(value).sum()
 }
 
+/// Whether a line of a software event says that it was counted all the time. Before Linux 6.2, a
+/// split count can take a little of each context switch for sharing.
+fn ran_throughout(running: f64) -> bool {
+    let release = rustix::system::uname().release().to_string_lossy().into_owned();
+    let version = release.split(['.', '-']).take(2).map(|number| number.parse::<u32>().unwrap());
+    running == 1.0 || (version.lt([6, 2]) && running > 0.98)
+}
+
 #[track_caller]
 fn assert_near(value: i64, expected: i64, margin: i64) {
     assert!((value - expected).abs() <= margin, "{value} is not {expected} within {margin}");

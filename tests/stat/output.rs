@@ -32,7 +32,8 @@ fn csv_has_one_header_and_the_same_columns_in_every_mode() {
              kind,system_wide,reason,caveats,notes,runs,spread,low,high,min,max,service"
         );
         let rows = csv_rows(&ran.stderr, b',');
-        assert!(rows.iter().all(|row| row["event"] == "faults:u" && row["running"] == "1"));
+        assert!(rows.iter().all(|row| row["event"] == "faults:u"));
+        assert!(rows.iter().all(|row| crate::ran_throughout(row["running"].parse().unwrap())));
         crate::assert_near(
             rows.iter().map(|row| row["value"].parse::<i64>().unwrap()).sum(),
             5100,
