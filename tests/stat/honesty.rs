@@ -1,6 +1,7 @@
 //! A number is true, or it says what it missed.
 
 use crate::{assert_near, value, Bench, Ran, CPUPERF};
+use rustix::process::{getrlimit, Resource};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use test_support::{has_setuid, skip};
@@ -139,8 +140,13 @@ fn threads_that_cannot_be_told_apart_still_have_true_totals() {
         bench.stat(&format!("--json --per-thread -e {events} ./known_work turns 200"));
     let program = command.get_program().to_owned();
     let words = Vec::from_iter(command.get_args().map(ToOwned::to_owned));
+    // Those are shared with the user's other profilers, so it gets a little of its own besides.
+    let pages = 16 * std::thread::available_parallelism().unwrap().get();
+    let most = getrlimit(Resource::Memlock).maximum.unwrap_or(u64::MAX);
+    let kib = most.min((pages * rustix::param::page_size()) as u64) / 1024;
+    let script = format!(r#"ulimit -l {kib} && exec "$@""#);
     command = bench.command("/bin/sh");
-    command.args(["-c", r#"ulimit -l 0 && exec "$@""#, "sh"]).arg(program).args(words);
+    command.args(["-c", &script, "sh"]).arg(program).args(words);
     let lines = Ran::from(command.output().unwrap()).expect(0).says("ulimit -l").json();
     assert_eq!(lines.len(), 81);
     assert_near(value(&lines[1]), 500, 100);
