@@ -45,7 +45,7 @@ fn what_a_core_does_not_advertise_is_unsupported() {
 fn an_event_of_one_core_type_knows_the_cpus_that_it_misses() {
     let tree = trees::rk3399();
     assert_eq!(tree.event("inst_spec").misses(&[2, 3, 4]), [2, 3]);
-    assert_eq!(tree.event("instructions").misses(&[2, 3, 4]), []);
+    assert_eq!(tree.event("instructions").misses(&[2, 3, 4]), [0u32; 0]);
 }
 
 #[test]
