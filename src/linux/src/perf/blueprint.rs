@@ -114,7 +114,14 @@ impl Drafter<'_> {
         if self.job.is_sampled() && self.host.gives_build_ids() {
             attr.flags |= Flags::BUILD_ID;
         }
-        Ok(alone(Role::Tracking, attr, self.sites(true, None)?))
+        let sites = match self.job.scope {
+            // A process may start a program on any CPU, and be sampled in it on one of these.
+            Scope::Cpus(_) if self.job.is_sampled() => {
+                self.host.present_cpus()?.iter().copied().map(Site::whole_cpu).collect()
+            }
+            _ => self.sites(true, None)?,
+        };
+        Ok(alone(Role::Tracking, attr, sites))
     }
 
     /// The dummy that reports every context switch, whatever the scope's threads.

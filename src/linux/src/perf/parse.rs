@@ -222,8 +222,9 @@ fn sample<'a>(mut fields: Fields<'a>, misc: u16, attr: &Attr) -> Option<RawSampl
     let has = |field| attr.sample_type.contains(field);
     let (pc, (pid, tid), _time) = (fields.word()?, fields.pair()?, fields.word()?);
     let period = if has(SampleType::PERIOD) { fields.word()? } else { attr.sample_period };
-    // A hypervisor's or a guest's address means nothing in the thread's own address space either.
     let in_kernel = misc & MISC_MODE != MODE_USER;
+    // The later modes are a hypervisor's and a guest's, whose addresses would get the host's names.
+    let pc = if misc & MISC_MODE > MODE_USER { 0 } else { pc };
     let mut sample = RawSample { pc, in_kernel, pid, tid, period, ..RawSample::default() };
     if has(SampleType::READ) {
         sample.group = fields.values(attr.read_format)?;
@@ -276,4 +277,16 @@ fn mapping(mut fields: Fields<'_>, misc: u16) -> Option<Mapping<'_>> {
     };
     let _protection_and_flags = fields.pair()?;
     Some(Mapping { pid, start, length, offset, file, path: fields.text()? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_guests_address_is_not_passed_off_as_the_hosts() {
+        let fields = [0x1234u64, 0, 0].map(u64::to_le_bytes).concat();
+        let pc = |mode| sample(Fields(&fields), mode, &Attr::dummy()).unwrap().pc;
+        assert_eq!([1, 2, 3, 4, 5].map(pc), [0x1234, 0x1234, 0, 0, 0]);
+    }
 }
