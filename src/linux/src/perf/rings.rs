@@ -61,6 +61,8 @@ struct Keyed {
     seen: u64,
     /// Where they are taken up to in this one.
     taken: u64,
+    /// The room that was left after the latest record.
+    room: usize,
 }
 
 impl Rings {
@@ -121,7 +123,7 @@ impl Rings {
         let mut rings = Vec::with_capacity(wanted.len());
         for (&(key, _), &size) in wanted.iter().zip(sizes) {
             match Ring::new(key.site, size) {
-                Ok(ring) => rings.push(Keyed { key, ring, seen: 0, taken: 0 }),
+                Ok(ring) => rings.push(Keyed { key, ring, seen: 0, taken: 0, room: size }),
                 Err(Errno::SRCH) => {}
                 Err(Errno::PERM | Errno::NOMEM) => return Err(no_room()),
                 Err(errno) => return Err(system_failure("map a ring", errno)),
@@ -149,9 +151,10 @@ impl Rings {
         self.rings.iter().map(|keyed| keyed.ring.owner())
     }
 
-    /// Whether ring `number` had no room for another of `attr`'s records at the last pass.
+    /// Whether ring `number` had no room for another of `attr`'s records after its latest. The
+    /// kernel tells of a loss only ahead of a later record.
     pub fn was_full(&self, number: usize, attr: &Attr) -> bool {
-        self.rings[number].ring.room() < record_size(attr)
+        self.rings[number].room < record_size(attr)
     }
 
     /// Gives `take` each record up to `now`, with its ring and time, oldest first.
@@ -176,7 +179,9 @@ impl Rings {
                 self.order.push((time, number, keyed.taken, size));
                 keyed.taken += size as u64;
             }
-            keyed.seen = unread.end;
+            if keyed.seen != unread.end {
+                (keyed.seen, keyed.room) = (unread.end, keyed.ring.room());
+            }
         }
         self.order.sort();
         for (time, number, position, size) in self.order.drain(..) {

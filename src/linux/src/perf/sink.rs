@@ -141,13 +141,14 @@ impl Sink {
     /// A loss that is added to others of its kind, and written when the page is handed over.
     pub fn lose(&mut self, cpu: Option<u32>, event: EventId, kind: LossKind, amount: u64) {
         let owed = &mut self.lane(cpu).owed;
+        // An amount of 0 is unknown, and would vanish in a sum.
+        let is_alike =
+            |it: &&mut Loss| (it.event, it.kind, it.amount == 0) == (event, kind, amount == 0);
         if kind == LossKind::Detached {
             if owed.iter().filter(|loss| loss.kind == kind).count() >= MOST_DETACHED {
                 return self.lose(cpu, EventId::NONE, LossKind::Tracking, 1);
             }
-        } else if let Some(loss) =
-            owed.iter_mut().find(|loss| (loss.event, loss.kind) == (event, kind))
-        {
+        } else if let Some(loss) = owed.iter_mut().find(is_alike) {
             loss.amount += amount;
             return;
         }
