@@ -123,15 +123,47 @@ fn nonsense_under_a_right_checksum_does_not_panic() {
     assert!(refused > payload.len());
 }
 
+/// What `cpuperf report` says of a file of `bytes` that it must refuse, with 256 MiB to do it in.
+#[track_caller]
+fn refusal(bytes: &[u8]) -> String {
+    let scratch = test_support::Scratch::new();
+    std::fs::write(scratch.join(super::RECORDING), bytes).unwrap();
+    let script = "ulimit -v 262144 && exec \"$0\" report";
+    let output = scratch.command("sh").args(["-c", script, super::CPUPERF]).output().unwrap();
+    assert_eq!(output.status.code(), Some(2), "{}", super::stderr(&output));
+    super::stderr(&output)
+}
+
+/// An entry with `start`, then a length, then `content`.
+fn entry(start: &[u8], content: &[u8]) -> Vec<u8> {
+    let length = [0, 7, 14, 21, 28].map(|shift| (content.len() >> shift) as u8 | 0x80);
+    [start, &length, &[0], content].concat()
+}
+
 #[test]
-fn claims_past_the_limits_are_refused() {
-    let refusal = |bytes: &[u8]| read(bytes).unwrap_err().to_string();
+fn claims_past_the_limits_are_refused_in_little_memory() {
     assert!(refusal(b"PERFILE2 and more").contains("not a recording"));
     assert!(refusal(&[&MAGIC[..], &[2, 0, 0, 0]].concat()).contains("newer cpuperf"));
     assert!(refusal(&[&MAGIC[..], &[1, 0, 0, 0], &[0xff; 8]].concat()).contains("damaged"));
-    // A path of 2^56 bytes.
-    let path = [5, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 1];
-    assert!(refusal(&sealed(&path)).contains("unreadable entry"));
     assert!(refusal(&bytes_of(&synthetic(MAX_DEPTH + 1, 0..1))).contains("4096 frames"));
     assert!(refusal(&bytes_of(&synthetic(1, [u64::MAX, 1].into_iter()))).contains("2^64"));
+
+    let (run, progress, file) = (&[0][..], &[1, 0, 0, 0, 0, 0, 0, 0][..], &[5][..]);
+    let two_to_the_56 = [0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 1];
+    let list = |key, item: &str, count| format!("{{\"{key}\":[{}]}}", vec![item; count].join(","));
+    let event = r#"{"name":"","unit":"","scale":1,"attribution":"sampled"}"#;
+    for (payload, cause) in [
+        ([file, &two_to_the_56].concat(), "unreadable entry"),
+        ([progress, &two_to_the_56].concat(), "unreadable entry"),
+        (entry(progress, &vec![0; 16_000_000]), "over 1 MiB"),
+        (entry(run, list("notes", "\"a\"", 4_000_000).as_bytes()), "over 1 MiB"),
+        (entry(run, list("events", event, 513).as_bytes()), "more than 512"),
+        (
+            entry(run, format!("{{\"other\":{}", "[".repeat(1_000_000)).as_bytes()),
+            "unreadable facts",
+        ),
+    ] {
+        let refusal = refusal(&sealed(&payload));
+        assert!(refusal.contains(cause), "{refusal}");
+    }
 }

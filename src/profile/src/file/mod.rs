@@ -21,6 +21,8 @@ pub const MAX_DEPTH: usize = 4096;
 
 const VERSION: u32 = 1;
 const MAX_BLOCK_BYTES: usize = 16 << 20;
+/// An entry's lists take many times their length in memory.
+const MAX_ENTRY_BYTES: usize = 1 << 20;
 const MAX_EVENTS: usize = 512;
 const MAX_CPUS: u32 = 1 << 16;
 

@@ -1,7 +1,8 @@
 //! Reads a recording, or as much of its start as is intact.
 
 use super::entry::{Entry, Progress};
-use super::{checksum, MAGIC, MAX_BLOCK_BYTES, MAX_CPUS, MAX_DEPTH, MAX_EVENTS, VERSION};
+use super::{checksum, MAGIC, VERSION};
+use super::{MAX_BLOCK_BYTES, MAX_CPUS, MAX_DEPTH, MAX_ENTRY_BYTES, MAX_EVENTS};
 use crate::model::{Facts, Frame, Function, Id, Library, Profile, Sample, Stack, Table, Thread};
 use std::io::{self, BufReader, Read};
 
@@ -104,13 +105,14 @@ struct Loader {
 
 type Problem = &'static str;
 const UNDEFINED: Problem = "refers to something that is not defined";
-const UNREADABLE: Problem = "holds an unreadable entry";
+const UNREADABLE: Problem = "holds an unreadable entry, or one of over 1 MiB";
 
 impl Loader {
     fn block(&mut self, mut bytes: &[u8]) -> Result<(), Problem> {
         while !bytes.is_empty() {
-            let entry;
-            (entry, bytes) = postcard::take_from_bytes(bytes).map_err(|_| UNREADABLE)?;
+            let allowed = &bytes[..bytes.len().min(MAX_ENTRY_BYTES)];
+            let (entry, rest) = postcard::take_from_bytes(allowed).map_err(|_| UNREADABLE)?;
+            bytes = &bytes[allowed.len() - rest.len()..];
             if let Entry::Sample { .. } = entry {
                 for (weight, sum) in self.weights.iter_mut().zip(&mut self.sums) {
                     (*weight, bytes) = postcard::take_from_bytes(bytes).map_err(|_| UNREADABLE)?;

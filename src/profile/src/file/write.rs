@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 /// A block ends once it is this large, which bounds what one damaged byte can cost.
 const BLOCK_BYTES: usize = 256 << 10;
-/// Longer names and paths are cut, so that no entry outgrows a block.
+/// Longer names and paths are cut, so that no entry outgrows its limit.
 const MAX_TEXT_BYTES: usize = 64 << 10;
 
 /// Writes a whole recording.
