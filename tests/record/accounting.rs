@@ -104,3 +104,23 @@ fn samples_are_kept_or_counted_while_the_recorder_is_stopped() {
         assert_caveat(&profile, "samples were lost");
     }
 }
+
+#[test]
+fn before_linux_6_0_a_loss_at_the_end_is_unknown_and_not_zero() {
+    if has_unprivileged_perf() {
+        let scratch = scenes(&[]);
+        let shim = scratch.compile("old_kernel.c", &["-shared", "-fPIC", "-ldl", "-DBEFORE_6_0"]);
+        // Only a later sample would bring word of the loss, and none comes.
+        let target = "kill -STOP $$; exec ./scenes faults 0";
+        let script = format!(
+            "sh -c '{target}' & t=$!; until grep -q '(stopped)' /proc/$t/status; do sleep 0.01; done; \
+             LD_PRELOAD={} \"$0\" record -e page-faults -c 1 -p $t & r=$!; \
+             until [ -s cpuperf.rec ] || ! kill -0 $r; do sleep 0.01; done; \
+             kill -STOP $r; kill -CONT $t; wait $t; kill -CONT $r; wait $r",
+            shim.display()
+        );
+        let profile = record_with(&scratch, scratch.command("sh").args(["-c", &script, CPUPERF]));
+        assert_eq!(profile.facts.if_counted(profile.facts.lost), None);
+        assert_caveat(&profile, "before 6.0");
+    }
+}

@@ -93,3 +93,26 @@ fn a_full_disk_keeps_what_was_written_and_lets_the_command_finish() {
         assert_caveat(&load(&scratch), "incomplete");
     }
 }
+
+#[test]
+fn a_setuid_command_is_refused_before_it_runs() {
+    use std::os::unix::fs::{chown, PermissionsExt};
+    if !test_support::has_root() || !has_unprivileged_perf() {
+        return;
+    }
+    let scratch = scenes(&[]);
+    let mount = rustix::fs::statvfs(scratch.dir()).unwrap().f_flag;
+    if mount.contains(rustix::fs::StatVfsMountFlags::NOSUID) {
+        return test_support::skip("setuid", "the temporary directory is mounted nosuid");
+    }
+    // It becomes another user with no rights, which is enough for Linux to stop sampling.
+    chown(scratch.join("scenes"), Some(65533), None).unwrap();
+    fs::set_permissions(scratch.join("scenes"), fs::Permissions::from_mode(0o4755)).unwrap();
+    let refused = unprivileged(&scratch, "./scenes work 0").output().unwrap();
+    assert_eq!(refused.status.code(), Some(125));
+    assert!(stderr(&refused).contains("is setuid"), "{}", stderr(&refused));
+    assert!(!scratch.join(RECORDING).exists());
+
+    let mut shell = unprivileged(&scratch, "sh -c");
+    assert_caveat(&record_with(&scratch, shell.arg("./scenes work 0.1; true")), "setuid");
+}

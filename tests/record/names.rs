@@ -157,6 +157,63 @@ fn generated_code() {
         let profile = load(&scratch);
         assert_callers(&profile, &format!(";{name}"), &[&format!(";main;jit;{name}")]);
         assert!(count(&profile, &format!(";{name}")) as u64 * 10 >= profile.facts.samples * 9);
+        let caveats = profile.facts.caveats().concat();
+        assert_eq!(caveats.contains("perf-PID.map"), when == "never", "{caveats}");
+    }
+
+    let output = succeed(&mut unprivileged(&scratch, "./scenes jit 1.5 rewritten"));
+    fs::remove_file(str::from_utf8(&output.stdout).unwrap().trim()).unwrap();
+    let profile = load(&scratch);
+    assert_callers(&profile, ";the loop's successor;", &[";main;jit;"]);
+    assert_caveat(&profile, "several functions at one address");
+}
+
+#[test]
+fn a_function_that_the_linker_discarded_lends_no_names() {
+    if has_unprivileged_perf() {
+        for dwarf in ["-gdwarf-4", "-gdwarf-5"] {
+            let flags = [dwarf, "-DDISCARDED", "-ffunction-sections", "-Wl,--gc-sections"];
+            let profile = record(&scenes(&flags), "./scenes shares 0.1");
+            assert_callers(&profile, ";heavy;", &[";main;outer;heavy;"]);
+            assert!(profile.functions.iter().all(|(_, it)| it.name != "ghost"), "{dwarf}");
+        }
+    }
+}
+
+#[test]
+fn inside_exec_the_old_programs_address_gets_no_name_from_the_new() {
+    if test_support::has_root() {
+        let scratch = Scratch::new();
+        build(&scratch, "old", "worker", &["-static"]);
+        build(&scratch, "new", "worker", &["-static"]);
+        let words = "-e cpu-clock -F 5000 --stack-size 8192 ./old launch 0 ./new";
+        let profile = record_with(&scratch, &mut privileged(&scratch, words));
+        let samples = profile.samples().filter(|(it, _)| profile.threads[it.thread].name == "new");
+        let stacks = samples.map(|(sample, _)| stack(&profile, sample));
+        let in_exec: Vec<_> = stacks.filter(|it| it.contains(";load_elf_binary;")).collect();
+        // The new program never calls execve, but has it where the old one does.
+        assert!(in_exec.iter().all(|stack| !stack.contains(";execve;")), "{in_exec:#?}");
+        assert!(in_exec.iter().any(|stack| stack.starts_with(';')), "{in_exec:#?}");
+    }
+}
+
+#[test]
+fn a_program_that_starts_on_a_cpu_that_is_not_recorded() {
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+    let mut cpus = (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
+    let Some((recorded, other)) = cpus.next().zip(cpus.next()) else {
+        return test_support::skip("two-cpus", "a task cannot move");
+    };
+    if test_support::has_root() {
+        let scratch = Scratch::new();
+        build(&scratch, "app", "moved_here", &[]);
+        let words =
+            format!("-C {recorded} -F 199 --stack-size 4096 taskset -c {other} ./app after 0.5");
+        let mut command = privileged(&scratch, &words);
+        command.arg(format!("taskset -pc {recorded} $PPID"));
+        let profile = record_with(&scratch, &mut command);
+        assert_callers(&profile, ";moved_here;", &[";main;after;work;moved_here;"]);
+        assert!(profile.samples().all(|(sample, _)| sample.cpu as usize == recorded));
     }
 }
 

@@ -103,10 +103,24 @@ fn a_stack_deeper_than_the_copy_is_marked_and_counted() {
         let cut = record(&scratch, "./scenes deep 0.2 50");
         assert!(count(&cut, "...;descend;descend;") >= 100);
         assert_eq!(count(&cut, "...;") as u64, cut.facts.cut_short);
-        assert_caveat(&cut, "cut short");
+        assert_caveat(&cut, "a larger --stack-size");
 
         let whole = record(&scratch, "--stack-size 65528 ./scenes deep 0.2 50");
         assert_callers(&whole, ";worker;", &[&format!(";main;{}work;", "descend;".repeat(51))]);
+    }
+}
+
+#[test]
+fn a_larger_copy_is_not_advised_where_it_cannot_help() {
+    if has_unprivileged_perf() {
+        let scratch = scenes(&["-fno-stack-clash-protection"]);
+        for (scene, cause) in [("huge", "past the 64 KiB"), ("gap", "untouched page")] {
+            if scene == "huge" || rustix::param::page_size() == 4096 {
+                let profile = record(&scratch, &format!("./scenes {scene} 0.2"));
+                assert_caveat(&profile, cause);
+                assert!(!profile.facts.caveats().concat().contains("--stack-size"));
+            }
+        }
     }
 }
 

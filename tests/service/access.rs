@@ -183,6 +183,14 @@ fn a_setuid_program_is_refused_and_one_that_starts_later_is_reported() {
 }
 
 #[test]
+fn a_recording_says_whose_mappings_it_could_not_read() {
+    let Some(service) = service() else { return };
+    let _others = service.target(ANOTHER_USER, "", "open");
+    let words = "./cpuperf record -a -F 99 --duration 1";
+    assert_has(run(&mut service.as_nobody(SYSTEM, words), 0), "may not read the mappings");
+}
+
+#[test]
 fn a_member_sees_their_own_stack_and_no_kernel_address() {
     let Some(service) = service() else { return };
     let own = service.target(NOBODY, "", "open");

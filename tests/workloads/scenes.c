@@ -112,6 +112,35 @@ APART void descend(int depth) {
 
 APART void deep(void) { descend(atoi(argument)); }
 
+APART void gap(void) {
+  char untouched[24000];
+  // The dynamic linker has been here.
+  madvise((void *)((uintptr_t)untouched + 8192 & -4096), 4096, MADV_DONTNEED);
+  work();
+  STAY();
+}
+
+APART void huge(void) {
+  char frame[100000];
+  explicit_bzero(frame, sizeof frame);
+  work();
+  STAY();
+}
+
+// Starts the program `argument`, again and again. Built -static, its own addresses are that one's.
+APART void launch(void) {
+  for (int i = 0; i < 300; i++) {
+    if (fork() == 0) execl(argument, argument, "none", "0", NULL), _exit(1);
+    wait(0);
+  }
+}
+
+#ifdef DISCARDED
+// Nothing calls this, so --gc-sections moves its debug information to address 0.
+static inline __attribute__((always_inline)) void ghost(void) { __asm__ volatile(".space 65536"); }
+void discarded(void) { ghost(); }
+#endif
+
 APART void enter_kernel(void) {
   static char sink[1 << 20];
   FILE *zeros = fopen("/dev/zero", "r");
@@ -156,7 +185,8 @@ APART void enter(double time) {
   STAY();
 }
 
-// Generates a loop that keeps the frame pointer. Its name is written `early`, `late` or `never`.
+// Generates a loop that keeps the frame pointer. Its name is written `early`, `late` or `never`;
+// or early, in a file that is later `rewritten` with another.
 APART void jit(void) {
 #if defined(__x86_64__)
   static const uint8_t code[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0xff, 0xcf, 0x75, 0xfb, 0x5d, 0xc3};
@@ -171,7 +201,12 @@ APART void jit(void) {
   puts(path);
   FILE *map = fopen(path, "w");
   if (strcmp(argument, "never")) fprintf(map, "%lx %zx generated loop\n", (long)memory, sizeof code);
-  if (!strcmp(argument, "early")) fflush(map);
+  if (strcmp(argument, "late")) fflush(map);
+  UNTIL_TIME_IS_UP((void (*)(long))memory)(5000000);
+  if (strcmp(argument, "rewritten")) return;
+  map = freopen(path, "w", map);
+  fprintf(map, "%lx %zx the loop's successor\n", (long)memory, sizeof code);
+  fflush(map);
   UNTIL_TIME_IS_UP((void (*)(long))memory)(5000000);
 }
 
@@ -190,7 +225,8 @@ int main(int count, char **words) {
       {"shares", outer},   {"work", work},          {"faults", faults},         {"plt", call_libc},
       {"vdso", read_clock}, {"sort", sort},         {"signal", interrupted},    {"deep", deep},
       {"kernel", enter_kernel}, {"brief", brief_threads}, {"family", family},   {"dlopen", load},
-      {"jit", jit},        {"after", after},
+      {"jit", jit},        {"after", after},        {"gap", gap},               {"huge", huge},
+      {"launch", launch},
   };
   seconds = atof(words[2]);
   argument = words[3];

@@ -167,8 +167,10 @@ impl Facts {
             caveats.push(format!("The recording is incomplete: nothing after {end} is in it."));
         }
         if self.lost > 0 {
+            let at_least = if self.losses_uncounted { "At least " } else { "" };
             caveats.push(format!(
-                "{} samples were lost because the recorder fell behind. A lower rate loses fewer.",
+                "{at_least}{} samples were lost because the recorder fell behind. A lower rate \
+                 loses fewer.",
                 self.lost
             ));
         }
@@ -179,11 +181,9 @@ impl Facts {
             ));
         }
         caveats.extend(self.coverage_caveat());
-        // A few stacks are cut short in any run, in code that is starting or has no unwind table.
-        if self.cut_short > self.samples / 100 {
+        if self.has_many_cut_short() {
             caveats.push(format!(
-                "{:.1}% of the stacks were cut short, so their outer callers' totals are too low. \
-                 Deep stacks need a larger --stack-size; very large frames need frame pointers.",
+                "{:.1}% of the stacks were cut short, so their outer callers' totals are too low.",
                 self.cut_short as f64 * 100.0 / self.samples as f64
             ));
         }
@@ -192,10 +192,15 @@ impl Facts {
         caveats
     }
 
+    /// A few stacks are cut short in any run, in code that is starting or has no unwind table.
+    pub(crate) fn has_many_cut_short(&self) -> bool {
+        self.cut_short > self.samples / 100
+    }
+
     fn coverage_caveat(&self) -> Option<String> {
         let coverage = self.coverage().filter(|&share| share < 1.0 - COVERAGE_TOLERANCE)?;
         let mut causes = Vec::new();
-        if self.lost > 0 || self.throttled > 0 {
+        if self.lost > 0 || self.throttled > 0 || self.losses_uncounted {
             causes.push("samples were lost or throttled".to_owned());
         }
         if self.kernel_hidden {

@@ -7,9 +7,9 @@ use super::ranges::Ranges;
 use crate::model::{Frame, Id, Library};
 use rustc_hash::FxHashMap;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::rc::Rc;
 
 const LIBRARY: &str = "[jit]";
@@ -18,15 +18,50 @@ const MAX_LINE_BYTES: u64 = 64 << 10;
 /// File times come from a clock that may lag by a tick of the kernel's.
 const CLOCK_LAG: i128 = 20_000_000;
 
+/// What a reader must know of the names of generated code.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Doubts {
+    nameless: bool,
+    reused: bool,
+}
+
+impl Doubts {
+    pub fn and(self, other: Self) -> Self {
+        Self { nameless: self.nameless || other.nameless, reused: self.reused || other.reused }
+    }
+
+    pub fn notes(self) -> impl Iterator<Item = String> {
+        let nameless = self.nameless.then_some(
+            "Some generated code has only addresses, because no whole line `START SIZE name` of \
+             /tmp/perf-PID.map covers it. Runtimes write that file only when asked to.",
+        );
+        let reused = self.reused.then_some(
+            "A JIT put several functions at one address, and its map does not say when. Samples \
+             there have the latest name that was written when they were read, which may be wrong.",
+        );
+        nameless.into_iter().chain(reused).map(String::from)
+    }
+}
+
+#[derive(Clone)]
+struct Name {
+    text: Rc<str>,
+    /// Whether other code had some of its addresses before.
+    is_reused: bool,
+}
+
 pub(super) struct JitMap {
     paths: [String; 2],
     /// Anyone can write in `/tmp`, so the file must be root's, ours or the process's.
     owners: [u32; 3],
     /// An older file was left by an earlier process with the same id.
     began: i128,
-    file: Option<BufReader<File>>,
-    line: Vec<u8>,
-    names: Ranges<Rc<str>>,
+    file: Option<File>,
+    /// How many of its bytes have been read. They end with `last_line`.
+    read: u64,
+    last_line: Vec<u8>,
+    names: Ranges<Name>,
+    sampled_reused: bool,
     /// The frames of addresses that had no name when they were seen.
     nameless: FxHashMap<u64, Id<Frame>>,
     up_to_date: bool,
@@ -45,11 +80,17 @@ impl JitMap {
             owners: [0, rustix::process::geteuid().as_raw(), owner],
             began,
             file: None,
-            line: Vec::new(),
+            read: 0,
+            last_line: Vec::new(),
             names: Ranges::default(),
+            sampled_reused: false,
             nameless: FxHashMap::default(),
             up_to_date: false,
         }
+    }
+
+    pub fn doubts(&self) -> Doubts {
+        Doubts { nameless: !self.nameless.is_empty(), reused: self.sampled_reused }
     }
 
     /// The file may have grown.
@@ -61,7 +102,10 @@ impl JitMap {
         self.catch_up();
         let library = catalog.library(Library::new(LIBRARY));
         match self.names.get(address) {
-            Some(name) => catalog.bare_frame(name.to_string(), library),
+            Some(name) => {
+                self.sampled_reused |= name.is_reused;
+                catalog.bare_frame(name.text.to_string(), library)
+            }
             // The frame is not shared with other processes, so that it can be renamed.
             None => *self.nameless.entry(address).or_insert_with(|| {
                 let function = catalog.function(format!("{address:#x}"), library);
@@ -80,7 +124,8 @@ impl JitMap {
         let library = catalog.library(Library::new(LIBRARY));
         self.nameless.retain(|&address, &mut frame| {
             let Some(name) = self.names.get(address) else { return true };
-            let function = catalog.function(name.to_string(), library);
+            self.sampled_reused |= name.is_reused;
+            let function = catalog.function(name.text.to_string(), library);
             catalog.writer.rename(frame, function);
             false
         });
@@ -90,28 +135,55 @@ impl JitMap {
         if std::mem::replace(&mut self.up_to_date, true) {
             return;
         }
-        if self.file.is_none() {
-            let mut files = self.paths.iter().filter_map(|path| open_regular(path.as_ref()));
-            let trusted = |file: &File| {
-                file.metadata().is_ok_and(|file| {
-                    self.owners.contains(&file.uid()) && modified(&file) + CLOCK_LAG >= self.began
-                })
-            };
-            self.file = files.find(trusted).map(BufReader::new);
+        let mut files = self.paths.iter().filter_map(|path| open_regular(path.as_ref()));
+        let trusted = |file: &File| {
+            file.metadata().is_ok_and(|file| {
+                self.owners.contains(&file.uid()) && modified(&file) + CLOCK_LAG >= self.began
+            })
+        };
+        // A file that has been deleted may still be written to.
+        let Some(file) = files.find(trusted).or(self.file.take()) else { return };
+        if !self.is_continued_by(&file) {
+            self.read = 0;
+            self.last_line.clear();
         }
-        let Some(file) = &mut self.file else { return };
-        // A line that is still being written stays in `line` until its end arrives.
-        while file.take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line).is_ok_and(|n| n > 0) {
-            if self.line.ends_with(b"\n") {
-                if let Some((range, name)) = parse(&String::from_utf8_lossy(&self.line)) {
-                    self.names.insert(range, name.into());
-                }
-                self.line.clear();
-            } else if self.line.len() as u64 >= MAX_LINE_BYTES {
-                self.line.clear();
-                let _ = file.skip_until(b'\n');
+        // After a failure, the next call goes on from the last whole line.
+        let _ = self.read_lines(&file);
+        self.file = Some(file);
+    }
+
+    /// Whether `file` still has what was read. A JVM writes it anew each time that it is asked to.
+    fn is_continued_by(&self, file: &File) -> bool {
+        let mut found = vec![0; self.last_line.len()];
+        file.read_exact_at(&mut found, self.read - self.last_line.len() as u64).is_ok()
+            && found == self.last_line
+    }
+
+    fn read_lines(&mut self, mut file: &File) -> io::Result<()> {
+        file.seek(SeekFrom::Start(self.read))?;
+        let (mut file, mut line) = (BufReader::new(file), Vec::new());
+        loop {
+            line.clear();
+            let length = file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64;
+            let is_whole = line.ends_with(b"\n");
+            // A line that is still being written may have only the start of its name.
+            if !is_whole && length < MAX_LINE_BYTES {
+                return Ok(());
             }
+            let began_here = self.last_line.last().is_none_or(|&byte| byte == b'\n');
+            let text = String::from_utf8_lossy(&line);
+            if let Some((range, name)) = parse(&text).filter(|_| is_whole && began_here) {
+                self.insert(range, name);
+            }
+            self.read += length;
+            std::mem::swap(&mut self.last_line, &mut line);
         }
+    }
+
+    fn insert(&mut self, range: Range<u64>, name: &str) {
+        let is_reused =
+            self.names.overlapping(range.clone()).any(|old| &*old.text != name || old.is_reused);
+        self.names.insert(range, Name { text: name.into(), is_reused });
     }
 }
 

@@ -63,7 +63,7 @@ impl Recorder {
     /// Opens the counters and starts them.
     pub fn start(mut stream: Stream, options: &Options) -> Result<Self, Refusal> {
         let (plan, facts) = plan::stage(&mut stream, options)?;
-        let mut recording = Recording::new(plan, facts);
+        let mut recording = Recording::new(plan, facts, options.stack_bytes);
         stream.start()?;
         // The kernel reports only what is mapped from now on.
         let processes = &mut recording.processes;
@@ -143,13 +143,13 @@ struct Recording {
 }
 
 impl Recording {
-    fn new(plan: Plan, facts: Facts) -> Self {
+    fn new(plan: Plan, facts: Facts, stack_bytes: u32) -> Self {
         Self {
             origin: procfs::now(ClockId::Monotonic),
             next_sweep: SWEEP_INTERVAL,
             catalog: Catalog::new(Writer::new(&facts)),
             processes: Processes::default(),
-            stacks: Stacks::default(),
+            stacks: Stacks::new(stack_bytes),
             weights: vec![0; facts.events.len()],
             sampled: 0,
             losses: BTreeSet::new(),
@@ -204,10 +204,18 @@ impl Recording {
         self.catalog.writer.sample(&sample, &self.weights);
     }
 
-    fn loss(&mut self, Loss { kind, amount, .. }: Loss) {
+    fn loss(&mut self, Loss { event, kind, amount }: Loss) {
         match kind {
+            // Kept and lost must add up to what the timebase was due.
+            LossKind::Samples if self.plan.column_of(event).is_some_and(|column| column > 0) => {
+                self.losses.insert("Samples of events other than the timebase were lost.");
+            }
             LossKind::Samples if amount == 0 => {
-                self.losses.insert("More samples were lost than this kernel can count.");
+                self.facts.losses_uncounted = true;
+                self.losses.insert(
+                    "The recorder was behind at the end, and Linux before 6.0 does not count the \
+                     samples that were lost then. A lower rate loses fewer.",
+                );
             }
             LossKind::Samples => self.facts.lost += amount,
             LossKind::Throttled => self.facts.throttled += amount,
@@ -215,7 +223,7 @@ impl Recording {
                 self.processes.distrust();
                 self.losses.insert(
                     "Records of mappings and threads were lost, so code that ran only briefly may \
-                     have no names.",
+                     have no names, or those of a library that had its addresses just before or after.",
                 );
             }
             LossKind::Readings => {
@@ -247,9 +255,13 @@ impl Recording {
         facts.threads_unsampled = self.processes.threads_unsampled;
 
         facts.notes.clone_from(&self.plan.notes);
+        // Every change to a note is written to the file, so these figures wait for the end.
+        if facts.complete && facts.has_many_cut_short() {
+            facts.notes.extend(self.stacks.note());
+        }
         facts.notes.extend(self.losses.iter().map(|&loss| loss.to_owned()));
         facts.notes.extend(count_notes(&counts, facts.complete));
-        facts.notes.extend(self.processes.images.notes().chain(self.stacks.kernel.note()));
+        facts.notes.extend(self.processes.notes().chain(self.stacks.kernel.note()));
         self.catalog.writer.commit(facts, out)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::catalog::Catalog;
 use super::image::{Image, Images};
-use super::jit::JitMap;
+use super::jit::{Doubts, JitMap};
 use super::procfs;
 use super::ranges::Ranges;
 use super::unwind::Step;
@@ -68,6 +68,10 @@ impl Process {
         Some(place.step.clone())
     }
 
+    pub fn has_mapped(&self, address: u64) -> bool {
+        self.regions.get(address).is_some()
+    }
+
     /// Whether it has begun a new program, in which no sample has fallen yet.
     pub fn is_starting(&self) -> bool {
         self.starting
@@ -125,6 +129,10 @@ impl Process {
             jit.name_late(catalog);
         }
     }
+
+    fn jit_doubts(&self) -> Doubts {
+        self.jit.as_ref().map(|jit| jit.doubts()).unwrap_or_default()
+    }
 }
 
 /// A thread whose start was not seen.
@@ -140,7 +148,9 @@ fn running_task(pid: u32, tid: u32) -> Task {
 #[derive(Default)]
 pub(super) struct Processes {
     processes: FxHashMap<u32, Process>,
-    pub images: Images,
+    images: Images,
+    /// Those of the processes that are forgotten.
+    jit_doubts: Doubts,
     pub threads_ended: u64,
     pub threads_unsampled: u64,
 }
@@ -224,6 +234,7 @@ impl Processes {
     fn replace(&mut self, process: Process, catalog: &mut Catalog) {
         if let Some(mut old) = self.processes.insert(process.pid, process) {
             old.name_late(catalog);
+            self.jit_doubts = self.jit_doubts.and(old.jit_doubts());
         }
     }
 
@@ -248,8 +259,17 @@ impl Processes {
                 task.ended = task.ended.map(|sweeps| sweeps + 1);
                 task.ended.is_none_or(|sweeps| sweeps < 2)
             });
+            if process.tasks.is_empty() {
+                self.jit_doubts = self.jit_doubts.and(process.jit_doubts());
+            }
             !process.tasks.is_empty()
         });
         self.images.sweep();
+    }
+
+    /// Where names are missing or in doubt.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let doubts = self.processes.values().map(Process::jit_doubts);
+        self.images.notes().chain(doubts.fold(self.jit_doubts, Doubts::and).notes())
     }
 }

@@ -35,6 +35,12 @@ impl<T: Clone> Ranges<T> {
         self.by_start.insert(range.start, (range.end, value));
     }
 
+    /// The values that share an address with `range`.
+    pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &T> {
+        let before_end = self.by_start.range(..range.end).rev().map(|(_, entry)| entry);
+        before_end.take_while(move |(end, _)| *end > range.start).map(|(_, value)| value)
+    }
+
     pub fn get(&self, address: u64) -> Option<&T> {
         let (_, (end, value)) = self.by_start.range(..=address).next_back()?;
         (address < *end).then_some(value)

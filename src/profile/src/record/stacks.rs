@@ -3,22 +3,41 @@
 use super::catalog::Catalog;
 use super::kallsyms::Kernel;
 use super::process::Process;
-use super::unwind;
+use super::unwind::{self, End};
 use crate::file::MAX_DEPTH;
 use crate::model::{Frame, Id, Stack};
 use perfmon::buffer::Sample;
+use std::collections::BTreeMap;
 
 /// The default of the sysctl `kernel.perf_event_max_stack`, where the kernel's own walk ends.
 const MAX_KERNEL_FRAMES: usize = 127;
+/// About the most of a stack that fits in a record, beside the rest of its sample.
+const LARGEST_COPY: u64 = 63 << 10;
+
+/// Why a stack was cut short. Each has another remedy.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Cause {
+    SmallCopy,
+    BeyondAnyCopy,
+    UntouchedPage,
+    NoCaller,
+}
 
 #[derive(Default)]
 pub(super) struct Stacks {
     pub kernel: Kernel,
     /// Innermost first.
     frames: Vec<Id<Frame>>,
+    stack_bytes: usize,
+    cuts: BTreeMap<Cause, u64>,
 }
 
 impl Stacks {
+    /// For samples that ask for `stack_bytes` of the stack.
+    pub fn new(stack_bytes: u32) -> Self {
+        Self { stack_bytes: stack_bytes as usize, ..Self::default() }
+    }
+
     /// The sample's stack, and whether it is cut short.
     pub fn of(
         &mut self,
@@ -37,10 +56,44 @@ impl Stacks {
         } else if sample.in_kernel {
             self.frames.push(Kernel::hidden_frame(catalog));
         }
-        let whole = self.frames.len() < MAX_KERNEL_FRAMES
-            && unwind::walk(sample, process, catalog, &mut self.frames)
-            && (1..=MAX_DEPTH).contains(&self.frames.len());
+        let end = match self.frames.len() {
+            ..MAX_KERNEL_FRAMES => unwind::walk(sample, process, catalog, &mut self.frames),
+            _ => End::NoCaller,
+        };
+        let cause = match end {
+            End::Whole if (1..=MAX_DEPTH).contains(&self.frames.len()) => None,
+            End::PastCopy(LARGEST_COPY..) => Some(Cause::BeyondAnyCopy),
+            End::PastCopy(_) if sample.stack.len() < self.stack_bytes => Some(Cause::UntouchedPage),
+            End::PastCopy(_) => Some(Cause::SmallCopy),
+            _ => Some(Cause::NoCaller),
+        };
+        cause.into_iter().for_each(|cause| *self.cuts.entry(cause).or_default() += 1);
         self.frames.truncate(MAX_DEPTH);
-        (catalog.stack(&self.frames, !whole), !whole)
+        (catalog.stack(&self.frames, cause.is_some()), cause.is_some())
+    }
+
+    /// Why stacks were cut short, and what would help.
+    pub fn note(&self) -> Option<String> {
+        const WORTH_TELLING: f64 = 0.05;
+
+        let all: u64 = self.cuts.values().sum();
+        let shares = self.cuts.iter().map(|(cause, &count)| (cause, count as f64 / all as f64));
+        let parts = shares.filter(|&(_, share)| share >= WORTH_TELLING).map(|(cause, share)| {
+            let why = match cause {
+                Cause::SmallCopy => {
+                    "were deeper than the copy (a larger --stack-size goes further)"
+                }
+                Cause::BeyondAnyCopy => {
+                    "went past the 64 KiB that Linux can copy (build with frame pointers)"
+                }
+                Cause::UntouchedPage => {
+                    "had an untouched page, where Linux stops copying (build with frame pointers)"
+                }
+                Cause::NoCaller => "ended in code that is unknown or has no usable unwind table",
+            };
+            format!("{:.0}% {why}", share * 100.0)
+        });
+        let parts = Vec::from_iter(parts).join("; ");
+        (all > 0).then(|| format!("Of the stacks that were cut short, {parts}."))
     }
 }

@@ -6,6 +6,8 @@ use crate::record::unwind::Bytes;
 use gimli::{NativeEndian, SectionId};
 use object::read::elf::FileHeader;
 use object::{Endianness, Object, ObjectSection, ReadCache};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
@@ -16,8 +18,14 @@ use std::path::{Path, PathBuf};
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 /// The most debug information that is held for one file, uncompressed.
 const MAX_BYTES: u64 = 1 << 30;
+/// No discarded function is taken to be larger.
+const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 
-pub(super) struct Dwarf(addr2line::Context<Bytes>);
+pub(super) struct Dwarf {
+    context: addr2line::Context<Bytes>,
+    /// By a line program's offset: where the largest of its discarded functions claims to end.
+    discarded: RefCell<FxHashMap<usize, u64>>,
+}
 
 /// The debug information is too large, or damaged.
 pub(super) struct Unusable;
@@ -40,13 +48,32 @@ impl Dwarf {
             });
             dwarf.set_sup(shared.ok_or(Unusable)?);
         }
-        addr2line::Context::from_dwarf(dwarf).map(|it| Some(Self(it))).map_err(|_| Unusable)
+        let context = addr2line::Context::from_dwarf(dwarf).map_err(|_| Unusable)?;
+        Ok(Some(Self { context, discarded: RefCell::default() }))
+    }
+
+    /// Whether a function that the linker discarded claims `address`. Its entries are moved to
+    /// address 0, from where a large one reaches over real code and would lend it its names.
+    fn is_disputed(&self, address: u64) -> bool {
+        let discarded_end = || {
+            let unit = self.context.find_dwarf_and_unit(address).skip_all_loads()?;
+            let lines = unit.line_program.as_ref()?;
+            let mut known = self.discarded.borrow_mut();
+            Some(*known.entry(lines.header().offset().0).or_insert_with(|| {
+                let sequences = lines.clone().sequences().map(|(_, all)| all).unwrap_or_default();
+                sequences.iter().filter(|it| it.start == 0).map(|it| it.end).max().unwrap_or(0)
+            }))
+        };
+        address < MAX_FUNCTION_BYTES && discarded_end().is_some_and(|end| address < end)
     }
 
     /// The functions at `address`, innermost first.
     pub fn sources(&self, address: u64) -> Vec<Source> {
+        if self.is_disputed(address) {
+            return Vec::new();
+        }
         let read = || -> gimli::Result<_> {
-            let mut frames = self.0.find_frames(address).skip_all_loads()?;
+            let mut frames = self.context.find_frames(address).skip_all_loads()?;
             let mut sources = Vec::new();
             while let Some(addr2line::Frame { function, location, .. }) = frames.next()? {
                 sources.push(Source {

@@ -41,6 +41,27 @@ impl Step {
     }
 }
 
+/// Where a walk ended.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum End {
+    /// At a frame that has no caller.
+    Whole,
+    /// At a frame that reaches this many bytes up the stack, which is past the copy.
+    PastCopy(u64),
+    /// At code that is unknown, or that could not be left.
+    NoCaller,
+}
+
+impl End {
+    fn whole_if(whole: bool) -> Self {
+        if whole {
+            Self::Whole
+        } else {
+            Self::NoCaller
+        }
+    }
+}
+
 /// The top of a thread's stack, as the kernel copied it.
 #[derive(Clone, Copy)]
 struct Memory<'a> {
@@ -61,21 +82,25 @@ impl Memory<'_> {
     }
 }
 
-/// Adds the user-mode frames of `sample` to `frames`, innermost first. Returns whether they are
-/// all there.
+/// Adds the user-mode frames of `sample` to `frames`, innermost first.
 pub(super) fn walk(
     sample: &Sample<'_>,
     process: &mut Process,
     catalog: &mut Catalog,
     frames: &mut Vec<Id<Frame>>,
-) -> bool {
+) -> End {
     let Some(mut registers) = sample.registers else {
         let pc = if sample.in_kernel { sample.user_frames.iter().next() } else { Some(sample.pc) };
         // With no user mode at all, it is one of the kernel's own threads.
-        let Some(pc) = pc else { return sample.kernel_frames.iter().len() > 0 };
+        let Some(pc) = pc else { return End::whole_if(sample.kernel_frames.iter().len() > 0) };
         process.resolve(pc, catalog, frames);
-        return false;
+        return End::NoCaller;
     };
+    // Inside `exec` the registers are the old program's, whose stack is gone, and whose addresses
+    // may by now be the new one's.
+    if sample.in_kernel && process.is_starting() && sample.stack.is_empty() {
+        return End::whole_if(!process.has_mapped(registers.pc));
+    }
     let memory = Memory { start: registers.sp, bytes: sample.stack };
     // A return address is looked up one byte back, in the call: that may be a function's last.
     let mut is_return = false;
@@ -84,32 +109,38 @@ pub(super) fn walk(
         let address = registers.pc.wrapping_sub(is_return.into());
         let Some(mut step) = process.resolve(address, catalog, frames) else {
             // Inside `exec`, the old program's frames are gone and the new one has none yet.
-            return sample.in_kernel && process.is_starting();
+            return End::whole_if(sample.in_kernel && process.is_starting());
         };
         if followed_pointer && arch::CHAINS_FRAMES && matches!(step, Step::Table(_)) {
             if !step.keeps_frame_pointer() {
-                return false;
+                return End::NoCaller;
             }
             step = Step::FramePointer;
         }
         let caller = match &step {
-            Step::Outermost => return true,
-            Step::FramePointer if followed_pointer && registers.fp == 0 => return true,
+            Step::Outermost => return End::Whole,
+            Step::FramePointer if followed_pointer && registers.fp == 0 => return End::Whole,
             Step::FramePointer => memory.follow(registers),
             Step::Stub => arch::leave_stub(registers, memory).filter(|_| !is_return),
             Step::Signal => arch::leave_signal(registers, memory),
             Step::Table(rule) => rule.apply(registers, is_return, memory),
         };
         let Some(caller) = caller else {
-            return step.keeps_frame_pointer()
+            let chained = step.keeps_frame_pointer()
                 && beyond_the_copy(sample, registers.fp, memory)
                     .is_some_and(|callers| along_the_chain(callers, process, catalog, frames));
+            return match &step {
+                Step::Table(rule) if !chained => {
+                    rule.reach_past(registers, memory).map_or(End::NoCaller, End::PastCopy)
+                }
+                _ => End::whole_if(chained),
+            };
         };
         registers = caller;
         is_return = !matches!(step, Step::Signal);
         followed_pointer = matches!(step, Step::FramePointer);
     }
-    false
+    End::NoCaller
 }
 
 /// The kernel follows frame pointers past the end of its copy. If its chain passes through the

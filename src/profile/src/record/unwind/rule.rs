@@ -36,6 +36,12 @@ impl Rule {
             && (arch::CHAINS_FRAMES || matches!(self.frame, Formula::Register(arch::FP, _)))
     }
 
+    /// How far up the stack this frame reaches, if that is past the copy.
+    pub(super) fn reach_past(&self, registers: Registers, memory: Memory<'_>) -> Option<u64> {
+        let reach = self.frame.value(registers, None, memory)?.checked_sub(memory.start)?;
+        (reach > memory.bytes.len() as u64).then_some(reach)
+    }
+
     /// The caller's registers. A function that `has_called` another has a frame of its own, and
     /// has lost what was in its link register.
     pub(super) fn apply(
