@@ -171,11 +171,14 @@ fn generated_code() {
 #[test]
 fn a_function_that_the_linker_discarded_lends_no_names() {
     if has_unprivileged_perf() {
-        for dwarf in ["-gdwarf-4", "-gdwarf-5"] {
-            let flags = [dwarf, "-DDISCARDED", "-ffunction-sections", "-Wl,--gc-sections"];
+        let scratch = Scratch::new();
+        let object = scratch.compile("discarded.c", &["-c", "-g", "-ffunction-sections"]);
+        for debug in ["-g", "-g0"] {
+            let flags = [debug, object.to_str().unwrap(), "-Wl,--gc-sections,-u,kept"];
             let profile = record(&scenes(&flags), "./scenes shares 0.1");
             assert_callers(&profile, ";heavy;", &[";main;outer;heavy;"]);
-            assert!(profile.functions.iter().all(|(_, it)| it.name != "ghost"), "{dwarf}");
+            assert!(profile.functions.iter().all(|(_, it)| it.name != "ghost"), "{debug}");
+            assert_eq!(has_inlined_frames(&profile), debug == "-g");
         }
     }
 }
@@ -192,7 +195,9 @@ fn inside_exec_the_old_programs_address_gets_no_name_from_the_new() {
         let stacks = samples.map(|(sample, _)| stack(&profile, sample));
         let in_exec: Vec<_> = stacks.filter(|it| it.contains(";load_elf_binary;")).collect();
         // The new program never calls execve, but has it where the old one does.
-        assert!(in_exec.iter().all(|stack| !stack.contains(";execve;")), "{in_exec:#?}");
+        let is_misnamed =
+            |stack: &String| stack.contains(";execve;") || stack.contains(";__execve;");
+        assert!(!in_exec.iter().any(is_misnamed), "{in_exec:#?}");
         assert!(in_exec.iter().any(|stack| stack.starts_with(';')), "{in_exec:#?}");
     }
 }

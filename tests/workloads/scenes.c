@@ -135,12 +135,6 @@ APART void launch(void) {
   }
 }
 
-#ifdef DISCARDED
-// Nothing calls this, so --gc-sections moves its debug information to address 0.
-static inline __attribute__((always_inline)) void ghost(void) { __asm__ volatile(".space 65536"); }
-void discarded(void) { ghost(); }
-#endif
-
 APART void enter_kernel(void) {
   static char sink[1 << 20];
   FILE *zeros = fopen("/dev/zero", "r");

@@ -2,6 +2,7 @@
 
 use super::{demangled, Parsed, Source};
 use crate::record::mapped_file::{open_regular, unchanged_during};
+use crate::record::ranges::Ranges;
 use crate::record::unwind::Bytes;
 use gimli::{NativeEndian, SectionId};
 use object::read::elf::FileHeader;
@@ -23,8 +24,8 @@ const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 
 pub(super) struct Dwarf {
     context: addr2line::Context<Bytes>,
-    /// By a line program's offset: where the largest of its discarded functions claims to end.
-    discarded: RefCell<FxHashMap<usize, u64>>,
+    /// By a line program's offset: its code that the linker kept.
+    kept: RefCell<FxHashMap<usize, Option<Ranges<()>>>>,
 }
 
 /// The debug information is too large, or damaged.
@@ -49,27 +50,33 @@ impl Dwarf {
             dwarf.set_sup(shared.ok_or(Unusable)?);
         }
         let context = addr2line::Context::from_dwarf(dwarf).map_err(|_| Unusable)?;
-        Ok(Some(Self { context, discarded: RefCell::default() }))
+        Ok(Some(Self { context, kept: RefCell::default() }))
     }
 
-    /// Whether a function that the linker discarded claims `address`. Its entries are moved to
-    /// address 0, from where a large one reaches over real code and would lend it its names.
-    fn is_disputed(&self, address: u64) -> bool {
-        let discarded_end = || {
+    /// Whether only a function that the linker discarded claims `address`. Its entries are moved to
+    /// address 0, from where a large one reaches over other code and would lend it its names.
+    fn is_only_in_discarded(&self, address: u64) -> bool {
+        let is_in_kept = || {
             let unit = self.context.find_dwarf_and_unit(address).skip_all_loads()?;
             let lines = unit.line_program.as_ref()?;
-            let mut known = self.discarded.borrow_mut();
-            Some(*known.entry(lines.header().offset().0).or_insert_with(|| {
-                let sequences = lines.clone().sequences().map(|(_, all)| all).unwrap_or_default();
-                sequences.iter().filter(|it| it.start == 0).map(|it| it.end).max().unwrap_or(0)
-            }))
+            let mut known = self.kept.borrow_mut();
+            let kept = known.entry(lines.header().offset().0).or_insert_with(|| {
+                let (_, sequences) = lines.clone().sequences().ok()?;
+                let mut kept = Ranges::default();
+                sequences
+                    .iter()
+                    .filter(|it| it.start != 0)
+                    .for_each(|it| kept.insert(it.start..it.end, ()));
+                Some(kept)
+            });
+            Some(kept.as_ref()?.get(address).is_some())
         };
-        address < MAX_FUNCTION_BYTES && discarded_end().is_some_and(|end| address < end)
+        address < MAX_FUNCTION_BYTES && is_in_kept() == Some(false)
     }
 
     /// The functions at `address`, innermost first.
     pub fn sources(&self, address: u64) -> Vec<Source> {
-        if self.is_disputed(address) {
+        if self.is_only_in_discarded(address) {
             return Vec::new();
         }
         let read = || -> gimli::Result<_> {
