@@ -1,6 +1,6 @@
 //! Figures computed from several events, such as instructions per cycle.
 //!
-//! [`events_for`] says what to count for some metrics, and [`derive`] finds the metrics that some
+//! [`events_for`] says what to count for some metrics, and [`derive()`] finds the metrics that some
 //! events give, however those were chosen.
 
 mod formula;
@@ -139,7 +139,7 @@ pub struct Derived {
 }
 
 impl Derived {
-    /// The places of its events in the list given to [`derive`]. Show it beside the first.
+    /// The places of its events in the list given to [`derive()`]. Show it beside the first.
     pub fn inputs(&self) -> &[usize] {
         &self.inputs
     }
