@@ -81,7 +81,9 @@ fn the_command_inherits_nothing_of_ours() {
 fn an_interrupt_reaches_the_command_and_the_counts_are_printed() {
     let Some(bench) = Bench::own() else { return };
     for (sent, status) in [(Signal::INT, 130), (Signal::TERM, 143)] {
-        let mut stat = bench.stat("--json -e faults sh -c");
+        // Tests that a script starts in the background inherit an ignored SIGINT.
+        let mut stat = bench.command("env");
+        stat.args(["--default-signal=INT", CPUPERF, "stat", "--json", "-e", "faults", "sh", "-c"]);
         stat.arg(format!("touch {status}; exec sleep 600")).stderr(Stdio::piped());
         let stat = stat.spawn().unwrap();
         wait_until("it runs", || bench.scratch.join(status.to_string()).exists());

@@ -69,6 +69,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, connector: &Connector) -> Outcome {
+    perfmon_linux::return_freed_memory();
     let events = args.events.specs()?;
     let target = args.target.prepare()?;
     let mut options = Options::new(target.scope(), args.target.describe());

@@ -1,9 +1,12 @@
 //! The controller's kernel on Linux, over `perf_event_open`.
 
 mod events;
+mod heap;
 mod perf;
 
 pub use events::{format_cpu_list, nearest_name, parse_cpu_list, CoreType, Listed, Machine, Pmu};
+#[doc(hidden)]
+pub use heap::return_freed_memory;
 pub use perf::{check_kernel_version, KernelFeature};
 
 pub mod launch;
