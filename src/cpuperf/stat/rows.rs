@@ -166,7 +166,8 @@ impl View {
             return split;
         }
         let is_gauge = self.events[event].info.as_ref().is_ok_and(|info| info.kind == Kind::Gauge);
-        let is_mean = is_gauge && tally.by_cpu(event).len() > 1;
+        let was_read = |(_, count): &(u32, Count)| count.value().is_ok();
+        let is_mean = is_gauge && tally.by_cpu(event).into_iter().filter(was_read).count() > 1;
         let place = if is_mean { Place::MeanOfCpus } else { Place::Everywhere };
         let parts = (tally.by_part(event).into_iter())
             .map(|(name, count)| Row::new(Place::CoreType(name.into()), count));

@@ -11,7 +11,7 @@ use super::threads::Threads;
 use super::{Batch, Count, Event, Gap, Stream};
 use crate::{ReadError, Record};
 use perfmon_abi::buffer::{Loss, LossKind, Reading};
-use perfmon_abi::extended::{Kind, Scope, Split};
+use perfmon_abi::extended::{EventInfo, Kind, Scope, Split};
 use perfmon_abi::EventId;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -190,16 +190,21 @@ impl Tally {
         self.count_where(event, |_| true)
     }
 
-    /// Its count on each CPU. There are none if it belongs to no CPU.
+    /// Its count on each CPU, even one that was offline throughout. There are none if it belongs
+    /// to no CPU.
     pub fn by_cpu(&self, event: usize) -> Vec<(u32, Count)> {
         let column = &self.columns[event];
-        let cpus = grouped(column, |place| place.cpu);
-        let counts = cpus.iter().filter_map(|(&cpu, readings)| {
-            let (cpu, mut count) = (cpu?, self.count(column, readings.iter().copied()));
-            let told_elsewhere = |other| other != cpu && cpus.contains_key(&Some(other));
-            count
-                .gaps
-                .retain(|gap| !matches!(*gap, Gap::Offline { cpu, .. } if told_elsewhere(cpu)));
+        let mut cpus = grouped(column, |place| place.cpu);
+        // An uncore counter has CPUs of its own, whichever were chosen.
+        let is_uncore = |info: &EventInfo| info.system_wide && info.kind == Kind::Counter;
+        if cpus.keys().any(Option::is_some) && !column.event.info.as_ref().is_ok_and(is_uncore) {
+            for cpu in column.gaps.iter().filter_map(offline_cpu) {
+                cpus.entry(Some(cpu)).or_default();
+            }
+        }
+        let counts = cpus.into_iter().filter_map(|(cpu, readings)| {
+            let (cpu, mut count) = (cpu?, self.count(column, readings));
+            count.gaps.retain(|gap| offline_cpu(gap).is_none_or(|offline| offline == cpu));
             Some((cpu, count))
         });
         counts.collect()
@@ -286,6 +291,10 @@ impl Tally {
         let mut count = Count { event, found: Found::NoReading, enabled: 0, running: 0, gaps };
         let Ok(info) = &column.event.info else { return count };
         let each_cpu = self.of_cpus || info.system_wide || info.kind == Kind::Gauge;
+        // Memory, disks and the network are read whole, whichever CPUs are online.
+        if info.system_wide && column.readings.keys().map(|place| place.cpu).eq([None]) {
+            count.gaps.retain(|gap| offline_cpu(gap).is_none());
+        }
         let whole = |place: Place| (place.part, place.cpu.filter(|_| each_cpu));
 
         let mut sum = Sum::default();
@@ -319,6 +328,13 @@ fn grouped<K: Ord>(column: &Column, key: fn(&Place) -> K) -> BTreeMap<K, Vec<(Pl
         groups.entry(key(place)).or_default().extend(raw.map(|raw| (*place, raw)));
     }
     groups
+}
+
+fn offline_cpu(gap: &Gap) -> Option<u32> {
+    match *gap {
+        Gap::Offline { cpu, .. } => Some(cpu),
+        _ => None,
+    }
 }
 
 /// Folds `new` into `known` if they are about the same thing.

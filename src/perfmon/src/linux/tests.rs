@@ -185,6 +185,24 @@ fn losses_reach_the_counts_that_they_touch() {
 }
 
 #[test]
+fn a_cpu_that_was_always_offline_has_its_own_count_and_spoils_no_other() {
+    let gone = [Record::Loss(Loss { event: EventId::NONE, kind: LossKind::CpuOffline, amount: 9 })];
+    let scope = || Scope::Cpus(vec![0, 1]);
+    let of_cores = tally(scope(), &[&[reading(5, 9, 9)], &gone]);
+    let [(0, online), (1, offline)] = &of_cores.by_cpu(0)[..] else { panic!("{of_cores:?}") };
+    assert_eq!((online.value(), online.gaps()), (Ok(Value::Whole(5)), &[][..]));
+    assert_eq!(offline.value().unwrap_err().cause, "its CPU was offline");
+    assert_eq!(of_cores.total(0).gaps(), offline.gaps());
+
+    let system_wide = |reading| {
+        tally_of(scope(), |info| info.system_wide = true, &[&[Record::Reading(reading)], &gone])
+    };
+    assert_eq!(system_wide(raw(5, 9, 9)).by_cpu(0).len(), 1);
+    let network = system_wide(Reading { on_cpu: false, ..raw(5, 9, 9) });
+    assert_eq!((network.by_cpu(0), network.total(0).gaps()), (vec![], &[][..]));
+}
+
+#[test]
 fn a_kernel_that_gives_no_last_counts_is_noticed() {
     let change = |tid, change| Record::Thread(Thread { pid: 1, tid, change });
     let records = [
