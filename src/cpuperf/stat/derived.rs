@@ -6,6 +6,9 @@ use perfmon::linux::metrics::{self, Derived};
 use perfmon::linux::{CaveatKind, Count, Event, Modes};
 use std::collections::{BTreeMap, BTreeSet};
 
+const IDLE_HAS_NO_CYCLES: &str =
+    "a whole CPU's clock runs while it idles, and its cycles do not; count Linux_power_cpu_freq";
+
 /// A metric at one place.
 pub struct Figure<'a> {
     pub derived: Derived,
@@ -29,7 +32,11 @@ pub fn metrics<'a>(report: &'a Report) -> Vec<Figure<'a>> {
             let inputs: Vec<_> = derived.inputs().iter().map(|&input| rows[input]).collect();
             let counts = Vec::from_iter(inputs.iter().map(|row| &row.count));
             let one_core_type = matches!(inputs[0].place, Place::CoreType(_) | Place::Cpu(_));
-            let value = check_comparable(&counts, one_core_type).and_then(|()| {
+            let meaningful = match derived.metric.name {
+                "frequency" if report.view.of_cpus => Err(IDLE_HAS_NO_CYCLES.into()),
+                _ => check_comparable(&counts, one_core_type),
+            };
+            let value = meaningful.and_then(|()| {
                 let value = derived.value(|input| rows[input].value().ok().map(f64::from));
                 value.ok_or_else(|| "its divisor is zero".into())
             });

@@ -177,7 +177,8 @@ pub fn derive<'a>(events: impl IntoIterator<Item = (&'a str, u16)>) -> Vec<Deriv
                 let names = formula::events(formula);
                 for (place, first) in events.iter().enumerate().filter(|(_, e)| e.is(names[0])) {
                     let partner = |name: &&str| {
-                        let fits = |e: &Input| !same_group || e.group == first.group;
+                        let fits =
+                            |e: &Input| !same_group || e.group == first.group && e.group != 0;
                         events
                             .iter()
                             .position(|e| e.is(name) && e.covers == first.covers && fits(e))

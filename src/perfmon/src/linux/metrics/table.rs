@@ -29,10 +29,12 @@ pub(super) const METRICS: &[Metric] = &[
         description: "Cycles in each nanosecond of CPU time",
         formulas: &["cycles / task-clock"],
     },
+    // A generic name always resolves, so it comes last. On Arm, `branches` is missing from many
+    // cores, and counts retired branches where `branch-misses` counts speculative ones too.
     Metric {
         name: "branch-miss-rate", family: "branch", unit: "%", caption: "of branches",
-        description: "Branches that were mispredicted",
-        formulas: &["branch-misses / branches", "br_mis_pred_retired / br_retired", "br_mis_pred / br_pred"],
+        description: "Share of branches that the core predicted wrongly",
+        formulas: &["br_mis_pred_retired / br_retired", "br_mis_pred / br_pred", "branch-misses / branches"],
     },
     Metric {
         name: "cache-miss-rate", family: "cache", unit: "%", caption: "of cache accesses",

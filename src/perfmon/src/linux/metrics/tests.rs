@@ -33,6 +33,9 @@ fn a_zero_divisor_gives_no_figure() {
 fn events_of_one_group_are_preferred() {
     let derived = derive([("cycles", 0), ("instructions", 1), ("instructions", 2), ("cycles", 2)]);
     assert_eq!(derived.iter().map(Derived::inputs).collect::<Vec<_>>(), [[2, 3]]);
+    // Events that are in no group may each have run at a different time.
+    let derived = derive([("cycles", 0), ("instructions", 0), ("instructions", 1), ("cycles", 1)]);
+    assert_eq!(derived.iter().map(Derived::inputs).collect::<Vec<_>>(), [[2, 3]]);
 }
 
 #[test]
