@@ -29,6 +29,43 @@ fn a_metric_has_a_value_or_a_reason() {
 }
 
 #[test]
+fn whole_cpus_give_no_frequency_since_their_clocks_include_idling() {
+    if !has_root() {
+        return;
+    }
+    let lines = json(&output(&mut cpuperf(&Scratch::new(), "stat --json -aM frequency true"), 0).1);
+    let frequency = lines.iter().find(|line| line["event"] == "frequency").unwrap();
+    assert_says(frequency["reason"].as_str().unwrap(), "count Linux_power_cpu_freq");
+}
+
+#[test]
+fn a_huge_or_deep_event_file_is_refused_in_little_memory() {
+    let scratch = Scratch::new();
+    let filled = |before: &str, byte, after: &str| {
+        [before.as_bytes(), &vec![byte; (16 << 20) - 99], after.as_bytes()].concat()
+    };
+    let refused = |piece| {
+        let mut limited = scratch.command("sh");
+        let script = "ulimit -v 262144; exec \"$0\" list --event-file events.json";
+        let (_, message) = output(limited.args(["-c", script, CPUPERF]), 2);
+        assert!(message.len() < 500, "{} bytes for {piece}", message.len());
+        assert_says(&message, piece);
+    };
+    for (bytes, piece) in [
+        (filled(r#"[{"Other": "#, b'[', ""), "recursion limit"),
+        (filled(r#"[{"EventName": "A", "EventCode": ""#, 0xff, r#""}]"#), "not UTF-8"),
+        (filled(r#"[{"EventName": "A", "EventCode": ""#, b'x', r#""}]"#), "over 16 KiB"),
+        (filled(r#"[""#, 0x7f, r#""]"#), "expected an event"),
+        (filled(r#"""#, 0x7f, r#"""#), "expected an array"),
+    ] {
+        std::fs::write(scratch.join("events.json"), bytes).unwrap();
+        refused(piece);
+    }
+    std::fs::File::create(scratch.join("events.json")).unwrap().set_len(1 << 30).unwrap();
+    refused("over 16 MiB");
+}
+
+#[test]
 fn a_star_stands_for_every_tracepoint_that_matches() {
     if !has_tracefs() {
         return;

@@ -1,10 +1,14 @@
 //! The shape of an event file: an array of flat objects, alone or under `Events`.
 
-use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Unexpected, Visitor};
 use std::fmt;
 
 /// Intel's largest list has about 6,000.
 pub(super) const MAX_EVENTS: usize = 50_000;
+/// Vendors' longest descriptions are a few paragraphs.
+const MAX_FIELD_BYTES: usize = 16 << 10;
+/// In place of the text itself, which serde would quote in full.
+const TEXT: Unexpected = Unexpected::Other("text");
 
 /// The keys that are read, in any letter case. Arm's own lists use the last three.
 #[rustfmt::skip]
@@ -50,6 +54,10 @@ impl<'de> Visitor<'de> for List {
         f.write_str("an array of events")
     }
 
+    fn visit_str<E: de::Error>(self, _: &str) -> Result<Self, E> {
+        Err(E::invalid_type(TEXT, &self))
+    }
+
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut events: A) -> Result<Self, A::Error> {
         while let Some(fields) = events.next_element()? {
             self.push(fields)?;
@@ -62,7 +70,7 @@ impl<'de> Visitor<'de> for List {
             if key.trim().eq_ignore_ascii_case("Events") {
                 map.next_value::<Self>()?.0.into_iter().try_for_each(|fields| self.push(fields))?;
             } else {
-                map.next_value::<IgnoredAny>()?;
+                map.next_value::<Scalar>()?;
             }
         }
         Ok(self)
@@ -81,7 +89,7 @@ impl List {
 
 impl<'de> Deserialize<'de> for Fields {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
+        deserializer.deserialize_any(Self::default())
     }
 }
 
@@ -92,48 +100,87 @@ impl<'de> Visitor<'de> for Fields {
         f.write_str("an event, as an object")
     }
 
+    fn visit_str<E: de::Error>(self, _: &str) -> Result<Self, E> {
+        Err(E::invalid_type(TEXT, &self))
+    }
+
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(key) = map.next_key::<String>()? {
             match KEYS.into_iter().find(|known| known.eq_ignore_ascii_case(key.trim())) {
                 Some(key) if self.0.iter().any(|(known, _)| *known == key) => {
                     return Err(de::Error::duplicate_field(key))
                 }
-                Some(key) => self.0.push((key, map.next_value::<Scalar>()?.0)),
-                None => drop(map.next_value::<IgnoredAny>()?),
+                Some(key) => self.0.push((key, map.next_value::<Scalar>()?.text(key)?)),
+                None => drop(map.next_value::<Scalar>()?),
             }
         }
         Ok(self)
     }
 }
 
-struct Scalar(String);
+/// A value as text; `None` for an array or an object. Unlike serde's `IgnoredAny`, it passes over
+/// those within the parser's limit on nesting.
+struct Scalar(Option<String>);
 
-impl<'de> Deserialize<'de> for Scalar {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self(String::new()))
+impl Scalar {
+    fn of<E>(value: impl ToString) -> Result<Self, E> {
+        Ok(Self(Some(value.to_string())))
+    }
+
+    fn text<E: de::Error>(self, key: &str) -> Result<String, E> {
+        match self.0 {
+            Some(text) if text.len() <= MAX_FIELD_BYTES => Ok(text),
+            Some(_) => Err(E::custom(format!("{key} is over {} KiB", MAX_FIELD_BYTES >> 10))),
+            None => Err(E::custom(format!("{key} is neither text nor a number"))),
+        }
     }
 }
 
-impl Visitor<'_> for Scalar {
+impl<'de> Deserialize<'de> for Scalar {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self(None))
+    }
+}
+
+impl<'de> Visitor<'de> for Scalar {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("text or a whole number")
+        f.write_str("a value")
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Self, E> {
-        Ok(Self(text.trim().into()))
+        Self::of(text.trim())
     }
 
     fn visit_u64<E>(self, number: u64) -> Result<Self, E> {
-        Ok(Self(number.to_string()))
+        Self::of(number)
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Self, E> {
+        Self::of(number)
+    }
+
+    /// It keeps its point or exponent, so that a rounded number is never taken for a code.
+    fn visit_f64<E>(self, number: f64) -> Result<Self, E> {
+        Self::of(format!("{number:?}"))
     }
 
     fn visit_bool<E>(self, flag: bool) -> Result<Self, E> {
-        Ok(Self(u8::from(flag).to_string()))
+        Self::of(u8::from(flag))
     }
 
     fn visit_unit<E>(self) -> Result<Self, E> {
+        Self::of("")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        while items.next_element::<Self>()?.is_some() {}
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
+        while map.next_entry::<Self, Self>()?.is_some() {}
         Ok(self)
     }
 }

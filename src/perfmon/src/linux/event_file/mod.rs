@@ -74,7 +74,9 @@ impl VendorEvents {
         if bytes.len() > MAX_FILE_BYTES {
             return Err(wrong(format!("it is over {} MiB", MAX_FILE_BYTES >> 20)).fix("split it"));
         }
-        let text = String::from_utf8_lossy(bytes);
+        let text = std::str::from_utf8(bytes).map_err(|error| {
+            wrong(format!("byte {} is not UTF-8", error.valid_up_to() + 1)).fix("save it as UTF-8")
+        })?;
         let list = json::read(text.trim_start_matches('\u{feff}'))
             .map_err(|error| wrong(error.to_string()).fix(FORMAT))?;
         for definition in list.iter().filter_map(Definition::new) {

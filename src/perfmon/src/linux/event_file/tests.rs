@@ -20,7 +20,7 @@ const PERF: &str = r#"[
     {"MetricName": "IPC", "MetricExpr": "a / b"},
     {"ArchStdEvent": "L1D_CACHE"},
     {"ArchStdEvent": "L1D_CACHE_RD"},
-    {"code": 192, "name": "ARMS_OWN", "refs": [0, 1]}
+    {"code": 192, "name": "ARMS_OWN", "refs": [0, -1, 0.5, {"a": null}]}
 ]"#;
 
 fn events(files: &[&str]) -> VendorEvents {
@@ -103,6 +103,7 @@ fn a_damaged_or_huge_file_is_refused() {
     for (text, piece) in [
         (r#"[{"EventName": "A",}]"#.to_owned(), "line 1 column 20"),
         (r#"[{"UMask": 1, "umask": 2}]"#.to_owned(), "duplicate field `UMask`"),
+        (r#"[{"UMask": [1]}]"#.to_owned(), "UMask is neither text nor a number"),
         ("[".repeat(1 << 20), "expected an event"),
         (r#"{"Events":"#.repeat(1 << 10), "recursion limit"),
         (format!("[{}{{}}]", "{},".repeat(MAX_EVENTS)), "more than 50000"),
