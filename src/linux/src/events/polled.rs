@@ -5,13 +5,15 @@ use super::{Event, Source};
 use perfmon_abi::extended::Kind;
 use perfmon_abi::{Refusal, Status};
 use procfs::net::InterfaceDeviceStatus;
-use procfs::{DiskStats, FromRead, Meminfo};
-use std::collections::HashMap;
+use procfs::{DiskStat, DiskStats, FromRead, Meminfo};
+use std::collections::{HashMap, HashSet};
 use std::{fs, io};
 
 const CPUS: &str = "sys/devices/system/cpu";
 /// `/proc/diskstats` counts these, whatever the device's own sector size.
 const SECTOR_BYTES: u64 = 512;
+/// The major number of loop devices.
+const LOOP_MAJOR: i32 = 7;
 
 /// What is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +105,13 @@ pub(super) fn disk_names(root: &Root) -> Vec<String> {
     disks.flat_map(|disks| disks.0).map(|disk| disk.name).collect()
 }
 
+/// `nvme0n1` for `nvme0c2n1`, one of the paths to it. sysfs does not show them as stacked, and
+/// newer kernels count each request in both.
+fn nvme_namespace(path: &str) -> Option<String> {
+    let (subsystem, rest) = path.strip_prefix("nvme")?.split_once('c')?;
+    Some(format!("nvme{subsystem}n{}", rest.split_once('n')?.1))
+}
+
 impl Polled {
     /// Checks that the counter can be read here.
     pub fn open(&self) -> Result<Poller, Refusal> {
@@ -140,20 +149,21 @@ impl Polled {
     /// pass their requests on, since the disks underneath count the same bytes.
     fn disks(&self) -> io::Result<Vec<(String, u64)>> {
         let block = self.root.join("sys/block");
-        let wanted = |name: &str| match &self.only {
-            Only::Device(device) => name == device,
-            _ => {
-                let disk = block.join(name.replace('/', "!"));
-                let is_loop = disk.join("loop").exists();
-                disk.exists() && !is_loop && entries(disk.join("slaves")).is_empty()
-            }
-        };
         if !block.exists() {
             return Err(io::Error::other("/sys/block is missing, so disks cannot be told apart"));
         }
-        let disks = self.parse::<DiskStats>("proc/diskstats")?.0.into_iter();
+        let disks = self.parse::<DiskStats>("proc/diskstats")?.0;
+        let over_paths: HashSet<_> = disks.iter().filter_map(|d| nvme_namespace(&d.name)).collect();
+        let wanted = |disk: &DiskStat| match &self.only {
+            Only::Device(device) => disk.name == *device,
+            _ if disk.major == LOOP_MAJOR || over_paths.contains(&disk.name) => false,
+            _ => {
+                let directory = block.join(disk.name.replace('/', "!"));
+                directory.exists() && entries(directory.join("slaves")).is_empty()
+            }
+        };
         let read = self.quantity == Quantity::BlockRead;
-        let bytes = disks.filter(|disk| wanted(&disk.name)).map(|disk| {
+        let bytes = disks.into_iter().filter(wanted).map(|disk| {
             let sectors = if read { disk.sectors_read } else { disk.sectors_written };
             (disk.name, sectors.saturating_mul(SECTOR_BYTES))
         });

@@ -14,15 +14,28 @@ fn values(poller: &mut Poller) -> Vec<(Option<u32>, u64)> {
 #[test]
 fn each_byte_on_a_disk_is_counted_once() {
     let tree = Tree::new("0");
-    let disks = ["sda", "sda1", "sdaa", "dm-0", "loop1"];
-    let line = |(n, disk)| format!("8 {n} {disk} 1 0 {} 0 1 0 {} 0 0 0 0\n", 1 << n, 32 << n);
+    // The loop device has been detached, and keeps its totals.
+    let disks = [
+        "8 0 sda",
+        "8 1 sda1",
+        "65 160 sdaa",
+        "254 0 dm-0",
+        "7 1 loop1",
+        "259 0 nvme0c0n1",
+        "259 1 nvme0n1",
+        "259 2 nvme1n1",
+    ];
+    let line = |(n, disk)| format!("{disk} 1 0 {} 0 1 0 {} 0 0 0 0\n", 1 << n, 32 << n);
     tree.file("proc/diskstats", String::from_iter(disks.iter().enumerate().map(line)).trim());
-    for file in ["sda/size", "sdaa/size", "dm-0/slaves/sda1", "loop1/loop/backing_file"] {
-        tree.file(&format!("sys/block/{file}"), "");
+    for disk in ["sda", "sdaa", "loop1", "nvme0c0n1", "nvme0n1", "nvme1n1"] {
+        tree.file(&format!("sys/block/{disk}/size"), "");
     }
-    for (name, sectors) in
-        [("Linux_block_rq_rd", 5), ("Linux_block_rq_wr", 160), ("diskstats_dm-0_writes", 256)]
-    {
+    tree.file("sys/block/dm-0/slaves/sda1", "");
+    for (name, sectors) in [
+        ("Linux_block_rq_rd", 165),
+        ("Linux_block_rq_wr", 32 * 165),
+        ("diskstats_dm-0_writes", 256),
+    ] {
         assert_eq!(values(&mut open(&tree, name).unwrap()), [(None, sectors * 512)], "{name}");
     }
     tree.refuses(Status::NOT_FOUND, &[("diskstats_sdb_reads", "`sda`?")]);
