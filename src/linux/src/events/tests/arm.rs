@@ -34,6 +34,7 @@ fn what_a_core_does_not_advertise_is_unsupported() {
             ("armv8_cortex_a53/inst_spec/", "armv8_cortex_a53 does not implement inst_spec"),
             ("armv8_cortex_a53/event=0x1b/", "does not implement inst_spec"),
             ("ARMv8_Cortex_A53_cnt0:0x4005", "does not implement stall_backend_mem"),
+            ("r400b", "does not implement l3d_cache_lmiss_rd"),
             ("ARMv8_Cortex_A57_ccnt", "has no Cortex-A57"),
             ("CCI_400_ccnt", "has no CCI_400"),
             ("fixed:instructions_retired", "x64"),
