@@ -73,10 +73,13 @@ impl Machine {
         Ok(listed.collect())
     }
 
-    /// The names from which a mistyped one is suggested.
-    pub(super) fn names(&self) -> Vec<String> {
-        let listed = self.events().into_iter();
-        listed.flat_map(|event| std::iter::once(event.name).chain(event.aliases)).collect()
+    /// The names from which a mistyped one is suggested. Finding them reads a file for each event
+    /// of each PMU, so it is done once.
+    pub(super) fn names(&self) -> &[String] {
+        self.names.get_or_init(|| {
+            let listed = self.events().into_iter();
+            listed.flat_map(|event| std::iter::once(event.name).chain(event.aliases)).collect()
+        })
     }
 
     fn list_system(&self, list: &mut Vec<Listed>) {

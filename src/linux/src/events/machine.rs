@@ -16,6 +16,7 @@ pub struct Machine {
     pub(super) root: Root,
     pmus: OnceCell<Vec<Pmu>>,
     core_types: OnceCell<Vec<CoreType>>,
+    pub(super) names: OnceCell<Vec<String>>,
 }
 
 impl Machine {
@@ -26,7 +27,8 @@ impl Machine {
 
     /// The machine whose `sys` and `proc` are in the directory `root`.
     pub(super) fn under(root: PathBuf) -> Self {
-        Self { root: Root(root), pmus: OnceCell::new(), core_types: OnceCell::new() }
+        let (pmus, core_types, names) = Default::default();
+        Self { root: Root(root), pmus, core_types, names }
     }
 
     /// Its PMUs, those of the cores first.

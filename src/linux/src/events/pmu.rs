@@ -40,6 +40,7 @@ pub struct Pmu {
     is_partial: bool,
     directory: PathBuf,
     events: OnceCell<Vec<String>>,
+    field_names: OnceCell<Vec<String>>,
 }
 
 impl Pmu {
@@ -110,8 +111,17 @@ impl Pmu {
             _ if name == "cpu" || fold(&name).starts_with("armv") => (Some(Class::Core), None),
             _ => (Some(Class::FreeRunning), None),
         };
-        let events = OnceCell::new();
-        Some(Self { name, perf_type, cpus, class, is_partial: false, directory, events })
+        let (events, field_names) = Default::default();
+        Some(Self {
+            name,
+            perf_type,
+            cpus,
+            class,
+            is_partial: false,
+            directory,
+            events,
+            field_names,
+        })
     }
 
     /// Its name without an instance's number: `uncore_cbox` for `uncore_cbox_3`.
@@ -216,7 +226,7 @@ impl Pmu {
         match Common::named(name).filter(|_| self.is_pmuv3()) {
             Some(common) => Err(self.lacks(common.name)),
             None => {
-                let known = self.events().iter().cloned().chain(self.field_names());
+                let known = self.events().iter().chain(self.field_names());
                 Err(suggest::unknown(&format!("event or term of {}", self.name), name, known))
             }
         }
@@ -245,15 +255,15 @@ impl Pmu {
         Ok(Event::perf(Class::Core, vec![self.part(perf_type, [config, 0, 0, 0])]))
     }
 
-    fn field_names(&self) -> Vec<String> {
-        entries(self.directory.join("format"))
+    fn field_names(&self) -> &[String] {
+        self.field_names.get_or_init(|| entries(self.directory.join("format")))
     }
 
     fn field(&self, key: &str) -> Option<Field> {
         if let Some(word) = WORDS.iter().position(|word| *word == key) {
             return Some(Field { word, mask: u64::MAX });
         }
-        let name = self.field_names().into_iter().find(|name| name.eq_ignore_ascii_case(key))?;
+        let name = self.field_names().iter().find(|name| name.eq_ignore_ascii_case(key))?;
         Field::parse(&text(self.directory.join("format").join(name))?)
     }
 
@@ -262,8 +272,8 @@ impl Pmu {
         for Term { key, value } in terms {
             let Some(field) = self.field(key) else {
                 let known = self.field_names();
-                let mut refusal = suggest::unknown(&format!("term of {}", self.name), key, &known);
-                if suggest::nearest_name(key, &known).is_none() {
+                let mut refusal = suggest::unknown(&format!("term of {}", self.name), key, known);
+                if suggest::nearest_name(key, known).is_none() {
                     refusal.fix = format!("use config, period, {}", known.join(", "));
                 }
                 return Err(refusal);

@@ -2,11 +2,17 @@
 
 use perfmon_abi::{Refusal, Status};
 
+/// Longer than any vendor's name. Comparing two names costs the product of their lengths.
+const LONGEST_COMPARED: usize = 128;
+
 /// The candidate nearest to `typed`, if a few slips of the finger explain the difference.
 pub fn nearest_name<S: AsRef<str>>(
     typed: &str,
     candidates: impl IntoIterator<Item = S>,
 ) -> Option<S> {
+    if typed.len() > LONGEST_COMPARED {
+        return None;
+    }
     let fold = |name: &str| name.to_ascii_lowercase().replace('_', "-");
     let typed = fold(typed);
     let allowed = (typed.len() / 3).clamp(1, 4);

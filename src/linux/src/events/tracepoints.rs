@@ -34,17 +34,27 @@ impl Tracefs {
 
     /// Every tracepoint, as `subsystem:name`.
     pub fn names(&self) -> Vec<String> {
-        let events = self.0.join("events");
-        let mut names = Vec::new();
-        for subsystem in entries(&events) {
-            let inside = entries(events.join(&subsystem)).into_iter();
-            let tracepoints = inside.filter(|name| name != "enable" && name != "filter");
-            // The tracer's own record types have ids, but do not fire.
-            if subsystem != "ftrace" {
-                names.extend(tracepoints.map(|name| format!("{subsystem}:{name}")));
-            }
-        }
-        names
+        self.subsystems().iter().flat_map(|subsystem| self.names_in(subsystem)).collect()
+    }
+
+    fn subsystems(&self) -> Vec<String> {
+        let mut subsystems = entries(self.0.join("events"));
+        // The tracer's own record types have ids, but do not fire.
+        subsystems.retain(|subsystem| subsystem != "ftrace");
+        subsystems
+    }
+
+    fn names_in(&self, subsystem: &str) -> Vec<String> {
+        let inside = entries(self.0.join("events").join(subsystem)).into_iter();
+        let tracepoints = inside.filter(|name| name != "enable" && name != "filter");
+        tracepoints.map(|name| format!("{subsystem}:{name}")).collect()
+    }
+
+    /// Only the nearest subsystem is searched: all of them would be a hundred directories.
+    fn unknown(&self, subsystem: &str, name: &str) -> Refusal {
+        let nearest = suggest::nearest_name(subsystem, self.subsystems());
+        let names = nearest.iter().flat_map(|subsystem| self.names_in(subsystem));
+        suggest::unknown("tracepoint", &format!("{subsystem}:{name}"), names)
     }
 
     /// Both names must have passed [`is_name`].
@@ -56,9 +66,8 @@ impl Tracefs {
             }
             id => id.ok().and_then(|id| id.trim().parse().ok()),
         };
-        let unknown =
-            || suggest::unknown("tracepoint", &format!("{subsystem}:{name}"), self.names());
-        let part = Part::anywhere("tracepoint", TYPE_TRACEPOINT, id.ok_or_else(unknown)?);
+        let id = id.ok_or_else(|| self.unknown(subsystem, name))?;
+        let part = Part::anywhere("tracepoint", TYPE_TRACEPOINT, id);
         let in_user_mode = subsystem == "syscalls" || self.is_uprobe(subsystem, name);
         Ok(Event::perf(if in_user_mode { Class::Software } else { Class::InKernel }, vec![part]))
     }

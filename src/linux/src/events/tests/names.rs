@@ -28,7 +28,9 @@ fn tracepoints_come_from_either_place() {
         assert_eq!(class(&tree.event("sched:sched_switch")), Class::InKernel);
         assert_eq!(class(&tree.event("syscalls:sys_enter_read")), Class::Software);
         assert_eq!(class(&tree.event("probe_sh:main")), Class::Software);
-        tree.refuses(Status::NOT_FOUND, &[("sched:sched_swtich", "`sched:sched_switch`?")]);
+        for slip in ["sched:sched_swtich", "shced:sched_switch"] {
+            tree.refuses(Status::NOT_FOUND, &[(slip, "`sched:sched_switch`?")]);
+        }
     }
     trees::rk3399().refuses(Status::NOT_SUPPORTED, &[("sched:sched_switch", "mount -t tracefs")]);
 }
@@ -59,6 +61,22 @@ fn slips_get_a_suggestion() {
             ("zebra", "cpuperf list"),
         ],
     );
+}
+
+#[test]
+fn wrong_names_cannot_keep_a_resolver_busy() {
+    let tree = trees::skylake();
+    tree.file("proc/diskstats", "8 0 sda 1 0 1 0 1 0 1 0 0 0 0");
+    let mut resolver = tree.resolver();
+    let mut fixes = || ["diskstat_sda_reads", "cpu/umsak=1/"].map(|name| resolver.resolve(name));
+    let first = fixes().map(|resolved| resolved.unwrap_err().fix);
+    assert_eq!(first, ["did you mean `diskstats_sda_reads`?", "did you mean `umask`?"]);
+    // Were the candidates read for each name, there would now be none.
+    drop(tree);
+    assert_eq!(fixes().map(|resolved| resolved.unwrap_err().fix), first);
+
+    let long = "a".repeat(1000);
+    assert_eq!(crate::nearest_name(&long, [format!("{long}b")]), None);
 }
 
 #[test]
