@@ -2,19 +2,29 @@ use super::*;
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 use test_support::{has_root, skip};
 
-/// The contention on one CPU while `count` busy processes are pinned to it.
-fn contention(count: usize) -> f64 {
-    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
-    let cpu = (0..1024).rfind(|&cpu| allowed.is_set(cpu)).unwrap();
-    let scratch = Scratch::new();
-    scratch.compile("known_work.c", &[]);
+/// The contention on `cpu` while `count` busy processes are pinned to it.
+fn contention(scratch: &Scratch, cpu: usize, count: usize) -> f64 {
     let script = format!("{}wait", "./known_work spin 250 & ".repeat(count));
     let words = format!("stat --json -C {cpu} -e Linux_cpu_wait_contention -- taskset -c {cpu}");
-    let mut stat = cpuperf(&scratch, &words);
-    let (_, lines) = output(stat.args(["sh", "-c", &script]), 0);
+    let (_, lines) = output(cpuperf(scratch, &words).args(["sh", "-c", &script]), 0);
     value(&json(&lines)[0])
+}
+
+/// Whether `cpu` idles for nine tenths of the next 200 ms, by `/proc/stat`.
+fn is_idle(cpu: usize) -> bool {
+    let ticks = || {
+        let stat = std::fs::read_to_string("/proc/stat").unwrap();
+        let line = stat.lines().find_map(|line| line.strip_prefix(&format!("cpu{cpu} "))).unwrap();
+        let ticks = Vec::from_iter(line.split(' ').take(7).map(|n| n.parse::<f64>().unwrap()));
+        (ticks[3] + ticks[4], ticks.iter().sum::<f64>())
+    };
+    let before = ticks();
+    std::thread::sleep(Duration::from_millis(200));
+    let after = ticks();
+    after.0 - before.0 >= 0.9 * (after.1 - before.1)
 }
 
 #[test]
@@ -22,20 +32,26 @@ fn four_busy_processes_contend_for_a_cpu_and_one_does_not() {
     if !has_root() {
         return;
     }
-    let four = contention(4);
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+    let cpus = Vec::from_iter((0..1024).filter(|&cpu| allowed.is_set(cpu)));
+    let scratch = Scratch::new();
+    scratch.compile("known_work.c", &[]);
+    let four = contention(&scratch, cpus[0], 4);
     assert!(four > 90.0, "{four}");
-    // Contention is the whole CPU's, so one process is alone only on a CPU that nobody else wants.
-    let mut attempts = Vec::new();
-    while attempts.last().is_none_or(|&last| last >= 20.0) {
-        if attempts.len() == 8 {
-            let load = std::fs::read_to_string("/proc/loadavg").unwrap();
-            let load: f64 = load.split(' ').next().unwrap().parse().unwrap();
-            assert!(load > 3.0, "{attempts:?}");
-            return skip("quiet", &format!("other work keeps the CPUs busy: load {load}"));
+
+    // Contention is the whole CPU's, so one process is alone only while nobody else wants that CPU.
+    // A high figure is a failure if the CPU was idle on both sides of it, and that keeps happening.
+    let (started, mut unexplained) = (Instant::now(), Vec::new());
+    for &cpu in cpus.iter().cycle().take_while(|_| started.elapsed() < Duration::from_secs(300)) {
+        let was_idle = is_idle(cpu);
+        let one = contention(&scratch, cpu, 1);
+        if one < 20.0 {
+            return println!("four: {four}%, one: {one}%");
         }
-        attempts.push(contention(1));
+        unexplained.extend((was_idle && is_idle(cpu)).then_some(one));
+        assert!(unexplained.len() < 5, "{unexplained:?}");
     }
-    println!("four: {four}%, one: {attempts:?}");
+    skip("quiet", "other work kept every CPU busy for five minutes");
 }
 
 #[test]
