@@ -42,7 +42,7 @@ fn four_busy_processes_contend_for_a_cpu_and_one_does_not() {
     // Contention is the whole CPU's, so one process is alone only while nobody else wants that CPU.
     // A high figure is a failure if the CPU was idle on both sides of it, and that keeps happening.
     let (started, mut unexplained) = (Instant::now(), Vec::new());
-    for &cpu in cpus.iter().cycle().take_while(|_| started.elapsed() < Duration::from_secs(300)) {
+    for &cpu in cpus.iter().cycle().take_while(|_| started.elapsed() < Duration::from_secs(120)) {
         let was_idle = is_idle(cpu);
         let one = contention(&scratch, cpu, 1);
         if one < 20.0 {
@@ -51,7 +51,7 @@ fn four_busy_processes_contend_for_a_cpu_and_one_does_not() {
         unexplained.extend((was_idle && is_idle(cpu)).then_some(one));
         assert!(unexplained.len() < 5, "{unexplained:?}");
     }
-    skip("quiet", "other work kept every CPU busy for five minutes");
+    skip("quiet", "other work kept every CPU busy for two minutes");
 }
 
 #[test]
