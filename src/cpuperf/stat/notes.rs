@@ -12,13 +12,6 @@ pub fn refusals(events: &[Arc<Event>]) -> impl Iterator<Item = (&str, String)> {
 
 /// `lead a, b: cause` for each cause, in order of first appearance.
 pub fn by_cause<'a>(lead: &str, causes: impl Iterator<Item = (&'a str, String)>) -> Vec<String> {
-    let mut groups: Vec<(Vec<&str>, String)> = Vec::new();
-    for (label, cause) in causes {
-        match groups.iter_mut().find(|(_, known)| *known == cause) {
-            Some((labels, _)) if labels.contains(&label) => {}
-            Some((labels, _)) => labels.push(label),
-            None => groups.push((vec![label], cause)),
-        }
-    }
-    groups.iter().map(|(labels, cause)| format!("{lead} {}: {cause}", labels.join(", "))).collect()
+    let line = |(labels, cause)| format!("{lead} {labels}: {cause}");
+    perfmon::text::by_cause(causes).into_iter().map(line).collect()
 }

@@ -47,6 +47,19 @@ pub fn separated(number: impl ToString) -> String {
     text
 }
 
+/// Each distinct cause, in order of first appearance, after a list of the labels that have it.
+pub fn by_cause<'a>(causes: impl IntoIterator<Item = (&'a str, String)>) -> Vec<(String, String)> {
+    let mut groups: Vec<(Vec<&str>, String)> = Vec::new();
+    for (label, cause) in causes {
+        match groups.iter_mut().find(|(_, known)| *known == cause) {
+            Some((labels, _)) if labels.contains(&label) => {}
+            Some((labels, _)) => labels.push(label),
+            None => groups.push((vec![label], cause)),
+        }
+    }
+    groups.into_iter().map(|(labels, cause)| (labels.join(", "), cause)).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

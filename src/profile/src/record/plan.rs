@@ -218,14 +218,10 @@ fn describe(stream: &Stream, options: &Options, mut notes: Vec<String>) -> (Plan
 
 /// One sentence for each distinct remark, naming all the events that it is about.
 pub(super) fn grouped(remarks: Vec<(&str, String)>) -> Vec<String> {
-    let mut groups: Vec<(String, String)> = Vec::new();
-    for (event, remark) in remarks {
-        match groups.iter_mut().find(|(_, known)| *known == remark) {
-            Some((events, _)) => events.extend([", ", event]),
-            None => groups.push((event.into(), remark)),
-        }
-    }
-    groups.into_iter().map(|(events, remark)| format!("{events}: {remark}.")).collect()
+    perfmon::text::by_cause(remarks)
+        .into_iter()
+        .map(|(events, remark)| format!("{events}: {remark}."))
+        .collect()
 }
 
 fn has(event: &linux::Event, kind: CaveatKind) -> bool {
