@@ -42,7 +42,8 @@ impl Summary {
         let mut sorted = values.to_vec();
         sorted.sort_by(f64::total_cmp);
         let (runs, min, max) = (sorted.len(), *sorted.first()?, *sorted.last()?);
-        let kept = &sorted[runs / TRIM_ONE_IN..runs - runs / TRIM_ONE_IN];
+        let trimmed = runs / TRIM_ONE_IN;
+        let kept = &sorted[trimmed..runs - trimmed];
         let (lowest, highest, count) = (kept[0], kept[kept.len() - 1], kept.len() as f64);
         let centre = kept.mean();
 
@@ -50,10 +51,12 @@ impl Summary {
             let winsorized = sorted.iter().map(|value| value.clamp(lowest, highest));
             winsorized.variance() * (runs - 1) as f64 / (count * (count - 1.0))
         } else {
-            // Counts often tie, but are exact only if every run agrees, and two may agree by luck.
-            // Otherwise, allow for one of the kept runs having had the nearest other value.
-            let steps = sorted.iter().map(|value| (value - lowest).abs());
-            let step = steps.filter(|&step| step > 0.0).reduce(f64::min);
+            // Counts often tie, and two runs may agree by luck. So may the kept ones, if the next
+            // run on either side differs: allow for one of them having had its value. Runs further
+            // out must not matter, or one cold run would hide a change in an exact count.
+            let beyond = trimmed.saturating_sub(1);
+            let steps = [beyond, runs - 1 - beyond].map(|next| (sorted[next] - lowest).abs());
+            let step = steps.into_iter().filter(|&step| step > 0.0).reduce(f64::min);
             (step.unwrap_or(if runs > 2 { 0.0 } else { 1.0 }) / count).powi(2)
         };
         let spread = (runs > 1).then(|| values.std_dev());
@@ -116,7 +119,8 @@ impl Change {
         let welch = (part_a + var_b).powi(2)
             / (part_a.powi(2) / before.freedom + var_b.powi(2) / after.freedom);
         let fewest = before.freedom.min(after.freedom);
-        let t = critical_value(if fewest > 0.0 { welch.max(fewest) } else { 0.0 });
+        let freedom = welch.max(fewest).min(before.freedom + after.freedom);
+        let t = critical_value(if fewest > 0.0 { freedom } else { 0.0 });
         let t2 = t.ok_or("one run shows nothing of the noise; use -r 5 or more")?.powi(2);
 
         // The interval is every r with (b - r a)² <= t² (var_b + r² var_a). Its ends are written

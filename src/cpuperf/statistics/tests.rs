@@ -43,6 +43,12 @@ fn constant_counts_are_exact_and_nearly_constant_ones_are_not() {
 }
 
 #[test]
+fn one_cold_run_does_not_hide_a_change_in_an_exact_count() {
+    let before = [&[6000.0][..], &[1000.0; 9]].concat();
+    assert!(change(&before, &[1200.0; 10]).exceeds(0.199));
+}
+
+#[test]
 fn zero_is_neither_divided_by_nor_ignored() {
     let (zeros, few) = ([0.0; 5], [0.0, 0.0, 0.0, 1.0, 2.0]);
     assert_eq!(change(&zeros, &zeros), Change { estimate: 0.0, low: 0.0, high: 0.0 });
