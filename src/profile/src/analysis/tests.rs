@@ -192,6 +192,14 @@ fn functions_match_across_differently_named_builds() {
 }
 
 #[test]
+fn only_a_suffix_marks_a_copy() {
+    let before = [("main.coldPath", 500), ("main.part.Read", 100), ("f.part.0.isra.12.cold", 300)];
+    let after = [("main.coldPath", 100), ("main.part.Read", 500), ("f", 300)];
+    let changed = changed(&profile("app", &before), &profile("app", &after));
+    assert_eq!(changed, [("main.coldPath".into(), -4e5), ("main.part.Read".into(), 4e5)]);
+}
+
+#[test]
 fn what_makes_two_runs_unlike_is_a_caveat() {
     let (mut before, mut after) = (empty(), empty());
     (before.facts.cpu_time, before.facts.sampled_time) = (Some(100), Some(100));

@@ -3,10 +3,13 @@
 use crate::model::{Function, Profile};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::iter::successors;
 
-/// What compilers append to the copies that they make of a function.
-const COPY_MARKS: [&str; 8] =
-    [" [clone ", ".cold", ".constprop.", ".isra.", ".llvm.", ".localalias", ".lto_priv.", ".part."];
+/// What compilers append to the copies that they make of a function, with a number after it.
+const NUMBERED_MARKS: [&str; 7] =
+    [".cold", ".constprop", ".isra", ".llvm", ".localalias", ".lto_priv", ".part"];
+/// And without.
+const BARE_MARKS: [&str; 2] = [".cold", ".localalias"];
 
 /// The names by which the functions of each recording are matched, in the order of its functions.
 pub(super) fn common_names<'a>([before, after]: [&'a Profile; 2]) -> [Vec<Cow<'a, str>>; 2] {
@@ -36,8 +39,18 @@ fn name<'a>(function: &'a Function, profile: &Profile, other: &Profile) -> Cow<'
             None => "[no name]".into(),
         };
     }
-    let end = COPY_MARKS.iter().filter_map(|mark| name.find(mark)).filter(|&end| end > 0).min();
-    name[..end.unwrap_or(name.len())].into()
+    let name = name.split_once(" [clone ").map_or(name, |(original, _)| original);
+    successors(Some(name), |name| without_mark(name)).last().unwrap_or(name).into()
+}
+
+/// `name` less the mark of a copy that ends it. Elsewhere the same letters are part of the name, as
+/// in Go's `main.coldPath`.
+fn without_mark(name: &str) -> Option<&str> {
+    let (rest, marks) = match name.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix('.') {
+        Some(rest) => (rest, &NUMBERED_MARKS[..]),
+        None => (name, &BARE_MARKS[..]),
+    };
+    marks.iter().find_map(|mark| rest.strip_suffix(mark)).filter(|rest| !rest.is_empty())
 }
 
 /// `old::`, if the program's own Rust crate is `old` and `other` has no such crate. rustc names
