@@ -56,6 +56,13 @@ fn a_metric_is_compared_like_an_event() {
 }
 
 #[test]
+fn an_event_that_a_metric_also_counts_has_one_line() {
+    let Some(bench) = Bench::new() else { return };
+    let ran = bench.compare("-r 3 --json -e page-faults -M fault-rate", &[USUAL; 2]).expect(0);
+    assert_eq!(ran.stdout.matches(r#""event":"page-faults""#).count(), 1, "{ran:#?}");
+}
+
+#[test]
 fn an_ordinary_user_gets_a_table() {
     let Some(bench) = Bench::new().filter(|_| test_support::has_unprivileged_perf()) else {
         return;

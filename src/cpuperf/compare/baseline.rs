@@ -1,6 +1,6 @@
 //! Keeps results for a later comparison, and says when the machine has changed since.
 
-use super::results::{Results, MOST_BYTES};
+use super::results::{check_size, Results, MOST_BYTES};
 use crate::failure::Failure;
 use perfmon_linux::Machine;
 use rustix::fs::{access, Access};
@@ -32,9 +32,8 @@ pub fn check_writable(path: &Path) -> Result<(), Failure> {
 
 pub fn save(results: &Results, path: &Path) -> Result<(), Failure> {
     let json = serde_json::to_string(results).map_err(|error| cannot_save(path, error))? + "\n";
-    if json.len() > MOST_BYTES {
-        return Err(cannot_save(path, "there are too many values; use fewer runs or events"));
-    }
+    check_size(json.as_bytes())
+        .map_err(|cause| cannot_save(path, format!("{cause}; use fewer runs or events")))?;
     fs::write(path, json).map_err(|error| cannot_save(path, error))
 }
 

@@ -2,6 +2,7 @@
 
 use super::results::{Measure, Results, Runs};
 use crate::statistics::{Change, Summary};
+use std::collections::BTreeSet;
 
 /// An interval that reaches this far from no change could hide one that most people would mind.
 const NOISY: f64 = 0.05;
@@ -45,7 +46,10 @@ pub fn sections<'a>(now: &'a Results, saved: Option<&'a Results>) -> Vec<Section
 
 impl<'a> Section<'a> {
     fn new(runs: &'a Runs, reference: Option<&'a Runs>, is_saved: bool) -> Self {
-        let rows = runs.measures.iter().map(|measure| Row::new(measure, reference)).collect();
+        // An event may be counted twice, for -e and for a metric.
+        let mut names = BTreeSet::new();
+        let distinct = runs.measures.iter().filter(|measure| names.insert(&measure.name));
+        let rows = distinct.map(|measure| Row::new(measure, reference)).collect();
         Self { runs, is_saved, reference, rows }
     }
 }

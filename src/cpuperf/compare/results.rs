@@ -8,6 +8,12 @@ pub const PEAK_MEMORY: &str = "peak-memory";
 
 /// Room for over a million values.
 pub const MOST_BYTES: usize = 16 << 20;
+/// Of quotes and opening brackets. A short string or list takes far more room in memory than in
+/// the file, so the file's size is no bound. This has room for 10,000 measures.
+const MOST_MARKS: usize = 250_000;
+/// Of one measure, with room for later versions to write more.
+const MOST_VALUES: usize = 100_000;
+const MOST_CAVEATS: usize = 100;
 const FORMAT: &str = "cpuperf-compare";
 /// Adding a field does not change this.
 const VERSION: u32 = 1;
@@ -62,9 +68,7 @@ impl Results {
     /// Reads a saved file. An error gives the cause and the fix.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         const FIX: &str = "give a file that `cpuperf compare --save` wrote";
-        if bytes.len() > MOST_BYTES {
-            return Err(format!("it is larger than {} MiB; {FIX}", MOST_BYTES >> 20));
-        }
+        check_size(bytes).map_err(|cause| format!("{cause}; {FIX}"))?;
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let malformed = |error| format!("{error}; {FIX}");
         let header: Header = serde_json::from_slice(bytes).map_err(malformed)?;
@@ -75,6 +79,11 @@ impl Results {
         }
         let results = Self { header, ..serde_json::from_slice(bytes).map_err(malformed)? };
         let measures = results.commands.iter().flat_map(|runs| &runs.measures);
+        if measures.clone().any(|it| it.values.len() > MOST_VALUES || it.caveats.len() > MOST_CAVEATS) {
+            return Err(format!(
+                "a measure has more than {MOST_VALUES} values or {MOST_CAVEATS} caveats; {FIX}"
+            ));
+        }
         if measures.flat_map(|it| &it.values).any(|value| value.abs() > LARGEST_VALUE) {
             return Err(format!("it has a value beyond {LARGEST_VALUE:e}; {FIX}"));
         }
@@ -88,6 +97,17 @@ impl Results {
     pub fn reference_for(&self, command: &str) -> &Runs {
         self.commands.iter().find(|runs| runs.command == command).unwrap_or(&self.commands[0])
     }
+}
+
+/// Whether a file is small enough to read.
+pub fn check_size(bytes: &[u8]) -> Result<(), String> {
+    if bytes.len() > MOST_BYTES {
+        return Err(format!("it is larger than {} MiB", MOST_BYTES >> 20));
+    }
+    if bytes.iter().filter(|byte| b"\"[{".contains(byte)).nth(MOST_MARKS).is_some() {
+        return Err(format!("it has more than {MOST_MARKS} quotes and opening brackets"));
+    }
+    Ok(())
 }
 
 impl Runs {
@@ -109,13 +129,13 @@ impl Measure {
     /// Adds a run.
     pub fn add(&mut self, value: Result<f64, String>, caveats: impl IntoIterator<Item = String>) {
         /// A caveat may hold figures, and so differ in every run.
-        const MOST_CAVEATS: usize = 4;
+        const CAVEATS_KEPT: usize = 4;
         match value {
             Ok(value) => self.values.push(value),
             Err(reason) => self.reason = Some(reason),
         }
         for caveat in caveats {
-            if self.caveats.len() < MOST_CAVEATS && !self.caveats.contains(&caveat) {
+            if self.caveats.len() < CAVEATS_KEPT && !self.caveats.contains(&caveat) {
                 self.caveats.push(caveat);
             }
         }
