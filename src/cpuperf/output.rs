@@ -7,6 +7,7 @@ use perfmon::text;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// What a shell reports for a program that SIGPIPE ended.
@@ -94,6 +95,14 @@ impl Write for Output {
     fn flush(&mut self) -> io::Result<()> {
         self.sink.flush()
     }
+}
+
+/// Whether two names are of one file, which need not exist yet.
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+    let same = |a: &Path, b: &Path| identity(a).is_some_and(|a| Some(a) == identity(b));
+    let same_directory = || same(&a.with_file_name("."), &b.with_file_name("."));
+    same(a, b) || (a.file_name() == b.file_name() && same_directory())
 }
 
 fn cannot_write(name: &str, error: io::Error) -> Failure {

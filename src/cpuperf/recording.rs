@@ -1,7 +1,7 @@
 //! What `report`, `export` and `diff` share: opening a recording, and putting it into words.
 
 use crate::failure::Failure;
-use crate::output::Output;
+use crate::output::{is_same_file, Output};
 use crate::table::{separated, Align, Cell, Table};
 use anstyle::Style;
 use cpuperf_profile::analysis::{Inlined, Selection, Weight};
@@ -15,7 +15,6 @@ use serde::Serialize;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use unicode_width::UnicodeWidthChar;
 
@@ -94,8 +93,7 @@ pub fn open(path: &Path) -> Result<Profile, Failure> {
 
 /// Refuses to write `output` if it is `input`, by any name.
 pub fn keep(input: &Path, output: &Path) -> Result<(), Failure> {
-    let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
-    if identity(input).is_some_and(|input| Some(input) == identity(output)) {
+    if is_same_file(input, output) {
         let path = output.display();
         return Err(Failure::usage(format!(
             "{path} is the recording itself\nGive -o another name."

@@ -17,7 +17,28 @@ fn saved_runs_stand_in_for_the_first_command() {
         |command| bench.compare("-r 5 -e faults --baseline saved --fail-above 5", &[command]);
     let ran = gate(A_FIFTH_MORE).expect(0).says("from the baseline");
     assert!(!ran.stdout.contains("machine differs"), "{ran:#?}");
-    gate("./known_work pages 3001").expect(1);
+    gate("./known_work pages 3001").expect(1).says("compared with the first there");
+}
+
+#[test]
+fn a_shell_that_the_baseline_had_is_no_change() {
+    let Some(bench) = Bench::new() else { return };
+    let small = "./known_work pages 100";
+    bench.compare("-r 5 -e faults --save with", &[small, "true | true"]).expect(0);
+    let ran = bench.compare("-r 5 -e faults --json --baseline with", &[small]).expect(0);
+    assert_within(&ran.line("faults"), "change", -0.1..=0.1);
+
+    bench.compare("-r 3 -e faults --save without", &[small]).expect(0);
+    let ran = bench.compare("-r 3 -e faults --baseline without", &[small, "true | true"]);
+    ran.expect(0).says("the baseline ran without a shell");
+}
+
+#[test]
+fn the_report_never_replaces_saved_runs() {
+    let Some(bench) = Bench::new() else { return };
+    against(&bench, VERSION_1, "-o ./saved").expect(2).says("another name");
+    assert_eq!(bench.read("saved"), VERSION_1);
+    bench.compare("-r 3 --save new -o ./new", &[USUAL]).expect(2).says("another name");
 }
 
 #[test]

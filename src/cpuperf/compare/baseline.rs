@@ -1,6 +1,6 @@
 //! Keeps results for a later comparison, and says when the machine has changed since.
 
-use super::results::{check_size, Results, MOST_BYTES};
+use super::results::{check_size, Results, Runs, MOST_BYTES};
 use crate::failure::Failure;
 use perfmon_linux::Machine;
 use rustix::fs::{access, Access};
@@ -68,5 +68,19 @@ pub fn remarks(saved: &Results, now: &Results) -> Vec<String> {
     let drift = "the baseline's runs were not interleaved with these, so any drift in the \
                  machine's speed since then shows as a change in time";
     let differs = format!("the machine differs from the baseline's: {}", changes.join("; "));
-    (!changes.is_empty()).then_some(differs).into_iter().chain([drift.into()]).collect()
+    let mut remarks = Vec::from_iter((!changes.is_empty()).then_some(differs));
+    if now.shell && !saved.shell {
+        remarks.push("the baseline ran without a shell, so the shell shows as a change".into());
+    }
+    for Runs { command, .. } in &now.commands {
+        let reference = &saved.reference_for(command).command;
+        if reference != command && saved.commands.len() > 1 {
+            remarks.push(format!(
+                "the baseline lacks `{command}`, so it is compared with the first there, \
+                 `{reference}`"
+            ));
+        }
+    }
+    remarks.push(drift.into());
+    remarks
 }

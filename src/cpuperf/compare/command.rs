@@ -12,9 +12,10 @@ pub struct Command {
 }
 
 /// The commands, and whether they go through `sh`. A shell's start would be measured too, so there
-/// is none unless some command needs it. Then all have it, and it favours none.
-pub fn parse(texts: &[String]) -> Result<(Vec<Command>, bool), Failure> {
-    let shell = texts.iter().any(|text| needs_shell(text));
+/// is none unless some command needs it or the baseline had it. Then all have it, and it favours
+/// none.
+pub fn parse(texts: &[String], baseline_had_shell: bool) -> Result<(Vec<Command>, bool), Failure> {
+    let shell = baseline_had_shell || texts.iter().any(|text| needs_shell(text));
     let command = |text: &String| {
         let words = match shlex::split(text) {
             Some(words) if words.is_empty() => return Err(Failure::usage("a command is empty")),

@@ -14,7 +14,7 @@ use crate::connect::Connector;
 use crate::event_args::EventArgs;
 use crate::failure::{Failure, Outcome};
 use crate::metric_args::MetricArgs;
-use crate::output::Output;
+use crate::output::{is_same_file, Output};
 use crate::stat::by_cause;
 use crate::statistics::MOST_RUNS;
 use comparison::Section;
@@ -87,6 +87,14 @@ impl Args {
         if self.fail_above.is_some() && self.runs == Some(1) {
             return Err(Failure::usage("one run gives --fail-above no interval; use -r 5 or more"));
         }
+        for saved in self.save.iter().chain(&self.baseline) {
+            if self.output.as_ref().is_some_and(|output| is_same_file(saved, output)) {
+                let saved = saved.display();
+                return Err(Failure::usage(format!(
+                    "the report would replace the saved runs in {saved}; give -o another name"
+                )));
+            }
+        }
         self.save.as_deref().map_or(Ok(()), baseline::check_writable)
     }
 
@@ -106,8 +114,9 @@ impl Args {
 
 pub fn run(args: Args, connector: &Connector) -> Outcome {
     args.check()?;
-    let (commands, through_shell) = command::parse(&args.commands)?;
     let saved = args.baseline.as_deref().map(baseline::load).transpose()?;
+    let had_shell = saved.as_ref().is_some_and(|saved| saved.shell);
+    let (commands, through_shell) = command::parse(&args.commands, had_shell)?;
     let mut specs = args.events.specs()?;
     let asked = !specs.is_empty() || !args.metrics.is_empty();
     let mut judged = Vec::from_iter(specs.iter().map(|spec| spec.label.clone()));
@@ -137,7 +146,7 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         Err(Stop::Interrupted(status)) => return Err(Failure::silent(status)),
     };
     let left_out = runner.finish(&mut runs)?;
-    let results = Results::new(baseline::this_machine(), runs);
+    let results = Results::new(baseline::this_machine(), through_shell, runs);
     let sections = comparison::sections(&results, saved.as_ref());
 
     let reasons = left_out.iter().filter_map(|it| Some((&*it.name, it.reason.clone()?)));
@@ -146,9 +155,8 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         notes.push(format!("measured through the service at {}", socket.display()));
     }
     if through_shell {
-        notes.push(
-            "a command needs a shell, so all ran under `sh -c`, whose start is included".into(),
-        );
+        let cause = if had_shell { "the baseline had" } else { "a command needs" };
+        notes.push(format!("{cause} a shell, so all ran under `sh -c`, whose start is included"));
     }
     notes.extend(saved.iter().flat_map(|saved| baseline::remarks(saved, &results)));
     let watched = |name: &str| name == WALL_TIME || judged.iter().any(|it| it == name);

@@ -26,6 +26,9 @@ pub struct Results {
     header: Header,
     /// What the machine is, under names for people.
     pub machine: BTreeMap<String, String>,
+    /// Whether the commands ran under `sh -c`.
+    #[serde(default)]
+    pub shell: bool,
     /// There is at least one.
     pub commands: Vec<Runs>,
 }
@@ -61,8 +64,9 @@ pub struct Measure {
 }
 
 impl Results {
-    pub fn new(machine: BTreeMap<String, String>, commands: Vec<Runs>) -> Self {
-        Self { header: Header { format: FORMAT.into(), version: VERSION }, machine, commands }
+    pub fn new(machine: BTreeMap<String, String>, shell: bool, commands: Vec<Runs>) -> Self {
+        let header = Header { format: FORMAT.into(), version: VERSION };
+        Self { header, machine, shell, commands }
     }
 
     /// Reads a saved file. An error gives the cause and the fix.
