@@ -5,8 +5,8 @@ use crate::*;
 #[test]
 fn a_fifth_more_work_is_found_and_fails_the_gate() {
     let Some(bench) = Bench::new() else { return };
-    let ran = bench.compare("-e page-faults -r 5 --json --fail-above 5", &[USUAL, A_FIFTH_MORE]);
-    let line = ran.expect(1).says("above the limit of +5.0%").line("page-faults");
+    let ran = bench.compare("-e page-faults -r 5 --json --fail-above 5.25", &[USUAL, A_FIFTH_MORE]);
+    let line = ran.expect(1).says("above the limit of +5.25%").line("page-faults");
     assert_eq!((&line["command"], &line["significant"]), (&A_FIFTH_MORE.into(), &true.into()));
     ["change", "low", "high"].iter().for_each(|field| assert_within(&line, field, 0.185..=0.2));
 
@@ -36,7 +36,7 @@ fn wall_time_is_judged_only_when_no_event_is_named() {
 fn peak_memory_is_the_commands_or_unknown() {
     let Some(bench) = Bench::new() else { return };
     let commands = ["./known_work pages 5000", "./known_work pages 10000"];
-    let ran = bench.compare("-r 3 --json -e peak-memory --fail-above 50", &commands).expect(1);
+    let ran = bench.compare("-r 3 --json -e Peak-Memory --fail-above 50", &commands).expect(1);
     assert_within(&ran.line("peak-memory"), "change", 0.8..=1.0);
 
     let small = bench.compare("-r 3 --json", &["true"; 2]).expect(0).line("peak-memory");
@@ -58,7 +58,8 @@ fn a_metric_is_compared_like_an_event() {
 #[test]
 fn an_event_that_a_metric_also_counts_has_one_line() {
     let Some(bench) = Bench::new() else { return };
-    let ran = bench.compare("-r 3 --json -e page-faults -M fault-rate", &[USUAL; 2]).expect(0);
+    let ran = bench.compare("-r 3 --json -e page-faults -M fault-rate --fail-above 9", &[USUAL; 2]);
+    let ran = ran.expect(0).says("judges page-faults, and no metric");
     assert_eq!(ran.stdout.matches(r#""event":"page-faults""#).count(), 1, "{ran:#?}");
 }
 

@@ -60,6 +60,7 @@ fn bad_usage_is_named() {
     bench.compare("-r 1 --fail-above 5", &["true"; 2]).expect(2).says("no interval");
     bench.compare("--fail-above nan", &["true"; 2]).expect(2).says("percentage");
     bench.compare("-e page-fautls", &LOGGERS).expect(2).says("page-faults");
+    bench.compare("-e wall-time:u", &LOGGERS).expect(2).says("no modifiers");
     bench.compare("--save no/such/file", &LOGGERS).expect(125).says("cannot save");
     assert!(!bench.0.join("log").exists());
 }

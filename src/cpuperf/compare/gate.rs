@@ -6,19 +6,18 @@ use crate::failure::Failure;
 
 const ABOVE_THE_LIMIT: u8 = 1;
 
-/// A percentage, as a fraction.
+/// A percentage.
 pub fn limit(text: &str) -> Result<f64, &'static str> {
     let percent = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
     (percent.filter(|percent| percent.is_finite() && *percent > -100.0))
-        .map(|percent| percent / 100.0)
         .ok_or("give a percentage above -100, such as 5 or 0.5")
 }
 
-/// Fails if a measure called one of `judged` surely changed by more than `limit`, or could not be
-/// compared at all: a gate that sees nothing must not pass. Otherwise it gives its doubts.
+/// Fails if a measure called one of `judged` surely changed by more than `limit` percent, or could
+/// not be compared at all: a gate that sees nothing must not pass. Otherwise it gives its doubts.
 pub fn judge(sections: &[Section], judged: &[String], limit: f64) -> Result<Vec<String>, Failure> {
     let (mut above, mut unknown, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
-    let shown = percent(limit);
+    let (shown, limit) = (format!("{limit:+}%"), limit / 100.0);
     for section in sections {
         for row in section.rows.iter().filter(|row| judged.contains(&row.measure.name)) {
             let subject = format!("{} of `{}`", row.measure.name, section.runs.command);

@@ -18,6 +18,7 @@ use crate::output::{is_same_file, Output};
 use crate::stat::by_cause;
 use crate::statistics::MOST_RUNS;
 use comparison::Section;
+use perfmon::linux::EventSpec;
 use results::{Results, Runs, PEAK_MEMORY, WALL_TIME};
 use runner::{Runner, Stop};
 use schedule::Schedule;
@@ -118,6 +119,7 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     let had_shell = saved.as_ref().is_some_and(|saved| saved.shell);
     let (commands, through_shell) = command::parse(&args.commands, had_shell)?;
     let mut specs = args.events.specs()?;
+    specs.iter_mut().try_for_each(respell_own_measure)?;
     let asked = !specs.is_empty() || !args.metrics.is_empty();
     let mut judged = Vec::from_iter(specs.iter().map(|spec| spec.label.clone()));
     if judged.is_empty() {
@@ -161,6 +163,9 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     notes.extend(saved.iter().flat_map(|saved| baseline::remarks(saved, &results)));
     let watched = |name: &str| name == WALL_TIME || judged.iter().any(|it| it == name);
     notes.extend(comparison::warnings(&sections, watched));
+    if args.fail_above.is_some() && !args.metrics.is_empty() {
+        notes.push(format!("--fail-above judges {}, and no metric", judged.join(", ")));
+    }
     let mut outcome = Ok(interrupted.unwrap_or(0));
     match (interrupted, args.fail_above) {
         (Some(_), _) => {
@@ -176,6 +181,18 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     let path = args.save.as_deref().filter(|_| interrupted.is_none());
     let saving = path.map_or(Ok(()), |path| baseline::save(&results, path));
     saving.and(print(&args, &sections, &notes, &mut out)).and(outcome)
+}
+
+/// Like events, wall time and peak memory may be typed in any letter case.
+fn respell_own_measure(spec: &mut EventSpec) -> Result<(), Failure> {
+    for own in [WALL_TIME, PEAK_MEMORY] {
+        if spec.label.eq_ignore_ascii_case(own) {
+            spec.label = own.into();
+        } else if spec.name.eq_ignore_ascii_case(own) {
+            return Err(Failure::usage(format!("{own} takes no modifiers; write it alone")));
+        }
+    }
+    Ok(())
 }
 
 fn print(
