@@ -95,3 +95,13 @@ fn csv_has_a_header_and_keeps_commands_as_text() {
     let last = reader.records().last().unwrap().unwrap();
     assert_eq!([&last[0], &last[1], &last[5]], ["faults", "'@w pages '3000'", "true"]);
 }
+
+#[test]
+fn an_event_from_a_vendors_file_is_compared_under_its_own_name() {
+    let Some(bench) = Bench::new() else { return };
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/events/data/vendor.json");
+    std::fs::copy(file, bench.0.join("vendor.json")).unwrap();
+    let flags = "-r 3 --json --event-file vendor.json -e faults,CLOCK.TICKS";
+    let line = bench.compare(flags, &[USUAL; 2]).expect(0).line("CLOCK.TICKS");
+    assert_ne!(line["change"].is_f64(), line["reason"].is_string(), "{line}");
+}

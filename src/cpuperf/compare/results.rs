@@ -83,7 +83,10 @@ impl Results {
         }
         let results = Self { header, ..serde_json::from_slice(bytes).map_err(malformed)? };
         let measures = results.commands.iter().flat_map(|runs| &runs.measures);
-        if measures.clone().any(|it| it.values.len() > MOST_VALUES || it.caveats.len() > MOST_CAVEATS) {
+        if measures
+            .clone()
+            .any(|it| it.values.len() > MOST_VALUES || it.caveats.len() > MOST_CAVEATS)
+        {
             return Err(format!(
                 "a measure has more than {MOST_VALUES} values or {MOST_CAVEATS} caveats; {FIX}"
             ));

@@ -24,6 +24,18 @@ fn a_summary_matches_the_arithmetic() {
     assert_close(summary.spread.unwrap(), ((1_000_285.0 - 109_202.5) / 9f64).sqrt());
 }
 
+/// The ends are the ratios at which SciPy 1.17's `ttest_ind(after, ratio * before, trim=0.2,
+/// equal_var=False)` gives the critical value, for its degrees of freedom at the estimate.
+#[test]
+fn a_change_matches_yuens_test_in_scipy() {
+    let before = [101, 97, 103, 99, 180, 102, 98, 100, 105, 96, 104].map(f64::from);
+    let after = [118, 131, 122, 109, 127, 116, 300].map(f64::from);
+    let Change { estimate, low, high } = change(&before, &after);
+    for (ours, theirs) in [(estimate, 0.215841584), (low, 0.118233432), (high, 0.315758482)] {
+        assert!((ours - theirs).abs() < 1e-8, "{ours} is not {theirs}");
+    }
+}
+
 #[test]
 fn against_a_constant_the_interval_is_the_other_centres() {
     let after = [110.0, 120.0, 130.0];

@@ -46,7 +46,8 @@ fn name<'a>(function: &'a Function, profile: &Profile, other: &Profile) -> Cow<'
 /// `name` less the mark of a copy that ends it. Elsewhere the same letters are part of the name, as
 /// in Go's `main.coldPath`.
 fn without_mark(name: &str) -> Option<&str> {
-    let (rest, marks) = match name.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix('.') {
+    let (rest, marks) = match name.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix('.')
+    {
         Some(rest) => (rest, &NUMBERED_MARKS[..]),
         None => (name, &BARE_MARKS[..]),
     };
