@@ -69,7 +69,7 @@ fn a_wrong_file_is_refused_with_the_cause() {
         (r#"{"format":"cpuperf-compare","version":1,"machine":{},"commands":[]}"#.into(), "no com"),
         ("[".repeat(100_000), "--save"),
         (VERSION_1.replace("\"it was scaled\"", &["\"a\""; 101].join(",")), "100 caveats"),
-        (VERSION_1.replace("1249", &vec!["0"; 100_000].join(",")), "100000 values"),
+        (VERSION_1.replace("1249", &("0,".repeat(1_500_000) + "0")), "1500000 values"),
         (VERSION_1.replace("{ \"name", &(r#"["","",[]],"#.repeat(20_000) + "{ \"name")), "quotes"),
     ] {
         against(&bench, &file, "-w 0").expect(2).says(cause);

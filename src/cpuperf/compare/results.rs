@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 pub const WALL_TIME: &str = "wall-time";
 pub const PEAK_MEMORY: &str = "peak-memory";
 
-/// Room for over a million values.
 pub const MOST_BYTES: usize = 16 << 20;
+/// They are counted by their commas, before any is read.
+const MOST_VALUES: usize = 1_500_000;
 /// Of quotes and opening brackets. A short string or list takes far more room in memory than in
 /// the file, so the file's size is no bound. This has room for 10,000 measures.
 const MOST_MARKS: usize = 250_000;
 /// Of one measure, with room for later versions to write more.
-const MOST_VALUES: usize = 100_000;
 const MOST_CAVEATS: usize = 100;
 const FORMAT: &str = "cpuperf-compare";
 /// Adding a field does not change this.
@@ -83,13 +83,8 @@ impl Results {
         }
         let results = Self { header, ..serde_json::from_slice(bytes).map_err(malformed)? };
         let measures = results.commands.iter().flat_map(|runs| &runs.measures);
-        if measures
-            .clone()
-            .any(|it| it.values.len() > MOST_VALUES || it.caveats.len() > MOST_CAVEATS)
-        {
-            return Err(format!(
-                "a measure has more than {MOST_VALUES} values or {MOST_CAVEATS} caveats; {FIX}"
-            ));
+        if measures.clone().any(|it| it.caveats.len() > MOST_CAVEATS) {
+            return Err(format!("a measure has more than {MOST_CAVEATS} caveats; {FIX}"));
         }
         if measures.flat_map(|it| &it.values).any(|value| value.abs() > LARGEST_VALUE) {
             return Err(format!("it has a value beyond {LARGEST_VALUE:e}; {FIX}"));
@@ -111,8 +106,12 @@ pub fn check_size(bytes: &[u8]) -> Result<(), String> {
     if bytes.len() > MOST_BYTES {
         return Err(format!("it is larger than {} MiB", MOST_BYTES >> 20));
     }
-    if bytes.iter().filter(|byte| b"\"[{".contains(byte)).nth(MOST_MARKS).is_some() {
+    let more_than = |most, of: &[u8]| bytes.iter().filter(|it| of.contains(it)).nth(most).is_some();
+    if more_than(MOST_MARKS, b"\"[{") {
         return Err(format!("it has more than {MOST_MARKS} quotes and opening brackets"));
+    }
+    if more_than(MOST_VALUES, b",") {
+        return Err(format!("it has more than {MOST_VALUES} values"));
     }
     Ok(())
 }

@@ -147,7 +147,7 @@ impl<'a> Runner<'a> {
             if memory.values.iter().any(|&peak| peak <= floor as f64) {
                 memory.values.clear();
                 memory.reason = Some(format!(
-                    "it is under {:.1} MiB, where Linux's figure may be that of cpuperf's own fork",
+                    "a run was under {:.1} MiB, where Linux's figure may be that of cpuperf's fork",
                     floor as f64 / f64::from(1 << 20)
                 ));
             }
