@@ -51,8 +51,6 @@ statuses! {
     PEER_CLOSED = -24,
     /// No event or process has that name.
     NOT_FOUND = -25,
-    /// Someone else has it.
-    ALREADY_BOUND = -27,
     /// The caller lacks the permission.
     ACCESS_DENIED = -30,
 }

@@ -71,6 +71,12 @@ pub enum Rule {
         /// How many there is room for.
         limit: u16,
     },
+    /// Events take counters in the config's order, and only the first few can count this one.
+    #[error("not every counter can count the event; list it among the first {limit} of its kind")]
+    ListedTooLate {
+        /// How many counters can.
+        limit: u16,
+    },
     /// The counter cannot be set that far from overflow.
     #[error("the rate is too high for the counter; give one of at most {max}")]
     RateTooHigh {

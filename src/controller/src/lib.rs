@@ -16,4 +16,4 @@ pub use kernel::{ExtendedKernel, Kernel};
 pub use machine::{host_model, Machine};
 pub use mtrace::{Buffers, Mtrace, MtraceControl};
 pub use request::Request;
-pub use staging::{check_config, usual_properties};
+pub use staging::check_config;

@@ -1,6 +1,6 @@
 //! What the controller must know of a machine, and the kernel does not say.
 
-use perfmon_abi::{EventId, Group, Model};
+use perfmon_abi::{Encoding, EventId, Group, Model};
 
 /// The CPUs under an [`Mtrace`](crate::Mtrace).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,7 +10,7 @@ pub struct Machine {
     pub model: Option<Model>,
     /// How many there are.
     pub cpu_count: u32,
-    /// Events of the model that these CPUs say they lack. Arm tells only the kernel.
+    /// Events of the model that these CPUs lack.
     pub missing_events: Vec<EventId>,
 }
 
@@ -28,9 +28,19 @@ impl Machine {
     /// The machine that this program runs on, given its number of CPUs.
     pub fn host(cpu_count: u32) -> Self {
         if cfg!(target_arch = "aarch64") {
-            return Self::new(Some(Model::Arm64), cpu_count);
+            return Self::cortex_a53(cpu_count);
         }
         Self::from_cpuid(cpuid, cpu_count)
+    }
+
+    /// An Arm core tells only the kernel which events it has. But Zircon offers the PMU of just one
+    /// design, the Cortex-A53, and that would count nothing for these.
+    fn cortex_a53(cpu_count: u32) -> Self {
+        let missing_events = (Model::Arm64.events())
+            .filter(|it| matches!(it.encoding, Encoding::Arm { code: 0x1b | 0x1c | 0x1f | 0x20 }))
+            .map(|event| event.id)
+            .collect();
+        Self { model: Some(Model::Arm64), cpu_count, missing_events }
     }
 
     fn from_cpuid(cpuid: impl Fn(u32) -> [u32; 4], cpu_count: u32) -> Self {
@@ -95,6 +105,16 @@ mod tests {
         assert_eq!(model(INTEL, 0x306c3), Some(Model::Intel));
         assert_eq!(model(AMD, 0x506e3), None);
         assert_eq!(model([0; 4], 0), None);
+    }
+
+    #[test]
+    fn the_arm_core_lacks_four_common_events() {
+        let missing = Machine::cortex_a53(1).missing_events;
+        let names = missing.iter().map(|&id| Model::Arm64.event(id).unwrap().name);
+        assert_eq!(
+            Vec::from_iter(names),
+            ["inst_spec", "ttbr_write_retired", "l1d_cache_allocate", "l2d_cache_allocate"]
+        );
     }
 
     #[test]

@@ -4,7 +4,8 @@ use super::{next_index, Pmu};
 use crate::{Error, Request, Rule};
 use perfmon_abi::mtrace::{flag, X86PmuConfig};
 use perfmon_abi::protocol::{EventConfig, EventFlags, PropertyFlags};
-use perfmon_abi::Encoding;
+use perfmon_abi::{Encoding, Model};
+use std::ops::RangeInclusive;
 
 // One counter's four bits of IA32_FIXED_CTR_CTRL.
 const FIXED_OS: u64 = 1 << 0;
@@ -27,6 +28,11 @@ const ANY_THREAD_VERSION: u16 = 3;
 /// Zircon loads a programmable counter through `IA32_PMCx`, which takes 32 bits and extends their
 /// sign. A counter that starts further from overflow than this would get the wrong period.
 const MAX_PROGRAMMABLE_RATE: u32 = 1 << 31;
+
+/// With hyper-threading off Skylake has 8 counters, but counts retired loads and stores only on
+/// the first 4.
+const SKYLAKE_RETIRED_MEMORY_CODES: RangeInclusive<u64> = 0xd0..=0xd2;
+const SKYLAKE_RETIRED_MEMORY_COUNTERS: u16 = 4;
 
 pub struct StagingState<'a> {
     pmu: &'a Pmu,
@@ -83,6 +89,12 @@ impl<'a> StagingState<'a> {
             return Err(Rule::NotOnThisCpu);
         }
         let index = next_index(&mut self.num_programmable, properties.max_num_programmable_events)?;
+        if self.pmu.model == Model::Skylake
+            && SKYLAKE_RETIRED_MEMORY_CODES.contains(&(selector & 0xff))
+            && self.num_programmable > SKYLAKE_RETIRED_MEMORY_COUNTERS
+        {
+            return Err(Rule::ListedTooLate { limit: SKYLAKE_RETIRED_MEMORY_COUNTERS });
+        }
         let width = properties.max_programmable_counter_width;
         self.config.programmable_events[index] = slot.event.0;
         self.config.programmable_initial_value[index] =

@@ -9,16 +9,11 @@ use perfmon_abi::protocol::{Config, Properties, PropertyFlags, API_VERSION, MAX_
 use perfmon_abi::{Arch, Event, EventId, Model};
 use zerocopy::IntoBytes;
 
-/// Says whether a Fuchsia device of this `model`, with its [`usual_properties`], would stage
-/// `config`. It works on any machine.
+/// Says whether a usual Fuchsia device of this `model` would stage `config`. It works on any
+/// machine. An Intel core with hyper-threading off may have 8 programmable counters and not 4, and
+/// only some Skylake packages have the `misc` events.
 pub fn check_config(model: Model, config: &Config) -> Result<(), Error> {
     Pmu::usual(model).stage(&Request::new(config)?).map(drop)
-}
-
-/// What Zircon usually reports on `model`. An Intel core with hyper-threading off may have 8
-/// programmable counters, and only some Skylake packages have the `misc` events.
-pub fn usual_properties(model: Model) -> Properties {
-    Pmu::usual(model).properties
 }
 
 /// All that staging knows about a machine.

@@ -174,6 +174,17 @@ fn the_event_after_the_last_free_counter_is_refused() {
 }
 
 #[test]
+fn skylake_counts_retired_loads_only_on_its_first_four_counters() {
+    let hardware = Hardware { programmable: 8, ..Hardware::of(Skylake, CPUS) };
+    let kernel = FakeKernel::with(Machine::new(Some(Skylake), CPUS), hardware);
+    let l1_hit = 0x18c8;
+    let fifth = tallies([0x800, 0x801, 0x802, 0x803, l1_hit]);
+    assert_breaks_on(&kernel, &fifth, Rule::ListedTooLate { limit: 4 });
+    let fourth = tallies([FIXED_1, 0x800, 0x801, 0x802, l1_hit, 0x803]);
+    assert_eq!(initialized(&kernel).stage_config(&config(&fourth)), Ok(()));
+}
+
+#[test]
 fn a_rate_must_fit_what_the_kernel_can_load() {
     assert_eq!(check_config(Intel, &config(&[(FIXED_1, u32::MAX, 0)])), Ok(()));
     assert_eq!(check_config(Intel, &config(&[(LLC_MISSES, 1 << 31, 0)])), Ok(()));

@@ -4,7 +4,7 @@ use crate::*;
 use fake_mtrace::Hardware;
 use perfmon_abi::protocol::{Properties, PropertyFlags};
 use perfmon_abi::{Model, Status};
-use perfmon_controller::{usual_properties, Error, Machine};
+use perfmon_controller::{Error, Machine};
 
 fn with_version(model: Model, version: u16) -> FakeKernel {
     let hardware = Hardware { version, ..Hardware::of(model, CPUS) };
@@ -42,14 +42,6 @@ fn each_property_is_the_kernels() {
         flags: PropertyFlags::HAS_LAST_BRANCH,
     };
     assert_eq!(kernel.connect().get_properties(), Ok(expected));
-}
-
-#[test]
-fn the_usual_properties_are_a_typical_machines() {
-    for &model in Model::ALL {
-        let found = FakeKernel::new(model, CPUS).connect().get_properties();
-        assert_eq!(found, Ok(usual_properties(model)), "{model}");
-    }
 }
 
 #[test]
