@@ -224,6 +224,8 @@ pub enum LossKind {
     Detached = 5,
     /// This many readings found no room or could not be taken.
     Readings = 6,
+    /// A kind from a later release. The amount's unit is unknown.
+    Other = 0,
 }
 
 /// 64-bit numbers inside a record, which may be unaligned.

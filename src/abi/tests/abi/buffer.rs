@@ -176,11 +176,17 @@ fn what_a_later_release_adds_is_skipped() {
     let loss = Record::Loss(Loss { event: EVENT, kind: LossKind::Samples, amount: 9 });
     for (words, record, size) in [
         ("f0 00 0000 0000000c 12345678", Record::Unknown { kind: 0xf0 }, 12),
-        ("84 63 1804 00000010 0000000000000009", Record::Unknown { kind: 0x84 }, 16),
         ("84 01 1804 00000014 0000000000000009 12345678", loss, 20),
     ] {
         assert_eq!(Record::decode(&bytes(words), VERSION_EXTENDED), Ok((record, size)));
     }
+}
+
+#[test]
+fn a_later_releases_kind_of_loss_is_still_a_loss() {
+    let loss = Record::Loss(Loss { event: EVENT, kind: LossKind::Other, amount: 9 });
+    let stored = bytes("84 63 1804 00000010 0000000000000009");
+    assert_eq!(Record::decode(&stored, VERSION_EXTENDED), Ok((loss, 16)));
 }
 
 #[test]

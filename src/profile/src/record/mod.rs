@@ -230,7 +230,11 @@ impl Recording {
                 self.losses.insert("Readings were lost, so totals and CPU time may be low.");
             }
             // The tally has these.
-            _ => {}
+            LossKind::CpuOffline | LossKind::Detached => {}
+            _ => {
+                self.facts.losses_uncounted = true;
+                self.losses.insert("The service reported a loss that only a later cpuperf knows.");
+            }
         }
     }
 
