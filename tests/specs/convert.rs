@@ -192,6 +192,25 @@ fn upstreams_tally_says_that_its_duration_is_unknown() {
 }
 
 #[test]
+fn a_count_that_may_have_wrapped_says_so_with_or_without_the_details() {
+    let dir = known();
+    let notes = || capture::read(&dir.join("known.cpsession")).unwrap().facts.notes;
+    let path = dir.join("known.events.json");
+    let details = fs::read_to_string(&path).unwrap();
+    fs::write(&path, details.replace("2052,", "2052, \"caveat\": \"It wraps\",")).unwrap();
+    assert_eq!(notes()[0], "It wraps.");
+
+    fs::remove_file(path).unwrap();
+    let session = fs::read_to_string(dir.join("known.cpsession")).unwrap();
+    fs::write(dir.join("known.cpsession"), session.replace(":3,", ":1,")).unwrap();
+    // After the first time record, one count of the event 0x2002.
+    patch(dir.join("known.0.0.cpuperf"), 0x24, &[3, 0, 0x02, 0x20]);
+    patch(dir.join("known.0.0.cpuperf"), 16, &[0x30, 0]);
+    let warning = "misc:memory_gt_requests wraps unnoticed at 4,294,967,296";
+    assert!(notes().iter().any(|note| note.starts_with(warning)), "{:?}", notes());
+}
+
+#[test]
 fn a_recording_has_a_running_total_and_a_rate_for_each_cpu() {
     let mut bytes = Vec::new();
     fxt::write_profile(&capture::read(&known().join("known.cpsession")).unwrap(), &mut bytes)

@@ -139,6 +139,18 @@ impl Event {
     pub fn group(&self) -> Group {
         self.id.group().expect("the tables make each id from a group")
     }
+
+    /// Why a count of it under Zircon may be too low, if nothing reads it during the run. Linux
+    /// extends every counter to 64 bits, and has no such limit.
+    pub fn zircon_caveat(&self) -> Option<String> {
+        let limit = match (self.encoding, self.id.number()) {
+            // The memory controller counts lines of 64 bytes.
+            (Encoding::Misc { .. }, 0..=1) => "256 GiB",
+            (Encoding::Misc { .. }, 2..=4) | (Encoding::Arm { .. }, _) => "4,294,967,296",
+            _ => return None,
+        };
+        Some(format!("{self} wraps unnoticed at {limit}, so a long run's count may be too low"))
+    }
 }
 
 impl fmt::Display for Event {

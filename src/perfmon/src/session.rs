@@ -26,7 +26,8 @@ pub enum SessionError {
 
 /// Buffers and staged events on a controller. Dropping it stops the counters and frees both.
 ///
-/// It owns its connection (a `Box`) or borrows it (a `&mut`).
+/// It owns its connection (a `Box`) or borrows it (a `&mut`). On Fuchsia a few events wrap in a
+/// long run: see [`Event::zircon_caveat`](crate::Event::zircon_caveat).
 ///
 /// ```
 /// use perfmon::{Config, Controller, EventFlags, Group, Merged, Model, Record, Session};

@@ -37,6 +37,9 @@ pub struct CapturedEvent {
     /// Why it was not counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unsupported: Option<String>,
+    /// What its counts may miss, though no record says so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caveat: Option<String>,
 }
 
 impl CapturedEvent {

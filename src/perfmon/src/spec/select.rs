@@ -12,6 +12,8 @@ pub type Resolve<C> = fn(&SpecEvent, &mut C) -> Result<EventInfo, Refusal>;
 pub struct Column {
     pub event: SpecEvent,
     pub info: Result<EventInfo, Refusal>,
+    /// What its counts may miss, though no record says so.
+    pub caveat: Option<String>,
 }
 
 impl Column {
@@ -55,7 +57,7 @@ pub fn resolve<C: ?Sized>(
             }
             _ => {}
         }
-        Ok(Column { event, info })
+        Ok(Column { event, info, caveat: None })
     };
     spec.events.iter().map(column).collect()
 }
@@ -100,7 +102,7 @@ pub fn settle<C: Controller + ?Sized>(
 /// Why events are not counted: one line for each distinct reason.
 pub fn reasons(columns: &[Column]) -> impl Iterator<Item = String> {
     let mut reasons: Vec<(String, Vec<String>)> = Vec::new();
-    for column @ Column { event, info } in columns {
+    for column @ Column { event, info, .. } in columns {
         let (Some(verdict), Err(why)) = (column.verdict(), info) else { continue };
         let why = format!("{verdict}: {why}");
         match reasons.iter_mut().find(|(known, _)| *known == why) {

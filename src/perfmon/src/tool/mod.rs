@@ -17,6 +17,7 @@ use flags::Flags;
 use log::Log;
 use perfmon_abi::protocol::Controller;
 use perfmon_abi::{Refusal, Status};
+use run::System;
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -33,23 +34,23 @@ Usage: cpuperf --spec-file=FILE | --list-events | --describe-event=GROUP:NAME
   --help                       Print this
 ";
 
-/// Runs `cpuperf`. It calls `connect` only to run a spec.
+/// Runs `cpuperf` on Fuchsia's controller. It calls `connect` only to run a spec.
 pub fn cpuperf(
     args: impl IntoIterator<Item = impl Into<OsString>>,
     connect: impl FnOnce() -> Result<Box<dyn Controller>, Refusal>,
 ) -> ExitCode {
-    command(args, connect, |_, _| {
+    command(args, connect, System::Fuchsia, |_, _| {
         Err(Refusal::new(Status::NOT_SUPPORTED, "only Linux has the events of this group"))
     })
 }
 
-/// As [`cpuperf`], and also counts the events of the group `linux`.
+/// As [`cpuperf`], on Linux's controller. It also counts the events of the group `linux`.
 #[cfg(target_os = "linux")]
 pub fn cpuperf_extended(
     args: impl IntoIterator<Item = impl Into<OsString>>,
     connect: impl FnOnce() -> Result<Box<dyn perfmon_abi::extended::ExtendedController>, Refusal>,
 ) -> ExitCode {
-    command(args, connect, |event, controller| event.resolve(controller))
+    command(args, connect, System::Linux, |event, controller| event.resolve(controller))
 }
 
 /// Runs `cpuperf_print`.
@@ -60,6 +61,7 @@ pub fn cpuperf_print(args: impl IntoIterator<Item = impl Into<OsString>>) -> Exi
 fn command<C: Controller + ?Sized>(
     args: impl IntoIterator<Item = impl Into<OsString>>,
     connect: impl FnOnce() -> Result<Box<C>, Refusal>,
+    system: System,
     resolve: Resolve<C>,
 ) -> ExitCode {
     main(args, "cpuperf", USAGE, &["spec-file=", "list-events", "describe-event="], |flags, log| {
@@ -73,7 +75,7 @@ fn command<C: Controller + ?Sized>(
         let path = flags.get("spec-file").ok_or("there are no events; give --spec-file=FILE")?;
         let spec = Spec::read(Path::new(path), None)?;
         spec.notes.iter().for_each(|note| log.warning(note));
-        run::spec(&spec, &mut *connect()?, resolve, log)
+        run::spec(&spec, &mut *connect()?, system, resolve, log)
     })
 }
 

@@ -35,6 +35,9 @@ pub fn run(flags: &Flags, log: &mut Log) -> Result<(), Failure> {
     let mut out = BufWriter::with_capacity(1 << 16, sink);
     let intact = print_capture(&mut out, &capture, log).map_err(cannot_write)?;
     out.flush().map_err(cannot_write)?;
+    // Printing needs no details, so damaged ones are left for `cpuperf report` to complain of.
+    let events = capture.details().ok().flatten().unwrap_or_default().events;
+    events.iter().filter_map(|it| it.caveat.as_ref()).for_each(|caveat| log.warning(caveat));
     intact.then_some(()).ok_or(Failure::Quietly)
 }
 

@@ -3,15 +3,24 @@
 use super::save::Saver;
 use super::{shortfalls, tally, to_stdout, Failure, Log};
 use crate::spec::select::{self, Column, Resolve};
-use crate::{Config, EventFlags, Group, Mode, Properties, Refusal, Session, Spec, Status};
+use crate::{Config, EventFlags, Mode, Refusal, Session, Spec, Status};
 use perfmon_abi::protocol::{Controller, PAGE_SIZE};
 use std::time::Duration;
 
 const PAGES_IN_MB: u32 = (1 << 20) / PAGE_SIZE as u32;
 
+/// Whose kernel is behind the controller.
+#[derive(Clone, Copy, PartialEq)]
+pub enum System {
+    Fuchsia,
+    #[cfg(target_os = "linux")]
+    Linux,
+}
+
 pub fn spec<C: Controller + ?Sized>(
     spec: &Spec,
     controller: &mut C,
+    system: System,
     resolve: Resolve<C>,
     log: &mut Log,
 ) -> Result<(), Failure> {
@@ -26,15 +35,10 @@ pub fn spec<C: Controller + ?Sized>(
             ));
         }
     }
-    let on_programmable = |it: &Column| it.id().is_some() && it.event.group == Group::Arch;
-    let narrow = |pmu: Properties| (1..=32).contains(&pmu.max_programmable_counter_width);
-    // Linux extends every counter to 64 bits.
-    if cfg!(target_os = "fuchsia")
-        && columns.iter().any(on_programmable)
-        && controller.get_properties().is_ok_and(narrow)
-    {
-        log.warning("arch events wrap unnoticed at 4,294,967,296 here; keep the duration short");
+    if system == System::Fuchsia {
+        mark_wrapping(spec, &mut columns);
     }
+    columns.iter().filter_map(|it| it.caveat.as_ref()).for_each(|caveat| log.warning(caveat));
     let mut session = Session::create(controller, spec.buffer_size_in_mb * PAGES_IN_MB, &config)?;
     let mut saver = Saver::new(spec, &columns, session.cpu_count(), log)?;
 
@@ -64,6 +68,16 @@ pub fn spec<C: Controller + ?Sized>(
         log.info(format_args!("saved {}", spec.session_result_spec_path));
     }
     Ok(())
+}
+
+/// A timebase has the counters read long before they can wrap.
+fn mark_wrapping(spec: &Spec, columns: &mut [Column]) {
+    if !columns.iter().any(|it| it.id().is_some() && it.event.flags.contains(EventFlags::TIMEBASE))
+    {
+        for column in columns {
+            column.caveat = column.id().and_then(|id| spec.model.event(id)?.zircon_caveat());
+        }
+    }
 }
 
 /// The config of the events that can be counted. The log says why the others cannot.

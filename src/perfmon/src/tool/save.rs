@@ -70,7 +70,7 @@ impl Saver {
 }
 
 fn captured(column: &Column) -> CapturedEvent {
-    let Column { event, info } = column;
+    let Column { event, info, caveat } = column;
     CapturedEvent {
         group_name: event.group.name().into(),
         event_name: event.name.clone(),
@@ -80,6 +80,7 @@ fn captured(column: &Column) -> CapturedEvent {
         unit: info.as_ref().map(|info| info.unit.clone()).unwrap_or_default(),
         scale: info.as_ref().map_or(1.0, |info| info.scale),
         unsupported: info.as_ref().err().map(ToString::to_string),
+        caveat: caveat.clone(),
     }
 }
 

@@ -63,8 +63,11 @@ mod tests {
             {"group_name": "arch", "event_name": "llc_references"},
             {"group_name": "arch", "event_name": "llc_misses"}]}"#;
         let events = Spec::parse(spec, Some(Model::Skylake)).unwrap().events;
-        let column =
-            |event: crate::SpecEvent| Column { info: Ok(EventInfo::new(event.id.unwrap())), event };
+        let column = |event: crate::SpecEvent| Column {
+            info: Ok(EventInfo::new(event.id.unwrap())),
+            event,
+            caveat: None,
+        };
         let mut columns: Vec<_> = events.into_iter().map(column).collect();
         columns[1].info = Err(Refusal::new(Status::NOT_SUPPORTED, "no"));
 

@@ -54,6 +54,25 @@ fn a_run_saves_upstreams_files_and_the_details() {
 }
 
 #[test]
+fn a_counter_that_can_wrap_is_reported_unless_a_timebase_reads_it() {
+    let (kernel, dir) = (FakeKernel::new(Model::Skylake, 2), tempfile::tempdir().unwrap());
+    let narrow = r#"{"group_name": "misc", "event_name": "memory_bytes_read"}"#;
+    let wide = r#"{"group_name": "misc", "event_name": "active_gt_cycles"}"#;
+    let timebase = SAMPLED.replace('}', r#", "flags": ["timebase"]}"#);
+    let (succeeded, log) = run(&kernel, dir.path(), &format!("{timebase}, {narrow}"));
+    assert!(succeeded && log.is_empty(), "{log}");
+
+    let (_, log) = run(&kernel, dir.path(), &format!("{SAMPLED}, {narrow}, {wide}"));
+    let warning = "misc:memory_bytes_read wraps unnoticed at 256 GiB";
+    assert!(log.contains(warning) && !log.contains("active_gt"), "{log}");
+
+    let [session, out, log] = ["out.cpsession", "text", "later"].map(|it| dir.path().join(it));
+    let flags = [("session", &session), ("output-file", &out), ("log-file", &log)];
+    perfmon::tool::cpuperf_print(flags.map(|(flag, path)| format!("--{flag}={}", path.display())));
+    assert!(fs::read_to_string(log).unwrap().contains(warning));
+}
+
+#[test]
 fn a_full_buffer_is_reported() {
     let (kernel, dir) = (FakeKernel::new(Model::Skylake, 2), tempfile::tempdir().unwrap());
     kernel.occur_in_each_run(1, INSTRUCTIONS, 100 * 70_000);

@@ -29,7 +29,8 @@ pub fn from_details(counters: &mut Vec<Counter>, details: &Details) -> Vec<Strin
             (&event.group_name, &event.event_name, event.unsupported.as_ref()?);
         Some(format!("{group}:{name} was not counted: {why}."))
     });
-    unsupported.chain(overflowed).collect()
+    let caveats = details.events.iter().filter_map(|it| Some(format!("{}.", it.caveat.as_ref()?)));
+    unsupported.chain(caveats).chain(overflowed).collect()
 }
 
 /// From the tables of the architecture with the number `arch`.
@@ -61,6 +62,10 @@ pub fn from_tables(counters: &mut [Counter], result: &ResultFile, arch: u16) -> 
     }
     if events.contains(&None) {
         notes.push("Events whose ids the capture does not explain are shown by id.".to_owned());
+    }
+    // Only upstream's tool saves no details, and it runs only on Zircon.
+    if !counters.iter().any(Counter::is_sampled) {
+        notes.extend(events.iter().flatten().filter_map(|it| Some(it.zircon_caveat()? + ".")));
     }
     for (counter, event) in counters.iter_mut().zip(events) {
         if let Some(event) = event {
