@@ -29,19 +29,22 @@ const SYSFS_SEED: &[u8] = include_bytes!("../seeds/sysfs/hybrid");
 
 /// The inputs that `target` starts from.
 pub fn seeds(target: &str) -> Vec<Vec<u8>> {
+    let here = Path::new(env!("CARGO_MANIFEST_DIR"));
+    // Not `include_bytes!`, since `cargo package` builds this crate without its neighbours.
+    let read = |path| fs::read(here.join(path)).unwrap();
     let mut seeds = match target {
-        "buffer" => vec![include_bytes!("../../specs/data/known.0.0.cpuperf").to_vec()],
-        "recording" => vec![payloads(include_bytes!("../../record/version-1.rec"))],
+        "buffer" => vec![read("../specs/data/known.0.0.cpuperf")],
+        "recording" => vec![payloads(&read("../record/version-1.rec"))],
         "wire" => fuzzing::wire_seeds(),
         // A sample with every field, all of them zero.
         "ring" => vec![[&[0xff, 0xff, 0x1b, 9, 0, 0, 0, 2, 0, 128, 0][..], &[0; 120]].concat()],
         "spec" => {
-            vec![include_bytes!("../../../examples/specs/intel-cache-misses.cpspec").to_vec()]
+            vec![read("../../examples/specs/intel-cache-misses.cpspec")]
         }
-        "event_file" => vec![include_bytes!("../../events/data/vendor.json").to_vec()],
+        "event_file" => vec![read("../events/data/vendor.json")],
         _ => Vec::new(),
     };
-    let kept = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(target));
+    let kept = fs::read_dir(here.join("seeds").join(target));
     seeds.extend(kept.into_iter().flatten().map(|file| fs::read(file.unwrap().path()).unwrap()));
     seeds
 }
