@@ -29,6 +29,11 @@ use connect::Connector;
 use failure::{Failure, Outcome};
 use std::process::ExitCode;
 
+// With the unwinder linked in, start-up has one shared library fewer to load.
+#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
+extern "C" {}
+
 /// Counts, profiles and compares programs with the CPU's performance counters.
 #[derive(Parser)]
 #[command(name = "cpuperf", version, max_term_width = 100)]
