@@ -53,12 +53,14 @@ pub fn overhead(lab: &Lab) {
     let cpus = std::thread::available_parallelism().unwrap().get();
     // Reading symbols costs the same for any run, and takes from the program only if no CPU is idle.
     for (name, rounds, threads, runs) in [
-        ("with a CPU to spare", 300, 1, 15),
-        ("on every CPU, briefly", 300, cpus, 15),
-        ("on every CPU, for longer", 2000, cpus, 7),
+        ("with a CPU to spare", 300, 1, 31),
+        ("on every CPU, briefly", 300, cpus, 31),
+        ("on every CPU, for longer", 2000, cpus, 15),
     ] {
         let run_time = |recorder: &str| {
             lab.run(&format!("{recorder} -F 999 -- ./mixed_work rounds {rounds} {threads}"));
+            // Or writing back perf's file would take from the next run.
+            let _ = std::fs::remove_file("perf.data");
             lab.text("stdout").trim().parse::<f64>().unwrap()
         };
         let perf = format!("{PERF_RECORD} --call-graph dwarf");
