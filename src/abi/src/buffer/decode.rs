@@ -51,7 +51,8 @@ impl<'a> Fields<'a> {
 
 impl<'a> Record<'a> {
     /// The record at the start of `bytes`, in a buffer of `version`, and its size.
-    #[inline]
+    // As a call it returns a large record through memory, which halves a reader's speed.
+    #[inline(always)]
     pub fn decode(bytes: &'a [u8], version: u16) -> Result<(Self, usize), Damage> {
         let mut fields = Fields(bytes);
         let prefix = fields.one::<Prefix>()?;
