@@ -36,7 +36,22 @@ fn main() {
     println!("| Measure | Ours | Yardstick | Result | Target |\n|---|--:|--:|--:|---|");
     for (name, measure) in GROUPS {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
+            let before = ticks();
             measure(&lab);
+            let [ran, stolen] = [0, 1].map(|kind| ticks()[kind] - before[kind]);
+            if stolen > 0.05 * (ran + stolen) {
+                let percent = 100.0 * stolen / (ran + stolen);
+                println!("| Disturbed: the host took {percent:.0}% of `{name}`'s time | | | | |");
+            }
         }
     }
+}
+
+/// How long this machine has run, and how long it has waited for a hypervisor to let it.
+fn ticks() -> [f64; 2] {
+    let stat = std::fs::read_to_string("/proc/stat").unwrap();
+    let mut fields = stat.split_whitespace().skip(1).map(|field| field.parse::<f64>().unwrap());
+    let [user, nice, system, _idle, _iowait, irq, softirq, steal] =
+        std::array::from_fn(|_| fields.next().unwrap());
+    [user + nice + system + irq + softirq, steal]
 }
