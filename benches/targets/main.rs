@@ -9,6 +9,7 @@ mod library;
 mod scaling;
 
 use lab::Lab;
+use procfs::{CpuTime, CurrentSI, KernelStats};
 
 type Group = (&'static str, fn(&Lab));
 
@@ -36,9 +37,10 @@ fn main() {
     println!("| Measure | Ours | Yardstick | Result | Target |\n|---|--:|--:|--:|---|");
     for (name, measure) in GROUPS {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
-            let before = ticks();
+            let (ran_before, stolen_before) = ticks();
             measure(&lab);
-            let [ran, stolen] = [0, 1].map(|kind| ticks()[kind] - before[kind]);
+            let (ran_after, stolen_after) = ticks();
+            let (ran, stolen) = (ran_after - ran_before, stolen_after - stolen_before);
             if stolen > 0.05 * (ran + stolen) {
                 let percent = 100.0 * stolen / (ran + stolen);
                 println!("| Disturbed: the host took {percent:.0}% of `{name}`'s time | | | | |");
@@ -48,10 +50,9 @@ fn main() {
 }
 
 /// How long this machine has run, and how long it has waited for a hypervisor to let it.
-fn ticks() -> [f64; 2] {
-    let stat = std::fs::read_to_string("/proc/stat").unwrap();
-    let mut fields = stat.split_whitespace().skip(1).map(|field| field.parse::<f64>().unwrap());
-    let [user, nice, system, _idle, _iowait, irq, softirq, steal] =
-        std::array::from_fn(|_| fields.next().unwrap());
-    [user + nice + system + irq + softirq, steal]
+fn ticks() -> (f64, f64) {
+    let CpuTime { user, nice, system, irq, softirq, steal, .. } =
+        KernelStats::current().unwrap().total;
+    let ran = user + nice + system + irq.unwrap() + softirq.unwrap();
+    (ran as f64, steal.unwrap() as f64)
 }
