@@ -22,7 +22,7 @@ impl Lab {
         let with_pointers = scratch.compile("mixed_work.rs", &["-Cforce-frame-pointers=yes"]);
         std::fs::rename(with_pointers, scratch.join("mixed_work_fp")).unwrap();
         scratch.compile("mixed_work.rs", &[]);
-        let script = include_str!("../../tests/workloads/mixed_work.py");
+        let script = include_str!("../../tests/fixtures/workloads/mixed_work.py");
         std::fs::write(scratch.join("mixed_work.py"), script).unwrap();
         std::env::set_current_dir(scratch.dir()).unwrap();
         Self(scratch)

@@ -2,7 +2,7 @@
 
 use crate::*;
 
-const VERSION_1: &str = include_str!("version-1.json");
+const VERSION_1: &str = include_str!("../fixtures/released/baseline-1.json");
 
 fn against(bench: &Bench, file: &str, flags: &str) -> Ran {
     std::fs::write(bench.0.join("saved"), file).unwrap();

@@ -99,7 +99,7 @@ fn csv_has_a_header_and_keeps_commands_as_text() {
 #[test]
 fn an_event_from_a_vendors_file_is_compared_under_its_own_name() {
     let Some(bench) = Bench::new() else { return };
-    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/events/data/vendor.json");
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/vendor-events.json");
     std::fs::copy(file, bench.0.join("vendor.json")).unwrap();
     let flags = "-r 3 --json --event-file vendor.json -e faults,CLOCK.TICKS";
     let line = bench.compare(flags, &[USUAL; 2]).expect(0).line("CLOCK.TICKS");

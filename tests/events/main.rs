@@ -9,7 +9,7 @@ use std::process::Command;
 use test_support::{assert_says, json, output, value, Scratch};
 
 const CPUPERF: &str = env!("CARGO_BIN_EXE_cpuperf");
-const VENDOR_FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/events/data/vendor.json");
+const VENDOR_FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/vendor-events.json");
 
 /// The tool, with `words` split at spaces.
 fn cpuperf(scratch: &Scratch, words: &str) -> Command {

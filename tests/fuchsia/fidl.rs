@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 const UPSTREAM: &str = "fidl/fuchsia.perfmon.cpu/perfmon.fidl";
 const EXTENDED: &str = "fidl/cpuperf.extended/extended.fidl";
-const BINDINGS: &str = "tests/fuchsia_tree/fidl_fuchsia_perfmon_cpu/lib.rs";
+const BINDINGS: &str = "tests/support/fuchsia_tree/fidl_fuchsia_perfmon_cpu/lib.rs";
 const WIRE: &str = "src/linux/src/service/wire";
 
 /// Each `Protocol.Method` that a file declares, with its ordinal.

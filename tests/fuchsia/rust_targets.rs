@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const TREE: &str = "tests/fuchsia_tree";
+const TREE: &str = "tests/support/fuchsia_tree";
 
 /// What the compiler reads for one crate, on Fuchsia.
 #[derive(Default)]

@@ -34,7 +34,7 @@ impl Guest {
         output(&mut strip, 0);
         for (name, instructions) in [("short", SHORT), ("long", LONG)] {
             let mut build = Command::new("aarch64-linux-gnu-gcc");
-            build.args(["-nostdlib", "-static", "tests/workloads/arm_loop.S", "-o"]);
+            build.args(["-nostdlib", "-static", "tests/fixtures/workloads/arm_loop.S", "-o"]);
             build.arg(files.join(name)).arg(format!("-DROUNDS={}", (instructions - 4.0) / 2.0));
             output(&mut build, 0);
         }

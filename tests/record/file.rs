@@ -4,7 +4,7 @@ use cpuperf_profile::file::{read, write, ReadError, MAGIC, MAX_DEPTH};
 use cpuperf_profile::model::*;
 
 /// `cpuperf record -F 199 -e cpu-clock,page-faults ./scenes faults 0.1`, built with `-g`.
-const VERSION_1: &[u8] = include_bytes!("version-1.rec");
+const VERSION_1: &[u8] = include_bytes!("../fixtures/released/recording-1.rec");
 
 fn bytes_of(profile: &Profile) -> Vec<u8> {
     let mut bytes = Vec::new();

@@ -21,7 +21,9 @@ fn in_repository(path: &str) -> PathBuf {
 /// A directory with a copy of the known capture.
 fn known() -> Scratch {
     let scratch = Scratch::new();
-    for file in fs::read_dir(in_repository("tests/specs/data")).unwrap().map(Result::unwrap) {
+    for file in
+        fs::read_dir(in_repository("tests/fixtures/released/capture")).unwrap().map(Result::unwrap)
+    {
         fs::copy(file.path(), scratch.join(file.file_name())).unwrap();
     }
     scratch

@@ -3,7 +3,7 @@ use std::fs;
 use test_support::output;
 
 const SESSION: &str = "--session=known.cpsession";
-const EXPECTED: &str = include_str!("data/known.txt");
+const EXPECTED: &str = include_str!("../fixtures/released/capture/known.txt");
 
 #[test]
 fn every_kind_of_record_prints_as_upstream_prints_it() {

@@ -89,7 +89,7 @@ class Perfetto(unittest.TestCase):
 
     def test_the_known_capture_has_its_times_and_rates(self):
         self.assertEqual(
-            self.tracks(HERE / "data/known.cpsession")["llc_misses:rate:1"],
+            self.tracks(HERE / "../fixtures/released/capture/known.cpsession")["llc_misses:rate:1"],
             [(1_002_000_000, 5000), (1_004_000_000, 7500), (1_008_000_000, 1000)],
         )
 

@@ -33,15 +33,15 @@ pub fn seeds(target: &str) -> Vec<Vec<u8>> {
     // Not `include_bytes!`, since `cargo package` builds this crate without its neighbours.
     let read = |path| fs::read(here.join(path)).unwrap();
     let mut seeds = match target {
-        "buffer" => vec![read("../specs/data/known.0.0.cpuperf")],
-        "recording" => vec![payloads(&read("../record/version-1.rec"))],
+        "buffer" => vec![read("../fixtures/released/capture/known.0.0.cpuperf")],
+        "recording" => vec![payloads(&read("../fixtures/released/recording-1.rec"))],
         "wire" => fuzzing::wire_seeds(),
         // A sample with every field, all of them zero.
         "ring" => vec![[&[0xff, 0xff, 0x1b, 9, 0, 0, 0, 2, 0, 128, 0][..], &[0; 120]].concat()],
         "spec" => {
             vec![read("../../examples/specs/intel-cache-misses.cpspec")]
         }
-        "event_file" => vec![read("../events/data/vendor.json")],
+        "event_file" => vec![read("../fixtures/vendor-events.json")],
         _ => Vec::new(),
     };
     let kept = fs::read_dir(here.join("seeds").join(target));

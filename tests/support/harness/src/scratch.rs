@@ -37,10 +37,11 @@ impl Scratch {
         self.dir().join(name)
     }
 
-    /// Builds `tests/workloads/<source>` with `cc -O2 -pthread` or `rustc -O`, and then `flags`.
+    /// Builds `tests/fixtures/workloads/<source>` with `cc -O2 -pthread` or `rustc -O`, and then `flags`.
     /// The program is named after the source, without its extension.
     pub fn compile(&self, source: &str, flags: &[&str]) -> PathBuf {
-        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../workloads").join(source);
+        let source =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/workloads").join(source);
         let program = self.join(source.file_stem().unwrap());
         let (compiler, usual): (_, &[_]) = match source.extension().and_then(OsStr::to_str) {
             Some("rs") => ("rustc", &["-O", "--edition=2021"]),
