@@ -4,10 +4,12 @@
 //! - To count on every CPU, on Linux or Fuchsia: put events from [`find_event`] in a [`Config`],
 //!   and run a [`Session`].
 //! - To read the results, live or saved: [`Reader`], [`Merged`] and [`Capture`].
+//! - To know what a result missed: [`gap`].
 //! - To do what upstream's commands do: [`Spec`] and [`tool`].
 
 #![forbid(unsafe_code)]
 
+pub mod gap;
 // Shared with the other crates of this repository, and not for programs outside it.
 #[doc(hidden)]
 pub mod text;
