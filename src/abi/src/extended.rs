@@ -50,6 +50,23 @@ pub enum Kind {
     Share,
 }
 
+/// What counts an event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// Something else, such as a file under `/proc`.
+    #[default]
+    Other,
+    /// A PMU, in a core or outside.
+    Hardware,
+    /// The kernel's timers, for `cpu-clock` and `task-clock`.
+    Clock,
+    /// The kernel, at each occurrence, as for page faults.
+    Software,
+    /// A tracepoint or a probe, at each occurrence.
+    Tracepoint,
+}
+
 /// What a name resolved to.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -69,6 +86,8 @@ pub struct EventInfo {
     /// The core types that count it separately, on a machine with several. A reading's `part`
     /// indexes this list. Otherwise empty.
     pub parts: Vec<String>,
+    /// What counts it.
+    pub origin: Origin,
 }
 
 impl EventInfo {
@@ -82,6 +101,7 @@ impl EventInfo {
             system_wide: false,
             period: 0,
             parts: Vec::new(),
+            origin: Origin::Other,
         }
     }
 }

@@ -5,9 +5,9 @@ use super::results::{Measure, Runs, PEAK_MEMORY, WALL_TIME};
 use crate::connect::Connector;
 use crate::failure::Failure;
 use crate::metric_args::AskedMetric;
-use crate::stat::{check_comparable, modes, Counted, Counting};
+use crate::stat::{Counted, Counting};
 use crate::target::{self, Target};
-use perfmon::linux::metrics::{self, Derived};
+use perfmon::linux::metrics::{self, Derived, Extent};
 use perfmon::linux::{Count, EventSpec, Modes, Setup, Stream, Tally};
 use perfmon_linux::launch::{self, End};
 use std::fs::File;
@@ -129,7 +129,7 @@ impl<'a> Runner<'a> {
 
     fn measures(&self, counts: &[Count]) -> Vec<Measure> {
         let measure = |name, unit, count: &Count| Measure {
-            user_only: modes(count.event()) == Modes::User,
+            user_only: count.event().modes() == Modes::User,
             ..Measure::new(name, unit)
         };
         let events = counts.iter().map(|it| measure(&it.event().spec.label, it.unit(), it));
@@ -169,7 +169,8 @@ fn value(count: &Count) -> Result<f64, String> {
 }
 
 fn metric_value(metric: &Derived, counts: &[Count]) -> Result<f64, String> {
-    check_comparable(&Vec::from_iter(metric.inputs().iter().map(|&input| &counts[input])), false)?;
+    metric.inputs().iter().try_for_each(|&input| value(&counts[input]).map(drop))?;
+    metric.check(|input| Extent::of(&counts[input], false)).map_err(|why| why.to_string())?;
     metric.value(|input| value(&counts[input]).ok()).ok_or_else(|| "its divisor is zero".into())
 }
 

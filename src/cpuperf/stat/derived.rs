@@ -2,12 +2,8 @@
 
 use super::rows::{Place, Report, Row};
 use crate::table::separated;
-use perfmon::linux::metrics::{self, Derived};
-use perfmon::linux::{CaveatKind, Count, Event, Modes};
-use std::collections::{BTreeMap, BTreeSet};
-
-const IDLE_HAS_NO_CYCLES: &str =
-    "a whole CPU's clock runs while it idles, and its cycles do not; count Linux_power_cpu_freq";
+use perfmon::linux::metrics::{self, Derived, Extent};
+use std::collections::BTreeMap;
 
 /// A metric at one place.
 pub struct Figure<'a> {
@@ -30,11 +26,17 @@ pub fn metrics<'a>(report: &'a Report) -> Vec<Figure<'a>> {
         let specs = rows.iter().map(|row| &row.count.event().spec);
         for derived in metrics::derive(specs.map(|spec| (&*spec.label, spec.group))) {
             let inputs: Vec<_> = derived.inputs().iter().map(|&input| rows[input]).collect();
-            let counts = Vec::from_iter(inputs.iter().map(|row| &row.count));
-            let one_core_type = matches!(inputs[0].place, Place::CoreType(_) | Place::Cpu(_));
-            let meaningful = match derived.metric.name {
-                "frequency" if report.view.of_cpus => Err(IDLE_HAS_NO_CYCLES.into()),
-                _ => check_comparable(&counts, one_core_type),
+            let extent = |input: usize| {
+                let mut extent = Extent::of(&rows[input].count, report.view.of_cpus);
+                if matches!(rows[input].place, Place::CoreType(_) | Place::Cpu(_)) {
+                    extent.core_types.clear();
+                }
+                extent
+            };
+            let uncounted = inputs.iter().find_map(|row| row.count.value().err());
+            let meaningful = match uncounted {
+                Some(refusal) => Err(refusal.to_string()),
+                None => derived.check(extent).map_err(|mismatch| mismatch.to_string()),
             };
             let value = meaningful.and_then(|()| {
                 let value = derived.value(|input| rows[input].value().ok().map(f64::from));
@@ -44,22 +46,6 @@ pub fn metrics<'a>(report: &'a Report) -> Vec<Figure<'a>> {
         }
     }
     figures
-}
-
-/// Whether a metric can be computed from `inputs`, which may be known to cover `one_core_type`.
-pub fn check_comparable(inputs: &[&Count], one_core_type: bool) -> Result<(), String> {
-    inputs.iter().try_for_each(|count| count.value().map(drop).map_err(|why| why.to_string()))?;
-    let events = || inputs.iter().map(|count| count.event());
-    // A clock counts kernel time even for a user who may count nothing else there.
-    if events().any(|event| modes(event) != modes(inputs[0].event())) {
-        return Err("only some of its events include the kernel".into());
-    }
-    let core_types = events().flat_map(|event| &event.info).map(|info| &info.parts);
-    let core_types: BTreeSet<_> = core_types.filter(|parts| !parts.is_empty()).collect();
-    if core_types.len() > 1 && !one_core_type {
-        return Err("its events are not counted on the same core types".into());
-    }
-    Ok(())
 }
 
 /// The figures for each of the report's rows.
@@ -95,15 +81,4 @@ fn cpus_used(row: &Row, report: &Report) -> Option<String> {
     let applies = matches!(&*name, "task-clock" | "cpu-clock") && !report.view.of_cpus;
     let cpus = f64::from(row.value().ok()?) / report.span.length().as_nanos() as f64;
     (applies && cpus.is_finite()).then(|| format!("{cpus:.2} CPUs used"))
-}
-
-/// The modes that the event really counts in. A ratio across different ones means nothing.
-pub fn modes(event: &Event) -> Modes {
-    let has = |kind| event.caveats.iter().any(|caveat| caveat.kind == kind);
-    match event.spec.modes {
-        _ if has(CaveatKind::ModesIgnored) => Modes::Both,
-        Modes::Allowed if has(CaveatKind::KernelLeftOut) => Modes::User,
-        Modes::Allowed => Modes::Both,
-        modes => modes,
-    }
 }

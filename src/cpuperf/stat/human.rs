@@ -129,7 +129,7 @@ fn warnings(row: &Row) -> String {
     // Rounded down, so that an estimate never claims 100%.
     let scaled = (count.running().filter(|&share| share < 1.0))
         .map(|share| format!("scaled from {:.1}% of the time", (share * 1000.0).floor() / 10.0));
-    let user_only = event.spec.modes == Modes::Allowed && derived::modes(event) == Modes::User;
+    let user_only = event.spec.modes == Modes::Allowed && event.modes() == Modes::User;
     let marks = [
         event.info.as_ref().is_ok_and(|info| info.system_wide).then_some("system-wide"),
         (row.place == Place::MeanOfCpus).then_some("mean of the CPUs"),

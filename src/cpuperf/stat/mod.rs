@@ -16,7 +16,6 @@ use crate::output::Output;
 use crate::statistics::MOST_RUNS;
 use crate::target::{self, Target, TargetArgs};
 pub use counting::{Counted, Counting};
-pub use derived::{check_comparable, modes};
 pub use notes::by_cause;
 use perfmon::linux::{EventSpec, Scope, Setup, Split, Stream, Tally};
 use rows::{Report, Span, View};

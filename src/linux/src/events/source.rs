@@ -1,7 +1,8 @@
 //! What an event name means on this machine: the result of resolving, and the input of staging.
 
+use super::builtin::TYPE_TRACEPOINT;
 use super::polled::Polled;
-use perfmon_abi::extended::Kind;
+use perfmon_abi::extended::{Kind, Origin};
 
 /// A resolved event.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +62,16 @@ impl Event {
     /// An event of a scale of 1, which is not sampled.
     pub(super) fn new(kind: Kind, unit: &str, source: Source) -> Self {
         Self { kind, unit: unit.into(), scale: 1.0, period: None, source }
+    }
+
+    pub fn origin(&self) -> Origin {
+        let Source::Perf { class, parts } = &self.source else { return Origin::Other };
+        match class {
+            _ if parts[0].perf_type == TYPE_TRACEPOINT => Origin::Tracepoint,
+            Class::Clock => Origin::Clock,
+            Class::Software | Class::InKernel => Origin::Software,
+            Class::Core | Class::FreeRunning | Class::Uncore => Origin::Hardware,
+        }
     }
 
     /// Those of `cpus` whose core type does not count it.

@@ -200,6 +200,7 @@ impl ExtendedKernel for PerfEvent {
         let mut info = EventInfo::new(EventId::new(Group::Linux, number));
         (info.kind, info.unit, info.scale) = (event.kind, event.unit.clone(), event.scale);
         info.period = event.period.unwrap_or(0);
+        info.origin = event.origin();
         match &event.source {
             Source::Perf { class: Class::Core, parts } if parts[0].cpus.is_some() => {
                 info.parts = parts.iter().map(|part| part.pmu.clone()).collect();

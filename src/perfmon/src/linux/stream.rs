@@ -3,7 +3,8 @@
 use super::EventSpec;
 use crate::{Buffer, ReadError, Reader};
 use perfmon_abi::extended::{
-    Caveat, EventInfo, ExtendedController, Plan, PlannedEvent, Rate, Scope, Split, Staged,
+    Caveat, CaveatKind, EventInfo, ExtendedController, Modes, Origin, Plan, PlannedEvent, Rate,
+    Scope, Split, Staged,
 };
 use perfmon_abi::protocol::{Allocation, PAGE_SIZE};
 use perfmon_abi::{EventId, Refusal, Status};
@@ -65,6 +66,19 @@ impl Event {
     /// Its id in records, if it will be measured.
     pub fn id(&self) -> Option<EventId> {
         Some(self.info.as_ref().ok()?.id)
+    }
+
+    /// The modes that its count really covers, never [`Modes::Allowed`]. A clock's covers both,
+    /// even where its samples are of user mode alone.
+    pub fn modes(&self) -> Modes {
+        let has = |kind| self.caveats.iter().any(|caveat| caveat.kind == kind);
+        let is_clock = self.info.as_ref().is_ok_and(|info| info.origin == Origin::Clock);
+        match self.spec.modes {
+            _ if is_clock || has(CaveatKind::ModesIgnored) => Modes::Both,
+            Modes::Allowed if has(CaveatKind::KernelLeftOut) => Modes::User,
+            Modes::Allowed => Modes::Both,
+            modes => modes,
+        }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::format::{unless_default, Decoded, Decoder, Encoder, Field, Text, Vector, Wire};
 use perfmon_abi::extended::{
-    Caveat, CaveatKind, EventInfo, Flushed, Kind, Modes, Plan, PlannedEvent, Rate, Scope, Split,
-    Staged, MAX_NAME_BYTES, MAX_PLAN_EVENTS, MAX_SCOPE_ENTRIES,
+    Caveat, CaveatKind, EventInfo, Flushed, Kind, Modes, Origin, Plan, PlannedEvent, Rate, Scope,
+    Split, Staged, MAX_NAME_BYTES, MAX_PLAN_EVENTS, MAX_SCOPE_ENTRIES,
 };
 use perfmon_abi::{Refusal, Status};
 
@@ -41,6 +41,7 @@ macro_rules! enums {
 enums! {
     Kind [Counter, Gauge, Share] unknown_matters: true;
     Modes [Allowed, User, Kernel, Both] unknown_matters: true;
+    Origin [Other, Hardware, Clock, Software, Tracepoint] unknown_matters: false;
     Split [Total, Cpu, Thread] unknown_matters: true;
     CaveatKind [
         Other, KernelLeftOut, ModesIgnored, TotalOnly, FollowersNotInherited, ThreadsMissed
@@ -100,6 +101,7 @@ impl Wire for EventInfo {
             unless_default(&self.system_wide),
             unless_default(&self.period),
             unless_default(&parts),
+            unless_default(&self.origin),
         ];
         out.table(at, &fields);
     }
@@ -113,6 +115,7 @@ impl Wire for EventInfo {
             info.system_wide = table.field()?;
             info.period = table.field()?;
             info.parts = table.field::<Answers<Prose>>()?.0.into_iter().map(|p| p.0).collect();
+            info.origin = table.field()?;
             Ok(info)
         })
     }

@@ -1,7 +1,7 @@
 use super::*;
 use perfmon_abi::extended::{
-    Caveat, CaveatKind, EventInfo, Kind, Modes, Plan, PlannedEvent, Rate, Scope, Split, Staged,
-    MAX_PLAN_EVENTS, MAX_SCOPE_ENTRIES,
+    Caveat, CaveatKind, EventInfo, Kind, Modes, Origin, Plan, PlannedEvent, Rate, Scope, Split,
+    Staged, MAX_PLAN_EVENTS, MAX_SCOPE_ENTRIES,
 };
 use perfmon_abi::protocol::{Allocation, Config, EventFlags};
 use perfmon_abi::{EventId, Refusal, Status};
@@ -102,8 +102,8 @@ fn what_a_later_client_adds_is_noticed() {
 fn what_a_later_server_adds_is_skipped_unless_it_changes_a_meaning() {
     let (header, request) = Call::Resolve(String::new()).encode(1);
     let info = |kind: u64| {
-        let fields = [INLINE | 0x2801, INLINE | kind, 0, 0, 0, 0, 0, 8, 42];
-        let message = [&request[..16], &words(&[1, 88, 8, THERE]), &words(&fields)].concat();
+        let fields = [INLINE | 0x2801, INLINE | kind, 0, 0, 0, 0, 0, 0, 8, 42];
+        let message = [&request[..16], &words(&[1, 96, 9, THERE]), &words(&fields)].concat();
         Answer::<Result<EventInfo, Status>>::decode(&message, header).unwrap()
     };
     assert_eq!(info(0), Answer::Body(Ok(EventInfo::new(EventId(0x2801)))));
@@ -142,6 +142,7 @@ fn every_field_survives_the_trip() {
     }
     let (header, _) = Call::Flush.encode(1);
     let mut info = EventInfo::new(EventId(3));
+    info.origin = Origin::Tracepoint;
     (info.kind, info.unit, info.scale) = (Kind::Gauge, "°C".into(), 0.001);
     (info.system_wide, info.period, info.parts) = (true, 4, vec!["big".into(), "little".into()]);
     assert_eq!(Answer::decode(&header.with(&info), header), Ok(Answer::Body(info)));

@@ -3,12 +3,14 @@
 //! [`events_for`] says what to count for some metrics, and [`derive()`] finds the metrics that some
 //! events give, however those were chosen.
 
+mod extent;
 mod formula;
 mod table;
 #[cfg(test)]
 mod tests;
 
 use super::{parse_events, EventSpec, ExtendedController, Modes};
+pub use extent::{Extent, Mismatch};
 use perfmon_abi::{Refusal, Status};
 use table::{METRICS, SYNONYMS, TOP_DOWN};
 
@@ -142,6 +144,15 @@ impl Derived {
     /// The places of its events in the list given to [`derive()`]. Show it beside the first.
     pub fn inputs(&self) -> &[usize] {
         &self.inputs
+    }
+
+    /// Whether it means anything, given each event's extent by its place.
+    pub fn check(&self, extent_of: impl Fn(usize) -> Extent) -> Result<(), Mismatch> {
+        let extents = Vec::from_iter(self.inputs.iter().map(|&input| extent_of(input)));
+        if self.metric.name == "frequency" && extents.iter().any(|extent| extent.of_cpus) {
+            return Err(Mismatch::IdleTime);
+        }
+        Extent::check(&extents)
     }
 
     /// Its value in its unit, given each event's scaled value by its place. `None` if one is
