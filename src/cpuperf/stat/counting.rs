@@ -47,7 +47,8 @@ impl Counting {
     fn flush(&mut self) -> Result<(), Failure> {
         let batch = self.stream.flush()?;
         self.latest.clear();
-        self.latest.add(&batch).and_then(|()| self.total.add(&batch)).map_err(Failure::internal)
+        Tally::add_to_each(&mut [&mut self.latest, &mut self.total], &batch)
+            .map_err(Failure::internal)
     }
 
     pub fn finish(mut self) -> Result<Counted, Failure> {

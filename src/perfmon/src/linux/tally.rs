@@ -9,7 +9,7 @@ use super::count::Found;
 use super::sum::{Raw, Sum};
 use super::threads::Threads;
 use super::{Batch, Count, Event, Gap, Stream};
-use crate::{ReadError, Record};
+use crate::{Entry, ReadError, Reader, Record};
 use perfmon_abi::buffer::{Loss, LossKind, Reading};
 use perfmon_abi::extended::{EventInfo, Kind, Scope, Split};
 use perfmon_abi::EventId;
@@ -20,22 +20,23 @@ use std::time::Duration;
 /// CPU time that may go unmeasured without remark: the fork, half of the exec, and the exit.
 const USUAL_UNSEEN_TIME: Duration = Duration::from_millis(10);
 
-/// Where a counter is. Those that are scaled together are neighbours in this order.
+/// Where a counter is. Counters that are scaled together sort next to each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
     part: u16,
     cpu: Option<u32>,
-    family: u32,
+    /// The thread that the counter was opened on, which its descendants inherit it from.
+    root_thread: u32,
 }
 
 #[derive(Clone, Debug)]
 struct Column {
     event: Arc<Event>,
-    /// `None` where nothing was read since the last clearing, which keeps the memory.
+    /// Clearing sets each to `None` and keeps the keys, so that later flushes do not allocate.
     readings: BTreeMap<Place, Option<Raw>>,
-    /// By family, thread and core type.
+    /// By root thread, thread and core type.
     exited: BTreeMap<(u32, u32, u16), Raw>,
-    /// Clearing leaves this.
+    /// Whether a counter was enabled at any time, even before the last clearing.
     ever_enabled: bool,
     gaps: Vec<Gap>,
 }
@@ -85,44 +86,68 @@ impl Tally {
 
     /// Adds a flush. Once every counter has been seen, this allocates only for threads and gaps.
     pub fn add(&mut self, batch: &Batch<'_>) -> Result<(), ReadError> {
-        let mut changes = Vec::new();
+        Self::add_to_each(&mut [self], batch)
+    }
+
+    /// Adds a flush to several tallies of one stream, and decodes it once.
+    #[doc(hidden)]
+    #[inline]
+    pub fn add_to_each(tallies: &mut [&mut Self], batch: &Batch<'_>) -> Result<(), ReadError> {
+        let by_thread = tallies.iter().any(|tally| tally.threads.is_some());
+        let mut thread_changes = Vec::new();
         for reader in batch.readers() {
             let reader = reader?;
-            if reader.is_full() {
-                self.add_gap(EventId::NONE, Gap::Lost);
-            }
+            tallies.iter_mut().for_each(|tally| tally.add_header(&reader));
             for entry in reader {
                 let entry = entry?;
                 match entry.record {
-                    Record::Reading(reading) => self.add_reading(entry.cpu, reading),
-                    Record::Loss(loss) => self.add_loss(entry.cpu, loss),
-                    Record::Thread(thread) if self.threads.is_some() => {
-                        changes.push((entry.time, thread))
-                    }
-                    _ => {}
+                    Record::Thread(_) if by_thread => thread_changes.push(entry),
+                    _ => tallies.iter_mut().for_each(|tally| tally.add_entry(&entry)),
                 }
             }
         }
-        if let Some(threads) = &mut self.threads {
-            // A thread may begin on one CPU and be named on another.
-            changes.sort_by_key(|&(time, _)| time);
-            changes.into_iter().for_each(|(_, thread)| threads.change(thread));
+        // A thread may begin on one CPU and be named on another.
+        thread_changes.sort_by_key(|entry| entry.time);
+        for entry in &thread_changes {
+            tallies.iter_mut().for_each(|tally| tally.add_entry(entry));
         }
         Ok(())
     }
 
+    /// For a caller that decodes a flush itself: notes whether this buffer of it overflowed.
+    #[doc(hidden)]
+    pub fn add_header(&mut self, reader: &Reader<'_>) {
+        if reader.is_full() {
+            self.add_gap(EventId::NONE, Gap::Lost);
+        }
+    }
+
+    /// For a caller that decodes a flush itself: adds one entry. Thread records must come in order
+    /// of time, as [`Merged`](crate::Merged) gives them.
+    #[doc(hidden)]
+    #[inline]
+    pub fn add_entry(&mut self, entry: &Entry<'_>) {
+        match (entry.record, &mut self.threads) {
+            (Record::Reading(reading), _) => self.add_reading(entry.cpu, reading),
+            (Record::Loss(loss), _) => self.add_loss(entry.cpu, loss),
+            (Record::Thread(thread), Some(threads)) => threads.change(thread),
+            _ => {}
+        }
+    }
+
     fn add_reading(&mut self, cpu: u32, reading: Reading) {
-        let Reading { event, part, family, exited_thread, value, enabled, running, .. } = reading;
+        let Reading { event, part, exited_thread, value, enabled, running, .. } = reading;
+        let root_thread = reading.family;
         let raw = Raw { value, enabled, running };
         let Some(column) = self.columns.iter_mut().find(|column| column.event.id() == Some(event))
         else {
             return;
         };
         if exited_thread != 0 {
-            return column.exited.entry((family, exited_thread, part)).or_default().add(raw);
+            return column.exited.entry((root_thread, exited_thread, part)).or_default().add(raw);
         }
         column.ever_enabled |= enabled != 0;
-        let place = Place { part, cpu: reading.on_cpu.then_some(cpu), family };
+        let place = Place { part, cpu: reading.on_cpu.then_some(cpu), root_thread };
         let is_gauge = column.event.info.as_ref().is_ok_and(|info| info.kind == Kind::Gauge);
         match column.readings.entry(place).or_default() {
             Some(sum) if !is_gauge => sum.add(raw),
@@ -223,9 +248,9 @@ impl Tally {
     /// Unlike [`by_thread`](Self::by_thread), this is true of any interval.
     pub fn by_family(&self, event: usize) -> Vec<ThreadCount> {
         let column = &self.columns[event];
-        let parents = self.families_of(|_| true);
-        let families = grouped(column, |place| place.family).into_iter();
-        (families.filter(|&(family, _)| family != 0))
+        let parents = self.root_threads_of(|_| true);
+        let roots = grouped(column, |place| place.root_thread).into_iter();
+        (roots.filter(|&(root_thread, _)| root_thread != 0))
             .map(|(id, readings)| self.thread_count(column, id, parents.contains(&id), readings))
             .collect()
     }
@@ -236,20 +261,26 @@ impl Tally {
         let column = &self.columns[event];
         let mut threads: BTreeMap<u32, BTreeMap<u16, Raw>> = BTreeMap::new();
         for (place, raw) in &column.readings {
-            if let (1.., Some(raw)) = (place.family, raw) {
-                threads.entry(place.family).or_default().entry(place.part).or_default().add(*raw);
+            if let (1.., Some(raw)) = (place.root_thread, raw) {
+                threads
+                    .entry(place.root_thread)
+                    .or_default()
+                    .entry(place.part)
+                    .or_default()
+                    .add(*raw);
             }
         }
-        // What no ended thread accounts for belongs to the family's first, or to the living.
-        for (&(family, thread, part), &raw) in &column.exited {
-            if let Some(rest) = threads.get_mut(&family).and_then(|parts| parts.get_mut(&part)) {
+        // What no ended thread accounts for belongs to the root thread, or to the living.
+        for (&(root_thread, thread, part), &raw) in &column.exited {
+            if let Some(rest) = threads.get_mut(&root_thread).and_then(|parts| parts.get_mut(&part))
+            {
                 rest.combine(raw, u64::saturating_sub);
                 threads.entry(thread).or_default().entry(part).or_default().add(raw);
             }
         }
-        let shared = self.families_of(|thread| !threads.contains_key(&thread));
+        let shared = self.root_threads_of(|thread| !threads.contains_key(&thread));
         let count = |(thread, parts): (u32, BTreeMap<u16, Raw>)| {
-            let place = |part| Place { part, cpu: None, family: thread };
+            let place = |part| Place { part, cpu: None, root_thread: thread };
             let readings = parts.into_iter().map(|(part, raw)| (place(part), raw));
             self.thread_count(column, thread, shared.contains(&thread), readings)
         };
@@ -263,10 +294,10 @@ impl Tally {
             && self.columns.iter().all(|column| column.exited.is_empty())
     }
 
-    /// The families of those of the threads begun during the run that are `wanted`.
-    fn families_of(&self, wanted: impl Fn(u32) -> bool) -> BTreeSet<u32> {
+    /// The root threads of the `wanted` threads among those that began during the run.
+    fn root_threads_of(&self, wanted: impl Fn(u32) -> bool) -> BTreeSet<u32> {
         let begun = self.threads.iter().flat_map(Threads::begun);
-        begun.filter(|&(thread, _)| wanted(thread)).map(|(_, family)| family).collect()
+        begun.filter(|&(thread, _)| wanted(thread)).map(|(_, root_thread)| root_thread).collect()
     }
 
     fn thread_count(

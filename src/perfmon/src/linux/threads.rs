@@ -12,7 +12,7 @@ pub(super) struct Threads(BTreeMap<u32, Facts>);
 struct Facts {
     name: String,
     /// If it began during the run: its ancestor that was there from the start.
-    family: Option<u32>,
+    root_thread: Option<u32>,
     ended: bool,
 }
 
@@ -35,7 +35,7 @@ impl Threads {
         match thread.change {
             ThreadChange::Started { parent_tid, .. } => {
                 let mut facts = self.0.get(&parent_tid).cloned().unwrap_or_default();
-                facts.family.get_or_insert(parent_tid);
+                facts.root_thread.get_or_insert(parent_tid);
                 facts.ended = false;
                 self.0.insert(thread.tid, facts);
             }
@@ -54,11 +54,11 @@ impl Threads {
 
     /// Whether a thread both began and ended during the run.
     pub fn any_came_and_went(&self) -> bool {
-        self.0.values().any(|facts| facts.ended && facts.family.is_some())
+        self.0.values().any(|facts| facts.ended && facts.root_thread.is_some())
     }
 
-    /// Each thread that began during the run, and its family.
+    /// Each thread that began during the run, and its root thread.
     pub fn begun(&self) -> impl Iterator<Item = (u32, u32)> + '_ {
-        self.0.iter().filter_map(|(&thread, facts)| Some((thread, facts.family?)))
+        self.0.iter().filter_map(|(&thread, facts)| Some((thread, facts.root_thread?)))
     }
 }
