@@ -69,35 +69,36 @@ pub struct Held {
     pid: Pid,
     pidfd: OwnedFd,
     /// One byte lets the child go on. It answers with an `errno`, or `exec` closes its end.
-    gate: Option<OwnedFd>,
+    go_socket: Option<OwnedFd>,
 }
 
 impl Held {
     /// Forks. `words[0]` is looked up in `PATH`. `streams` are the command's stdin, stdout and
     /// stderr; `None` leaves it ours.
+    ///
+    /// A handler for SIGCHLD stays in place, and must not reap this child. If SIGCHLD is ignored,
+    /// or has `SA_NOCLDWAIT`, that is undone, because Linux would discard the child's status.
     pub fn spawn(words: &[OsString], streams: [Option<BorrowedFd<'_>>; 3]) -> io::Result<Self> {
         let program = words.first().ok_or(io::ErrorKind::InvalidInput)?.clone();
         let words: Vec<CString> =
             words.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<_, _>>()?;
         let argv: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([ptr::null()]).collect();
         let limit = first_descriptor_limit();
-        let (gate, child_gate) =
+        let (go_socket, child_socket) =
             net::socketpair(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
 
-        // SAFETY: This installs no handler. Had our parent left SIGCHLD ignored, the kernel would
-        // discard the child's status.
-        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+        keep_child_statuses();
         // SAFETY: The child takes no lock and allocates nothing before it execs or exits.
         let Some(pid) = Pid::from_raw(match unsafe { libc::fork() } {
             -1 => return Err(io::Error::last_os_error()),
             pid => pid,
         }) else {
-            drop(gate);
+            drop(go_socket);
             // SAFETY: `argv` points into `words`, which is not empty, and ends with null.
-            unsafe { exec_when_told(child_gate, &argv, streams, limit) }
+            unsafe { exec_when_told(child_socket, &argv, streams, limit) }
         };
         let pidfd = process::pidfd_open(pid, PidfdFlags::empty()).inspect_err(|_| discard(pid))?;
-        Ok(Self { program, pid, pidfd, gate: Some(gate) })
+        Ok(Self { program, pid, pidfd, go_socket: Some(go_socket) })
     }
 
     /// The process id, which the command keeps.
@@ -107,16 +108,16 @@ impl Held {
 
     /// Returns once the command's `exec` has succeeded or failed.
     pub(super) fn release(&mut self) -> Result<(), ExecError> {
-        let Some(gate) = &self.gate else { return Ok(()) };
+        let Some(go_socket) = &self.go_socket else { return Ok(()) };
         let mut errno = [0; 4];
         // If a signal has killed the child, these fail or find nothing, and its status says so.
-        let answer = net::send(gate, &[1], SendFlags::NOSIGNAL)
-            .and_then(|_| retry_on_intr(|| net::recv(gate, &mut errno, RecvFlags::WAITALL)));
+        let answer = net::send(go_socket, &[1], SendFlags::NOSIGNAL)
+            .and_then(|_| retry_on_intr(|| net::recv(go_socket, &mut errno, RecvFlags::WAITALL)));
         if let Ok((4, _)) = answer {
             let cause = io::Error::from_raw_os_error(i32::from_ne_bytes(errno));
             return Err(ExecError { program: self.program.clone(), cause });
         }
-        self.gate = None;
+        self.go_socket = None;
         Ok(())
     }
 
@@ -156,14 +157,30 @@ impl Held {
 pub fn inherited_memory() -> io::Result<u64> {
     let mut child = Held::spawn(&["/".into()], [None; 3])?;
     let _ = child.release();
-    child.gate = None;
+    child.go_socket = None;
     Ok(child.reap()?.1.peak_memory)
 }
 
 impl Drop for Held {
     fn drop(&mut self) {
-        if self.gate.is_some() {
+        if self.go_socket.is_some() {
             discard(self.pid);
+        }
+    }
+}
+
+fn keep_child_statuses() {
+    // SAFETY: `sigaction` is plain data, and the only handler installed is the one that was there.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(libc::SIGCHLD, ptr::null(), &mut action);
+        let is_ignored = action.sa_sigaction == libc::SIG_IGN;
+        if is_ignored || action.sa_flags & libc::SA_NOCLDWAIT != 0 {
+            if is_ignored {
+                action.sa_sigaction = libc::SIG_DFL;
+            }
+            action.sa_flags &= !libc::SA_NOCLDWAIT;
+            libc::sigaction(libc::SIGCHLD, &action, ptr::null_mut());
         }
     }
 }
@@ -183,7 +200,7 @@ fn first_descriptor_limit() -> Rlimit {
 /// # Safety
 /// `argv` is one or more C strings, and then null.
 unsafe fn exec_when_told(
-    gate: OwnedFd,
+    go_socket: OwnedFd,
     argv: &[*const c_char],
     streams: [Option<BorrowedFd<'_>>; 3],
     limit: Rlimit,
@@ -201,11 +218,11 @@ unsafe fn exec_when_told(
         let mut none = mem::zeroed();
         libc::sigemptyset(&mut none);
 
-        if let Ok((1, _)) = retry_on_intr(|| net::recv(&gate, &mut [0], RecvFlags::empty())) {
+        if let Ok((1, _)) = retry_on_intr(|| net::recv(&go_socket, &mut [0], RecvFlags::empty())) {
             libc::sigprocmask(libc::SIG_SETMASK, &none, ptr::null_mut());
             libc::execvp(argv[0], argv.as_ptr());
             let errno = io::Error::last_os_error().raw_os_error().unwrap_or(libc::EINVAL);
-            let _ = net::send(&gate, &errno.to_ne_bytes(), SendFlags::NOSIGNAL);
+            let _ = net::send(&go_socket, &errno.to_ne_bytes(), SendFlags::NOSIGNAL);
         }
         libc::_exit(127)
     }
