@@ -17,7 +17,7 @@ pub mod service;
 #[doc(hidden)]
 pub mod fuzzing {
     pub use crate::events::fuzzing::*;
-    pub use crate::perf::fuzzing::*;
+    pub use crate::perf::sys::fuzzing::*;
     pub use crate::service::fuzzing::*;
 }
 
@@ -25,6 +25,6 @@ use perfmon_abi::extended::ExtendedController;
 
 /// A connection to a controller in this process, which may measure what this process may.
 pub fn embedded() -> Box<dyn ExtendedController> {
-    let kernel = perf::PerfEvent::new(Box::new(perf::gate::Ungated));
+    let kernel = perf::PerfEvent::new(Box::new(perf::access::Unrestricted));
     Box::new(perfmon_controller::Controller::new(kernel).connect())
 }

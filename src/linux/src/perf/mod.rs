@@ -1,58 +1,41 @@
 //! [`PerfEvent`]: the controller's kernel, over `perf_event_open`.
 //!
-//! Staging turns a `job` into `units` of events, draws a `blueprint` of attrs for each, and opens
-//! it as a `group` at each site. A `run` then reads the groups into a `tally`, takes the `rings`'
-//! records through their `feeds`, and writes both to the `sink`.
+//! A client's request is planned, opened, read and written. Each module imports only those above it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `sys` | The kernel's interface: attrs, system calls, ring buffers and their records |
+//! | `access` | What a privileged controller lets its client have |
+//! | `plan` | Sorts the requested events into groups, and gives each group its attrs and sites |
+//! | `open` | Opens the groups, disabled, and explains each refusal |
+//! | `write` | Writes records to the client's buffers |
+//! | `read` | Reads the counters and the ring buffers while they run |
 
-pub(crate) mod attr;
-#[cfg(feature = "fuzzing")]
-pub(crate) mod fuzzing;
-pub(crate) mod gate;
-pub(crate) mod tether;
+pub(crate) mod access;
+pub(crate) mod sys;
 
-mod attach;
-mod blueprint;
-mod contention;
-mod diagnose;
-mod feeds;
-mod final_counts;
-mod followers;
-mod group;
-mod host;
-mod hotplug;
-#[cfg(test)]
-mod hybrid_tests;
-mod job;
-mod mapping;
-mod memfd;
-mod page;
-mod parse;
-mod polls;
-mod ring;
-mod rings;
-mod run;
-mod sink;
-mod staging;
-mod sys;
-mod tally;
-mod tender;
-mod units;
+mod open;
+mod plan;
+mod read;
+mod write;
 
-pub(crate) use host::sysctl;
-pub use host::{check_kernel_version, KernelFeature};
-pub(crate) use memfd::BufferHandle;
+pub(crate) use sys::host::sysctl;
+pub use sys::host::{check_kernel_version, KernelFeature};
+pub(crate) use write::memfd::BufferHandle;
 
 use crate::events::{Class, Event, Resolver, Source};
-use gate::Gate;
-use job::{Job, Wanted};
-use memfd::Memfd;
+use access::Authorizer;
+use open::attach::attach;
 use perfmon_abi::extended::{CaveatKind, EventInfo, Flushed, Plan, Scope, Split, Staged};
 use perfmon_abi::protocol::Properties;
 use perfmon_abi::{EventId, Group, Refusal, Status};
 use perfmon_controller::{Error, ExtendedKernel, Kernel, Request};
-use run::Run;
+use plan::job::{Job, RequestedEvent};
+use read::collector::Collector;
+use read::ring_reader::{lock, RingReader, SharedCollector};
 use std::sync::{Arc, Mutex, Weak};
-use tender::{lock, SharedRun, Tender};
+use sys::host;
+use write::memfd::Memfd;
 
 /// One more than the highest possible CPU number.
 pub(crate) fn cpu_count() -> u32 {
@@ -62,27 +45,27 @@ pub(crate) fn cpu_count() -> u32 {
 
 /// One connection's kernel.
 pub(crate) struct PerfEvent {
-    gate: Box<dyn Gate>,
+    authorizer: Box<dyn Authorizer>,
     resolver: Resolver,
     /// The events of [`Group::Linux`], by number.
     resolved: Vec<Event>,
     cpu_count: u32,
     buffers: Vec<Arc<Memfd>>,
-    /// The session owns its run, so that staging again or ending closes the counters at once.
-    run: Weak<Mutex<Run>>,
-    tender: Option<Tender>,
+    /// The session owns its collector, so that staging again or ending closes the counters at once.
+    collector: Weak<Mutex<Collector>>,
+    ring_reader: Option<RingReader>,
 }
 
 impl PerfEvent {
-    pub fn new(gate: Box<dyn Gate>) -> Self {
+    pub fn new(authorizer: Box<dyn Authorizer>) -> Self {
         Self {
-            gate,
+            authorizer,
             resolver: Resolver::new(),
             resolved: Vec::new(),
             cpu_count: cpu_count(),
             buffers: Vec::new(),
-            run: Weak::new(),
-            tender: None,
+            collector: Weak::new(),
+            ring_reader: None,
         }
     }
 
@@ -98,23 +81,26 @@ impl PerfEvent {
         .map_err(|refusal| refusal.event(id))
     }
 
-    fn open(&mut self, job: &Job) -> Result<(SharedRun, Staged), Refusal> {
-        // Its thread may still hold the previous run's counters and buffers.
-        self.tender = None;
-        let (run, staged) = attach::attach(job, self.gate.as_mut(), &mut self.resolver)?;
-        Ok((Arc::new(Mutex::new(run)), staged))
+    fn open(&mut self, job: &Job) -> Result<(SharedCollector, Staged), Refusal> {
+        // The ring reader may still hold the previous job's counters and buffers.
+        self.ring_reader = None;
+        let (collector, staged) =
+            Collector::new(attach(job, self.authorizer.as_mut(), &mut self.resolver)?)?;
+        Ok((Arc::new(Mutex::new(collector)), staged))
     }
 
     #[inline]
-    fn run(&self) -> Result<SharedRun, Error> {
-        self.run.upgrade().ok_or(Error::BadState("the session has not started; start it first"))
+    fn collector(&self) -> Result<SharedCollector, Error> {
+        self.collector
+            .upgrade()
+            .ok_or(Error::BadState("the session has not started; start it first"))
     }
 }
 
 impl Kernel for PerfEvent {
     type Buffer = Arc<Memfd>;
     type Handle = BufferHandle;
-    type Config = SharedRun;
+    type Config = SharedCollector;
 
     fn cpu_count(&self) -> u32 {
         self.cpu_count
@@ -130,17 +116,17 @@ impl Kernel for PerfEvent {
 
     fn prepare(&mut self, request: &Request) -> Result<Self::Config, Error> {
         let events = (request.events().iter())
-            .map(|slot| Ok(Wanted::configured(slot, self.event(slot.event)?)))
+            .map(|slot| Ok(RequestedEvent::configured(slot, self.event(slot.event)?)))
             .collect::<Result<_, Refusal>>()?;
         let job =
             Job { events, scope: Scope::System, split: Split::Cpu, stack_bytes: 0, upstream: true };
-        let (run, staged) = self.open(&job)?;
+        let (collector, staged) = self.open(&job)?;
         // This protocol cannot carry a caveat, so one that changes a count's meaning is a refusal.
         let caveats =
             staged.caveats.into_iter().filter(|caveat| caveat.kind == CaveatKind::ModesIgnored);
         match staged.refused.into_iter().chain(caveats.map(|caveat| caveat.why)).next() {
             Some(refusal) => Err(refusal.into()),
-            None => Ok(run),
+            None => Ok(collector),
         }
     }
 
@@ -159,22 +145,23 @@ impl Kernel for PerfEvent {
     }
 
     fn stage_config(&mut self, config: &Self::Config) -> Result<(), Error> {
-        self.run = Arc::downgrade(config);
+        self.collector = Arc::downgrade(config);
         Ok(())
     }
 
     fn start(&mut self) -> Result<(), Error> {
-        let run = self.run()?;
+        let collector = self.collector()?;
         // The thread is started first, so that its cost is not counted.
-        let needs_tending = lock(&run).needs_tending();
-        self.tender = needs_tending.then(|| Tender::spawn(Arc::clone(&run))).transpose()?;
-        let started = lock(&run).start(&self.buffers);
+        let needs_ring_reader = lock(&collector).needs_ring_reader();
+        self.ring_reader =
+            needs_ring_reader.then(|| RingReader::spawn(Arc::clone(&collector))).transpose()?;
+        let started = lock(&collector).start(&self.buffers);
         Ok(started?)
     }
 
     fn stop(&mut self) -> Result<(), Error> {
-        let stopped = self.run.upgrade().map_or(Ok(()), |run| lock(&run).stop());
-        self.tender.iter().for_each(Tender::dismiss);
+        let stopped = self.collector.upgrade().map_or(Ok(()), |collector| lock(&collector).stop());
+        self.ring_reader.iter().for_each(RingReader::request_exit);
         Ok(stopped?)
     }
 
@@ -216,21 +203,21 @@ impl ExtendedKernel for PerfEvent {
         let (mut events, mut unknown) = (Vec::new(), Vec::new());
         for planned in &plan.events {
             match self.event(planned.id) {
-                Ok(event) => events.push(Wanted::planned(planned, event)),
+                Ok(event) => events.push(RequestedEvent::planned(planned, event)),
                 Err(refusal) => unknown.push(refusal),
             }
         }
         let (scope, split, stack_bytes) = (plan.scope.clone(), plan.split, plan.stack_bytes);
-        let (run, mut staged) =
+        let (collector, mut staged) =
             self.open(&Job { events, scope, split, stack_bytes, upstream: false })?;
         staged.refused.extend(unknown);
-        Ok((run, staged))
+        Ok((collector, staged))
     }
 
     #[inline]
     fn flush(&mut self) -> Result<Flushed, Error> {
-        let run = self.run()?;
-        let flushed = lock(&run).flush();
+        let collector = self.collector()?;
+        let flushed = lock(&collector).flush();
         Ok(flushed?)
     }
 }

@@ -1,6 +1,6 @@
 //! What a `perf_event_attr` would open, found from its numbers alone.
 
-use crate::perf::attr::Attr;
+use crate::perf::sys::attr::Attr;
 use std::fs;
 use std::path::{Path, PathBuf};
 

@@ -7,10 +7,10 @@ use super::policy::{not_yours, Role, Untraceable};
 use super::renumber::Renumbering;
 use super::task::{is_gone, Task};
 use crate::events::{Class, Event, Source};
-use crate::perf::attr::{Attr, Site};
-use crate::perf::gate::{Charge, Gate, Pass};
+use crate::perf::access::{Authorizer, Charge, Grant};
+use crate::perf::sys::attr::{Attr, Site};
+use crate::perf::sys::thread_identity::ThreadIdentity;
 use crate::perf::sysctl;
-use crate::perf::tether::Tether;
 use perfmon_abi::buffer::Record;
 use perfmon_abi::extended::{Rate, Scope};
 use perfmon_abi::{Refusal, Status};
@@ -32,8 +32,8 @@ pub struct Standing {
     pub account: Account,
 }
 
-impl Gate for Standing {
-    fn admit_scope(&mut self, scope: &Scope) -> Result<(Scope, Box<dyn Pass>), Refusal> {
+impl Authorizer for Standing {
+    fn admit_scope(&mut self, scope: &Scope) -> Result<(Scope, Box<dyn Grant>), Refusal> {
         let mut permit = Permit {
             targets: Vec::new(),
             threads: HashMap::new(),
@@ -89,7 +89,7 @@ struct Target {
 struct Vetted {
     /// Which target it is a thread of.
     target: usize,
-    tether: Tether,
+    identity: ThreadIdentity,
     _lease: Lease,
 }
 
@@ -178,13 +178,13 @@ impl Permit {
             return Ok(());
         }
         let _lease = self.client.account.lease(Resource::Counters, 1)?;
-        // What is seen after this stays true for as long as the tether holds.
-        let tether = Tether::new(tid);
+        // What is seen after this stays true for as long as the identity holds.
+        let identity = ThreadIdentity::new(tid);
         let leads = self.targets.iter().position(|target| target.ours == tid);
         for target in [leads.unwrap_or(self.latest)].into_iter().chain(0..self.targets.len()) {
             if self.vet_thread(target, tid)? {
                 self.latest = target;
-                self.threads.insert(tid, Vetted { target, tether, _lease });
+                self.threads.insert(tid, Vetted { target, identity, _lease });
                 return Ok(());
             }
         }
@@ -193,7 +193,7 @@ impl Permit {
     }
 }
 
-impl Pass for Permit {
+impl Grant for Permit {
     fn admit_event(&mut self, event: &Event, rate: Rate) -> Result<(), Refusal> {
         if let Source::Polled(_) = event.source {
             self.client.role.beyond_own("the machine's own statistics")?;
@@ -217,7 +217,7 @@ impl Pass for Permit {
     fn confirm_threads(&mut self) -> Result<HashSet<u32>, Refusal> {
         let mut in_doubt = HashSet::new();
         for (tid, vetted) in std::mem::take(&mut self.threads) {
-            if !(self.vet_thread(vetted.target, tid)? && vetted.tether.holds()) {
+            if !(self.vet_thread(vetted.target, tid)? && vetted.identity.holds()) {
                 in_doubt.insert(tid);
             }
         }

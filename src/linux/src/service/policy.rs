@@ -5,7 +5,7 @@
 
 use super::family::Family;
 use super::task::{Identity, Kinship};
-use crate::perf::attr::{Attr, Flags, SampleType, Site};
+use crate::perf::sys::attr::{Attr, Flags, SampleType, Site};
 use perfmon_abi::buffer::{Record, Words};
 use perfmon_abi::{Refusal, Status};
 

@@ -1,0 +1,128 @@
+//! A group spec, opened at one site.
+
+use crate::perf::access::Charge;
+use crate::perf::plan::group_spec::{GroupSpec, Member, Role};
+use crate::perf::sys;
+use crate::perf::sys::attr::{ReadFormat, Site};
+use crate::perf::sys::records::{Totals, Values};
+use perfmon_abi::Refusal;
+use rustix::io::Errno;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+pub struct Group {
+    pub spec: Arc<GroupSpec>,
+    pub site: Site,
+    /// One for each member, or none while the site's CPU is offline.
+    pub counters: Vec<Counter>,
+}
+
+pub struct Counter {
+    pub fd: OwnedFd,
+    /// As last read.
+    pub totals: Totals,
+    /// As read the time before.
+    pub earlier: Totals,
+    pub _charge: Charge,
+}
+
+/// Why a member did not open.
+#[derive(Clone, Debug, PartialEq)]
+pub enum OpenError {
+    Kernel(Errno),
+    Authorizer(Refusal),
+}
+
+impl Group {
+    pub fn closed(spec: &Arc<GroupSpec>, site: Site) -> Self {
+        Self { spec: Arc::clone(spec), site, counters: Vec::new() }
+    }
+
+    /// The leader's role.
+    pub fn role(&self) -> Role {
+        self.spec.members[0].role
+    }
+
+    /// Opens every member, disabled, or none. An error has the index of the member at fault.
+    pub fn open(
+        &mut self,
+        mut admit: impl FnMut(&Member, Site) -> Result<Charge, Refusal>,
+    ) -> Result<(), (usize, OpenError)> {
+        let mut counters: Vec<Counter> = Vec::with_capacity(self.spec.members.len());
+        for (index, member) in self.spec.members.iter().enumerate() {
+            let _charge = admit(member, self.site)
+                .map_err(|refusal| (index, OpenError::Authorizer(refusal)))?;
+            let leader = counters.first().map(|leader| leader.fd.as_fd());
+            let fd = sys::open(&member.attr, self.site, leader)
+                .map_err(|errno| (index, OpenError::Kernel(errno)))?;
+            counters.push(Counter {
+                fd,
+                totals: Totals::default(),
+                earlier: Totals::default(),
+                _charge,
+            });
+        }
+        self.counters = counters;
+        Ok(())
+    }
+
+    pub fn set_enabled(&self, enabled: bool) -> Result<(), Errno> {
+        self.counters.first().map_or(Ok(()), |leader| sys::set_enabled(leader.fd.as_fd(), enabled))
+    }
+
+    /// Reads every member. One that cannot be read keeps its totals, and makes this return false.
+    /// `scratch` has [`Group::read_size`] bytes.
+    #[inline]
+    pub fn read(&mut self, scratch: &mut [u8]) -> bool {
+        let mut complete = true;
+        let mut next = 0;
+        while next < self.counters.len() {
+            let format = self.spec.members[next].attr.read_format;
+            let values = read(&self.counters[next].fd, format, scratch);
+            complete &= values.is_some();
+            // A leader's read has its siblings too, unless its CPU went offline and split the group.
+            for (offset, counter) in self.counters[next..].iter_mut().enumerate() {
+                let totals = values.and_then(|values| values.get(offset));
+                if totals.is_none() && offset > 0 {
+                    break;
+                }
+                counter.earlier = counter.totals;
+                counter.totals = totals.unwrap_or(counter.totals);
+                next += 1;
+            }
+        }
+        complete
+    }
+
+    /// The most that one read of this group returns.
+    pub fn read_size(&self) -> usize {
+        (3 + 2 * self.spec.members.len()) * size_of::<u64>()
+    }
+}
+
+#[inline]
+fn read<'a>(fd: &OwnedFd, format: ReadFormat, scratch: &'a mut [u8]) -> Option<Values<'a>> {
+    // ECHILD lasts only while an exiting child's copy of the group is being taken apart.
+    const ATTEMPTS: usize = 1000;
+    for _ in 0..ATTEMPTS {
+        match rustix::io::read(fd, &mut *scratch) {
+            Err(Errno::CHILD) => std::thread::yield_now(),
+            result => return Values::parse(&scratch[..result.ok()?], format),
+        }
+    }
+    None
+}
+
+impl Counter {
+    /// The change between the last two reads.
+    #[inline]
+    pub fn increase(&self) -> Totals {
+        let (now, then) = (self.totals, self.earlier);
+        Totals {
+            value: now.value.saturating_sub(then.value),
+            enabled: now.enabled.saturating_sub(then.enabled),
+            running: now.running.saturating_sub(then.running),
+            lost: now.lost.saturating_sub(then.lost),
+        }
+    }
+}

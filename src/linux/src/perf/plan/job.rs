@@ -1,0 +1,119 @@
+//! What a client asked for, in one form for both protocols.
+
+use crate::events::{Class, Event, Source};
+use perfmon_abi::extended::{Modes, PlannedEvent, Rate, Scope, Split};
+use perfmon_abi::protocol::{EventConfig, EventFlags};
+use perfmon_abi::{EventId, Refusal};
+
+/// The events of a session, and what they measure.
+#[derive(Clone)]
+pub struct Job {
+    pub events: Vec<RequestedEvent>,
+    pub scope: Scope,
+    pub split: Split,
+    pub stack_bytes: u32,
+    /// Whether the client speaks only upstream's protocol, and so gets version-0 buffers.
+    pub upstream: bool,
+}
+
+/// One event of a [`Job`].
+#[derive(Clone)]
+pub struct RequestedEvent {
+    pub id: EventId,
+    pub event: Event,
+    pub modes: Modes,
+    pub rate: Rate,
+    pub group: u16,
+    pub timebase: bool,
+    /// Upstream's flags, which choose the records of a sample.
+    pub pc: bool,
+    pub last_branch: bool,
+    /// Why only user mode is counted, once including the kernel has been refused.
+    pub kernel_denied: Option<Refusal>,
+}
+
+impl Job {
+    pub fn is_sampled(&self) -> bool {
+        self.events.iter().any(RequestedEvent::is_sampled)
+    }
+
+    /// Whether it measures CPUs, whatever runs on them.
+    pub fn on_cpus(&self) -> bool {
+        matches!(self.scope, Scope::System | Scope::Cpus(_))
+    }
+
+    /// Whether each CPU's readings go to that CPU's buffer.
+    pub fn by_cpu(&self) -> bool {
+        self.on_cpus() || self.split == Split::Cpu || self.is_sampled()
+    }
+
+    /// Whether each thread that starts later reports its counts when it ends.
+    pub fn has_exit_counts(&self) -> bool {
+        self.split == Split::Thread && self.inherits()
+    }
+
+    /// Whether a thread needs a counter on each CPU. An inherited counter has a ring only then.
+    pub fn opens_per_cpu(&self) -> bool {
+        self.by_cpu() || self.has_exit_counts()
+    }
+
+    /// Whether threads and children that start later are followed.
+    pub fn inherits(&self) -> bool {
+        matches!(self.scope, Scope::Command(_) | Scope::Processes(_))
+    }
+}
+
+impl RequestedEvent {
+    pub fn planned(planned: &PlannedEvent, event: Event) -> Self {
+        let &PlannedEvent { id, modes, rate, group, timebase, .. } = planned;
+        let (pc, last_branch, kernel_denied) = (false, false, None);
+        Self { id, event, modes, rate, group, timebase, pc, last_branch, kernel_denied }
+    }
+
+    pub fn configured(slot: &EventConfig, event: Event) -> Self {
+        let has = |flag| slot.flags.contains(flag);
+        Self {
+            id: slot.event,
+            modes: match (has(EventFlags::OS), has(EventFlags::USER)) {
+                // Zircon ignores the modes of the package's counters too.
+                _ if slot.event.group() == Some(perfmon_abi::Group::Misc) => Modes::Both,
+                (true, false) => Modes::Kernel,
+                (false, true) => Modes::User,
+                _ => Modes::Both,
+            },
+            event,
+            rate: if slot.rate == 0 { Rate::Count } else { Rate::Period(slot.rate.into()) },
+            group: 0,
+            timebase: has(EventFlags::TIMEBASE),
+            pc: has(EventFlags::PC),
+            last_branch: has(EventFlags::LAST_BRANCH),
+            kernel_denied: None,
+        }
+    }
+
+    pub fn is_sampled(&self) -> bool {
+        self.rate != Rate::Count
+    }
+
+    /// `None` unless `perf_event_open` counts it.
+    pub fn class(&self) -> Option<Class> {
+        match self.event.source {
+            Source::Perf { class, .. } => Some(class),
+            _ => None,
+        }
+    }
+
+    /// Whether it follows the scope, and so can share a group with other such events.
+    pub fn is_groupable(&self) -> bool {
+        self.class().is_some_and(|class| class != Class::Uncore)
+    }
+
+    /// Whether it is a clock that is only counted, which gives the same in any mode.
+    pub fn ignores_modes(&self) -> bool {
+        self.class() == Some(Class::Clock) && !self.is_sampled()
+    }
+
+    pub fn is_one_mode(&self) -> bool {
+        matches!(self.modes, Modes::User | Modes::Kernel)
+    }
+}

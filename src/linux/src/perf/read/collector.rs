@@ -1,0 +1,264 @@
+//! A job's open counters, from start to stop.
+
+use super::demux::Demux;
+use super::polls::Poll;
+use super::readings::Readings;
+use super::ring_set::RingSet;
+use crate::perf::open::group::Group;
+use crate::perf::open::hotplug::CpuWatch;
+use crate::perf::open::staging::Opened;
+use crate::perf::plan::group_spec::{Multiplexing, Role};
+use crate::perf::plan::job::Job;
+use crate::perf::sys;
+use crate::perf::sys::attr::{Flags, Site};
+use crate::perf::sys::system_failure;
+use crate::perf::write::memfd::Memfd;
+use crate::perf::write::sink::Sink;
+use perfmon_abi::buffer::{LossKind, Reading};
+use perfmon_abi::extended::{Caveat, CaveatKind, Flushed, Staged};
+use perfmon_abi::{EventId, Refusal, Status};
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+pub(crate) struct Collector {
+    job: Job,
+    groups: Vec<Group>,
+    _no_swap: Vec<Group>,
+    polls: Vec<Poll>,
+    watches: Vec<CpuWatch>,
+    rings: RingSet,
+    demux: Demux,
+    readings: Readings,
+    sink: Sink,
+    state: State,
+    /// When the counters were last read.
+    read_at: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Staged,
+    Running,
+    Stopped,
+}
+
+impl Collector {
+    pub fn new(opened: Opened) -> Result<(Self, Staged), Refusal> {
+        let Opened { job, mut grant, groups, no_swap: _no_swap, pollers, mut watches, mut staged } =
+            opened;
+        let polls = pollers.into_iter().map(|(event, poller)| Poll::new(event, poller)).collect();
+        watches.retain(|watch| groups.iter().any(|group| is_bound_to(group, watch.cpu)));
+        let (rings, lack) = RingSet::map(&groups, grant.as_mut())?;
+        (groups.iter().try_for_each(|group| rings.attach(group)))
+            .map_err(|errno| system_failure("attach a ring", errno))?;
+        let demux = Demux::new(&job, &groups, &rings);
+
+        if let Some(mut why) = lack {
+            let effect = "threads that start later are counted with the thread that started them";
+            why.cause = format!("{effect}: {}", why.cause);
+            staged.caveats.push(Caveat { kind: CaveatKind::Other, why });
+        }
+
+        let (readings, sink) = (Readings::new(&job, &groups), Sink::new(&job, grant));
+        let (state, read_at) = (State::Staged, 0);
+        Ok((
+            Self {
+                job,
+                groups,
+                _no_swap,
+                polls,
+                watches,
+                rings,
+                demux,
+                readings,
+                sink,
+                state,
+                read_at,
+            },
+            staged,
+        ))
+    }
+
+    /// Whether [`Self::tick`] must be called while it runs.
+    pub fn needs_ring_reader(&self) -> bool {
+        self.rings.owners().len() > 0 || !self.watches.is_empty()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.state == State::Running
+    }
+
+    pub fn ring_owners(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.rings.owners()
+    }
+
+    pub fn start(&mut self, buffers: &[Arc<Memfd>]) -> Result<(), Refusal> {
+        let highest_cpu = (self.groups.iter().filter_map(|group| group.site.cpu).max())
+            .filter(|_| self.job.by_cpu() || !self.watches.is_empty());
+        let needed = match self.job.upstream || !self.polls.is_empty() {
+            true => buffers.len(),
+            false => highest_cpu.unwrap_or(0) as usize + 1,
+        };
+        self.sink.release();
+        let writers = buffers.iter().take(needed).map(Memfd::writer).collect::<Result<_, _>>()?;
+        let events = self.job.events.len();
+        self.sink.begin(writers, events, self.readings.most_readings() + events);
+
+        // The kernel enables a command's counters at its exec. A later start must do it itself.
+        let waits = |group: &&Group| {
+            let leader = group.spec.members[0].attr;
+            self.state == State::Staged && leader.flags.contains(Flags::ENABLE_ON_EXEC)
+        };
+        self.read_at = sys::now();
+        self.polls.iter_mut().for_each(|poll| poll.start(self.read_at));
+        self.watches.iter_mut().for_each(|watch| watch.start(self.read_at));
+        self.demux.contention.clear();
+        let enabled = self
+            .groups
+            .iter()
+            .filter(|group| !waits(group))
+            .try_for_each(|group| group.set_enabled(true));
+        self.state = State::Running;
+        enabled.map_err(|errno| system_failure("start a counter", errno))
+    }
+
+    /// Empties the rings.
+    #[inline]
+    pub fn drain(&mut self, now: u64) {
+        let Self { job, rings, demux, sink, .. } = self;
+        rings.drain(now, |ring, time, record| demux.take(job, sink, ring, time, record));
+    }
+
+    /// Periodic work, which the ring reader does whether or not the client flushes.
+    pub fn tick(&mut self, now: u64) {
+        self.follow_cpus(now);
+        // Uncore counters cannot be read at a sample, so they follow a timebase at each tick.
+        if self.job.upstream && self.job.events.iter().any(|requested| requested.timebase) {
+            self.readings.collect(&mut self.groups, |group| {
+                group.spec.multiplexing == Multiplexing::Package
+            });
+            self.write_readings(now);
+        }
+    }
+
+    #[inline]
+    pub fn flush(&mut self) -> Result<Flushed, Refusal> {
+        let now = sys::now();
+        match self.state {
+            State::Staged => {
+                return Err(Refusal::new(Status::BAD_STATE, "the session has not started"))
+            }
+            State::Running => {
+                self.drain(now);
+                self.follow_cpus(now);
+                // Reading a tracking dummy gives only its count of lost records. Its ring reports
+                // those too, so the system calls are saved until the stop.
+                self.collect(now, |group| group.role() != Role::Tracking);
+                self.write_readings(now);
+            }
+            State::Stopped => {}
+        }
+        Ok(self.sink.hand_over(now))
+    }
+
+    pub fn stop(&mut self) -> Result<(), Refusal> {
+        if !self.is_running() {
+            return Ok(());
+        }
+        let mut stopped = Ok(());
+        self.groups.iter().rev().for_each(|group| stopped = stopped.and(group.set_enabled(false)));
+        self.state = State::Stopped;
+        let now = sys::now();
+        self.drain(u64::MAX);
+        self.demux.note_full_rings(&self.job, &mut self.sink, &self.rings);
+        self.demux.followers().for_each(|(_, followers)| followers.interrupt());
+        self.follow_cpus(now);
+        self.collect(now, |_| true);
+        self.write_readings(now);
+        if self.job.upstream {
+            self.sink.finish_upstream();
+        }
+        stopped.map_err(|errno| system_failure("stop a counter", errno))
+    }
+
+    #[inline]
+    fn collect(&mut self, now: u64, chosen: impl Fn(&Group) -> bool) {
+        self.readings.collect(&mut self.groups, &chosen);
+        if self.rings.owners().len() > 0 {
+            for group in self.groups.iter().filter(|group| chosen(group)) {
+                self.demux.note_read(&self.job, &mut self.sink, &self.rings, group, now);
+            }
+        }
+    }
+
+    #[inline]
+    fn write_readings(&mut self, now: u64) {
+        let Self { job, sink, .. } = self;
+        self.readings.write(job, now, sink);
+        self.polls.iter_mut().for_each(|poll| poll.read(job, now, sink));
+        let enabled = now - std::mem::replace(&mut self.read_at, now);
+        for group in self.groups.iter().filter(|group| !group.counters.is_empty()) {
+            if let (Role::Switches { event }, Some(cpu)) = (group.role(), group.site.cpu) {
+                let value =
+                    self.demux.contention.entry(event).or_default().take(cpu, now).min(enabled);
+                let requested = &job.events[event];
+                let reading = Reading {
+                    event: requested.id,
+                    value,
+                    enabled,
+                    running: enabled,
+                    ..Reading::default()
+                };
+                sink.reading(Some(cpu), now, requested, reading);
+            }
+        }
+    }
+
+    /// Keeps the counts of CPUs that have gone, and counts again on those that have come.
+    #[inline]
+    fn follow_cpus(&mut self, now: u64) {
+        for index in 0..self.watches.len() {
+            let (cpu, change) = (self.watches[index].cpu, self.watches[index].check(now));
+            if change.left || change.arrived {
+                self.close_cpu(cpu, now);
+            }
+            if change.arrived && self.reopen_cpu(cpu).is_none() {
+                self.watches[index].retry();
+            }
+            if change.missed > 0 {
+                self.sink.lose(Some(cpu), EventId::NONE, LossKind::CpuOffline, change.missed);
+            }
+        }
+    }
+
+    fn close_cpu(&mut self, cpu: u32, now: u64) {
+        self.drain(now);
+        self.collect(now, |group| is_bound_to(group, cpu));
+        for (index, group) in self.groups.iter_mut().enumerate() {
+            if is_bound_to(group, cpu) {
+                group.counters.clear();
+                self.readings.restart(index);
+            }
+        }
+        self.demux.contention.values_mut().for_each(|contention| contention.clear(cpu, now));
+        if self.job.on_cpus() {
+            let on_cpu = self.demux.followers().filter(|(other, _)| *other == Some(cpu));
+            on_cpu.for_each(|(_, followers)| followers.restart());
+        }
+    }
+
+    fn reopen_cpu(&mut self, cpu: u32) -> Option<()> {
+        for group in self.groups.iter_mut().filter(|group| is_bound_to(group, cpu)) {
+            // Staging had this attr admitted for this site.
+            group.open(|_, _| Ok(None)).ok()?;
+            self.rings.attach(group).ok()?;
+            group.set_enabled(self.state == State::Running).ok()?;
+        }
+        Some(())
+    }
+}
+
+/// Whether `group` stops counting for good when `cpu` goes offline.
+fn is_bound_to(group: &Group, cpu: u32) -> bool {
+    group.site == Site::whole_cpu(cpu) && group.spec.multiplexing != Multiplexing::Package
+}

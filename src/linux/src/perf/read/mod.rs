@@ -1,0 +1,14 @@
+//! Reading counters and ring buffers while a job runs.
+
+pub mod collector;
+pub mod ring_reader;
+
+mod contention;
+mod demux;
+mod exit_counts;
+mod followers;
+#[cfg(test)]
+mod hybrid_tests;
+mod polls;
+mod readings;
+mod ring_set;

@@ -1,0 +1,230 @@
+//! The ring buffers of a job: how many, how large, and their records in time order.
+
+use crate::perf::access::{Charge, Grant};
+use crate::perf::open::group::Group;
+use crate::perf::plan::group_spec::{Member, Role};
+use crate::perf::sys;
+use crate::perf::sys::attr::{Attr, Flags, SampleType, Site};
+use crate::perf::sys::records::{self, HEADER_BYTES};
+use crate::perf::sys::ring_buffer::RingBuffer;
+use crate::perf::sys::system_failure;
+use perfmon_abi::{Refusal, Status};
+use rustix::io::Errno;
+use std::collections::BTreeMap;
+use std::os::fd::{AsFd, BorrowedFd};
+
+const KIB: usize = 1024;
+/// All the rings of a run together.
+const MOST_BYTES: usize = 256 * KIB * KIB;
+/// The share of that for threads' exit counts, which can need thousands of rings.
+const MOST_EXIT_COUNT_BYTES: usize = 4 * KIB * KIB;
+
+/// What shares a ring: the counters of one role on one CPU.
+///
+/// Exit counts have a ring for each counter instead. They are written from any CPU, and only the
+/// counter's own lock keeps two writers apart.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub role: Role,
+    pub site: Site,
+}
+
+impl Key {
+    /// `None` if `member` writes no records.
+    pub fn of(member: &Member, site: Site) -> Option<Self> {
+        let site = match has_exit_counts(&member.attr) {
+            true => site,
+            false => Site { cpu: site.cpu, ..Site::CALLER },
+        };
+        member.attr.flags.contains(Flags::SAMPLE_ID_ALL).then_some(Self { role: member.role, site })
+    }
+}
+
+fn has_exit_counts(attr: &Attr) -> bool {
+    attr.flags.contains(Flags::INHERIT_STAT)
+}
+
+#[derive(Default)]
+pub struct RingSet {
+    /// In the order of their keys.
+    rings: Vec<Keyed>,
+    _charge: Charge,
+    /// The time, ring, position and size of each record in a pass.
+    order: Vec<(u64, usize, u64, usize)>,
+    scratch: Vec<u8>,
+}
+
+struct Keyed {
+    key: Key,
+    ring: RingBuffer,
+    /// Where the records ended at the previous pass.
+    seen: u64,
+    /// Where they are taken up to in this one.
+    taken: u64,
+    /// The room that was left after the latest record.
+    room: usize,
+}
+
+impl RingSet {
+    /// Maps the largest rings that are allowed, for `groups`. The second result says why threads'
+    /// exit counts have none, if they have none.
+    pub fn map(
+        groups: &[Group],
+        grant: &mut dyn Grant,
+    ) -> Result<(Self, Option<Refusal>), Refusal> {
+        let mut needed = BTreeMap::new();
+        // A closed group is on a thread that has ended, or on a CPU that may come back.
+        for group in groups.iter().filter(|g| !g.counters.is_empty() || g.site.thread.is_none()) {
+            let keyed = |member: &Member| Some((Key::of(member, group.site)?, member.attr));
+            needed.extend(group.spec.members.iter().filter_map(keyed));
+        }
+        if needed.is_empty() {
+            return Ok((Self::default(), None));
+        }
+        let mut needed: Vec<(Key, Attr)> = needed.into_iter().collect();
+        let per_exit_count = MOST_EXIT_COUNT_BYTES
+            / needed.iter().filter(|(_, attr)| has_exit_counts(attr)).count().max(1);
+        // Rings that only watch for setuid programs start small: each KiB adds to the start-up.
+        let only_watches = needed.iter().all(|(key, _)| key.role == Role::Tracking);
+        let (mut halvings, mut lack) = (if only_watches { 3 } else { 0 }, None);
+        loop {
+            let sizes = |halvings| -> Vec<usize> {
+                needed.iter().map(|(_, attr)| size(attr, per_exit_count, halvings)).collect()
+            };
+            let is_smallest = sizes(halvings) == sizes(usize::BITS - 1);
+            match Self::map_sized(&needed, &sizes(halvings), grant) {
+                Ok(rings) => return Ok((rings, lack)),
+                Err(refusal) if !is_smallest && refusal.status == Status::NO_MEMORY => {
+                    halvings += 1
+                }
+                Err(refusal) if needed.iter().any(|(_, attr)| has_exit_counts(attr)) => {
+                    needed.retain(|(_, attr)| !has_exit_counts(attr));
+                    (halvings, lack) = (0, Some(refusal));
+                }
+                Err(refusal) => return Err(refusal),
+            }
+        }
+    }
+
+    fn map_sized(
+        needed: &[(Key, Attr)],
+        sizes: &[usize],
+        grant: &mut dyn Grant,
+    ) -> Result<Self, Refusal> {
+        let no_room = || {
+            Refusal::new(Status::NO_MEMORY, "this user may not lock enough memory for the records")
+                .fix("raise `ulimit -l` or the sysctl kernel.perf_event_mlock_kb, or end other profilers")
+        };
+        let total = sizes.iter().sum();
+        if total > MOST_BYTES {
+            return Err(no_room());
+        }
+        let charge = grant.admit_rings(sizes.len(), total).map_err(|mut refusal| {
+            refusal.status = Status::NO_MEMORY;
+            refusal
+        })?;
+        let mut rings = Vec::with_capacity(needed.len());
+        for (&(key, _), &size) in needed.iter().zip(sizes) {
+            match RingBuffer::new(key.site, size) {
+                Ok(ring) => rings.push(Keyed { key, ring, seen: 0, taken: 0, room: size }),
+                Err(Errno::SRCH) => {}
+                Err(Errno::PERM | Errno::NOMEM) => return Err(no_room()),
+                Err(errno) => return Err(system_failure("map a ring", errno)),
+            }
+        }
+        Ok(Self { rings, _charge: charge, ..Self::default() })
+    }
+
+    /// The number of the ring with `key`.
+    pub fn find(&self, key: Key) -> Option<usize> {
+        self.rings.binary_search_by_key(&key, |keyed| keyed.key).ok()
+    }
+
+    /// Sends the records of `group`'s counters to their rings.
+    pub fn attach(&self, group: &Group) -> Result<(), Errno> {
+        for (member, counter) in group.spec.members.iter().zip(&group.counters) {
+            if let Some(ring) = Key::of(member, group.site).and_then(|key| self.find(key)) {
+                sys::set_output(counter.fd.as_fd(), self.rings[ring].ring.owner())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn owners(&self) -> impl ExactSizeIterator<Item = BorrowedFd<'_>> {
+        self.rings.iter().map(|keyed| keyed.ring.owner())
+    }
+
+    /// Whether ring `number` had no room for another of `attr`'s records after its latest. The
+    /// kernel tells of a loss only ahead of a later record.
+    pub fn was_full(&self, number: usize, attr: &Attr) -> bool {
+        self.rings[number].room < record_size(attr)
+    }
+
+    /// Gives `take` each record up to `now`, with its ring and time, oldest first.
+    ///
+    /// A record is complete before anything that it leads to happens. So if `now` was read before
+    /// this call, whatever led to a record that is taken is there to be taken too.
+    pub fn drain(&mut self, now: u64, mut take: impl FnMut(usize, u64, &[u8])) {
+        for (number, keyed) in self.rings.iter_mut().enumerate() {
+            let unread = keyed.ring.unread();
+            keyed.taken = unread.start;
+            while keyed.taken < unread.end {
+                let Some((time, size)) = stamp(&keyed.ring, keyed.taken, &mut self.scratch) else {
+                    // Past a record with no size, nothing can be found.
+                    take(number, now, &[]);
+                    keyed.taken = unread.end;
+                    break;
+                };
+                // A record waits one pass at most: in a time namespace, our clock is not its own.
+                if time > now && keyed.taken >= keyed.seen {
+                    break;
+                }
+                self.order.push((time, number, keyed.taken, size));
+                keyed.taken += size as u64;
+            }
+            if keyed.seen != unread.end {
+                (keyed.seen, keyed.room) = (unread.end, keyed.ring.room());
+            }
+        }
+        self.order.sort();
+        for (time, number, position, size) in self.order.drain(..) {
+            let record = self.rings[number].ring.bytes(position, size, &mut self.scratch);
+            take(number, time, record.unwrap_or_default());
+        }
+        self.rings.iter_mut().for_each(|keyed| keyed.ring.release(keyed.taken));
+    }
+}
+
+/// The time and size of the record at `position`.
+fn stamp(ring: &RingBuffer, position: u64, scratch: &mut Vec<u8>) -> Option<(u64, usize)> {
+    let header = ring.bytes(position, HEADER_BYTES, scratch)?;
+    let size = records::size(header)?;
+    let offset = records::time_offset(header, size);
+    let time = ring.bytes(position + offset as u64, 8, scratch)?;
+    Some((u64::from_le_bytes(time.try_into().ok()?), size))
+}
+
+/// About the most that one of `attr`'s records takes.
+fn record_size(attr: &Attr) -> usize {
+    let has_list = attr.sample_type.intersects(SampleType::CALLCHAIN | SampleType::BRANCH_STACK);
+    attr.sample_stack_user as usize + if has_list { 2 * KIB } else { KIB / 2 }
+}
+
+fn size(attr: &Attr, per_exit_count: usize, halvings: u32) -> usize {
+    // The reader can then be kept off the CPU for a good part of a second.
+    const RECORDS: usize = 256;
+    let best = if has_exit_counts(attr) {
+        (per_exit_count / 2 + 1).min(512 * KIB)
+    } else if attr.flags.contains(Flags::MMAP) {
+        // As much as samples have without stacks: a build maps files in bursts.
+        512 * KIB
+    } else {
+        let per_second = if attr.flags.contains(Flags::FREQ) { attr.sample_period } else { 0 };
+        let records = (per_second as usize / 4).max(RECORDS);
+        ((record_size(attr) * records).next_power_of_two() / 2).clamp(512 * KIB, 16 * KIB * KIB)
+    };
+    (best >> halvings)
+        .max(2 * record_size(attr))
+        .max(rustix::param::page_size())
+        .next_power_of_two()
+}

@@ -1,0 +1,6 @@
+//! Writing records to the buffers that the client reads.
+
+pub mod memfd;
+pub mod sink;
+
+mod segment;
