@@ -68,11 +68,11 @@ pub fn run(words: Vec<String>, connector: &Connector) -> Outcome {
             Refusal::new(Status::PEER_CLOSED, why.into_parts().1.unwrap_or_default())
         })
     };
-    let is_hushed = |word: &String| word.starts_with("--quiet") || word.starts_with("--log-file");
-    let says_which =
-        words.iter().any(|word| word.starts_with("--spec-file")) && !words.iter().any(is_hushed);
+    let is_quiet = |word: &String| word.starts_with("--quiet") || word.starts_with("--log-file");
+    let names_service =
+        words.iter().any(|word| word.starts_with("--spec-file")) && !words.iter().any(is_quiet);
     let succeeded = perfmon::tool::cpuperf_extended(words, connect) == ExitCode::SUCCESS;
-    if let Some(socket) = connector.service().filter(|_| succeeded && says_which) {
+    if let Some(socket) = connector.service().filter(|_| succeeded && names_service) {
         let remark = format!("measured through the service at {}", socket.display());
         Output::stderr().print(|out| out.note(remark))?;
     }

@@ -35,7 +35,7 @@ impl fmt::Display for EventId {
     }
 }
 
-/// A family of events.
+/// The kind of counter or table that an event belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Group {

@@ -104,13 +104,13 @@ pub struct X86PmuConfig {
     pub misc_events: [u16; 16],
     /// What each counter is loaded with, at the start and after each overflow.
     pub fixed_initial_value: [u64; 3],
-    /// The same.
+    /// As `fixed_initial_value`.
     pub programmable_initial_value: [u64; 8],
     /// Bits of [`flag`].
     pub fixed_flags: [u32; 3],
-    /// The same.
+    /// Bits of [`flag`].
     pub programmable_flags: [u32; 8],
-    /// The same.
+    /// Bits of [`flag`].
     pub misc_flags: [u32; 16],
     padding: [u8; 4],
     /// `IA32_PERFEVTSELx`.
@@ -129,11 +129,11 @@ pub struct Arm64PmuConfig {
     pub programmable_events: [u16; 6],
     /// What each counter is loaded with.
     pub fixed_initial_value: [u64; 1],
-    /// The same.
+    /// As `fixed_initial_value`.
     pub programmable_initial_value: [u32; 6],
     /// Bits of [`flag`].
     pub fixed_flags: [u32; 1],
-    /// The same.
+    /// Bits of [`flag`].
     pub programmable_flags: [u32; 6],
     /// The event numbers for `PMEVTYPERn_EL0`.
     pub programmable_hw_events: [u32; 6],

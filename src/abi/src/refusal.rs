@@ -1,4 +1,4 @@
-//! How a controller says no.
+//! A controller's errors: a status for programs, and a cause and a fix for people.
 
 use crate::EventId;
 use std::fmt;

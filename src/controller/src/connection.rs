@@ -2,7 +2,7 @@
 //!
 //! A session is stored in the connection that initialized it, so no other connection can reach it
 //! and it ends when the connection does. All that connections share is the kernel, and whether
-//! someone has it.
+//! it is in use.
 
 use crate::request::check_plan;
 use crate::{Error, ExtendedKernel, Kernel, Request};
@@ -14,18 +14,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 const NOT_INITIALIZED: Error = Error::BadState("there is no session; initialize one first");
 const RUNNING: Error = Error::BadState("the session is running; stop it first");
 
-/// Owns a kernel, and lends it to one connection at a time.
+/// Owns a kernel, and allows one connection at a time to have a session on it.
 pub struct Controller<K>(Arc<Mutex<Shared<K>>>);
 
 struct Shared<K> {
     kernel: K,
-    taken: bool,
+    in_use: bool,
 }
 
 impl<K: Kernel> Controller<K> {
     /// A controller with no session.
     pub fn new(kernel: K) -> Self {
-        Self(Arc::new(Mutex::new(Shared { kernel, taken: false })))
+        Self(Arc::new(Mutex::new(Shared { kernel, in_use: false })))
     }
 
     /// A new client's connection.
@@ -74,7 +74,7 @@ impl<K: Kernel> Connection<K> {
             return Err(Error::BadState("there is a session already; terminate it first"));
         }
         let mut shared = self.controller.lock();
-        if shared.taken {
+        if shared.in_use {
             return Err(Error::Busy);
         }
         let Allocation { num_buffers: asked, buffer_size_in_pages: pages } = allocation;
@@ -88,7 +88,7 @@ impl<K: Kernel> Connection<K> {
         let buffers = (0..cpus)
             .map(|_| shared.kernel.create_buffer(pages as usize * PAGE_SIZE))
             .collect::<Result<_, _>>()?;
-        shared.taken = true;
+        shared.in_use = true;
         self.session =
             Some(Session { allocation, buffers, staged: None, sent: None, running: false });
         Ok(())
@@ -98,7 +98,7 @@ impl<K: Kernel> Connection<K> {
     pub fn terminate(&mut self) -> Result<(), Error> {
         let stopped = self.stop();
         if self.session.take().is_some() {
-            self.controller.lock().taken = false;
+            self.controller.lock().in_use = false;
         }
         stopped
     }
@@ -179,7 +179,7 @@ impl<K: ExtendedKernel> Connection<K> {
         Ok(staged)
     }
 
-    /// Hands over what has gathered.
+    /// Makes the records since the last flush readable.
     pub fn flush(&mut self) -> Result<Flushed, Error> {
         match &self.session {
             Some(Session { staged: Some(_), sent: None, .. }) => {
@@ -193,7 +193,7 @@ impl<K: ExtendedKernel> Connection<K> {
 impl<K: Kernel> Drop for Connection<K> {
     fn drop(&mut self) {
         if let Err(error) = self.terminate() {
-            tracing::warn!("could not stop a departed client's session: {error}");
+            tracing::warn!("could not stop a disconnected client's session: {error}");
         }
     }
 }
@@ -213,7 +213,7 @@ fn unstage<K: Kernel>(session: &mut Option<Session<K>>) -> Result<&mut Session<K
 }
 
 /// Zircon's session outlives the process that opened it. A system has one controller, and this one
-/// has nothing running, so a session found here was left by a predecessor that crashed.
+/// has nothing running, so an open session was left by an earlier controller that crashed.
 fn init_reclaiming_orphan<K: Kernel>(kernel: &mut K) -> Result<(), Error> {
     match kernel.init() {
         Err(error) if error.status() == Status::BAD_STATE => {

@@ -1,9 +1,9 @@
-//! Why the controller says no.
+//! The controller's errors, and the staging rules that they name.
 
 use perfmon_abi::protocol::MAX_BUFFER_PAGES;
 use perfmon_abi::{EventId, Model, Refusal, Status};
 
-/// A failed call. It becomes a [`Status`] or a [`Refusal`] only at a protocol's edge.
+/// A failed call. A server converts it to a [`Status`] or a [`Refusal`] for its client.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -77,7 +77,7 @@ pub enum Rule {
         /// How many counters can.
         limit: u16,
     },
-    /// The counter cannot be set that far from overflow.
+    /// The period does not fit in the counter.
     #[error("the rate is too high for the counter; give one of at most {max}")]
     RateTooHigh {
         /// The highest rate that works.

@@ -1,4 +1,4 @@
-//! The seam between the state machine and an operating system.
+//! The interface between the state machine and an operating system.
 
 use crate::{Error, Request};
 use perfmon_abi::extended::{EventInfo, Flushed, Plan, Staged};
@@ -48,6 +48,7 @@ pub trait ExtendedKernel: Kernel {
     fn resolve(&mut self, name: &str) -> Result<EventInfo, Error>;
     /// As [`Kernel::prepare`], for a plan that has passed the checks common to all kernels.
     fn prepare_plan(&mut self, plan: &Plan) -> Result<(Self::Config, Staged), Error>;
-    /// Hands over what has gathered. It is called once more after `fini`, for the last records.
+    /// Makes the records since the last flush readable. It is called once more after `fini`, for the
+    /// last ones.
     fn flush(&mut self) -> Result<Flushed, Error>;
 }

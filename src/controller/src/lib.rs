@@ -1,8 +1,8 @@
 //! The controller behind `fuchsia.perfmon.cpu.Controller`: one state machine, over any [`Kernel`].
 
 mod connection;
-mod edge;
 mod error;
+mod in_process;
 mod kernel;
 mod machine;
 mod mtrace;
@@ -10,8 +10,8 @@ mod request;
 mod staging;
 
 pub use connection::{Connection, Controller};
-pub use edge::MapHandle;
 pub use error::{Error, Rule};
+pub use in_process::MapHandle;
 pub use kernel::{ExtendedKernel, Kernel};
 pub use machine::{host_model, Machine};
 pub use mtrace::{Buffers, Mtrace, MtraceControl};

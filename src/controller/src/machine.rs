@@ -33,8 +33,8 @@ impl Machine {
         Self::from_cpuid(cpuid, cpu_count)
     }
 
-    /// An Arm core tells only the kernel which events it has. But Zircon offers the PMU of just one
-    /// design, the Cortex-A53, and that would count nothing for these.
+    /// Only the kernel can ask an Arm core which events it has. Zircon supports the PMU of one
+    /// core, the Cortex-A53, so the events that it lacks are listed here.
     fn cortex_a53(cpu_count: u32) -> Self {
         let missing_events = (Model::Arm64.events())
             .filter(|it| matches!(it.encoding, Encoding::Arm { code: 0x1b | 0x1c | 0x1f | 0x20 }))
@@ -74,7 +74,7 @@ fn cpuid(leaf: u32) -> [u32; 4] {
     [registers.eax, registers.ebx, registers.ecx, registers.edx]
 }
 
-/// No vendor, and so no model.
+/// All zero, which matches no vendor and therefore no model.
 #[cfg(not(target_arch = "x86_64"))]
 fn cpuid(_leaf: u32) -> [u32; 4] {
     [0; 4]

@@ -20,14 +20,14 @@ impl Request {
         let used = config.events.iter().take_while(|slot| slot.event != EventId::NONE).count();
         let (used, unused) = config.events.split_at(used);
         let at_samples = EventFlags::TIMEBASE | EventFlags::PC | EventFlags::LAST_BRANCH;
-        let mut seen = Seen::default();
+        let mut events_so_far = EventSet::default();
         for slot in used {
-            seen.add(slot.event, slot.flags.contains(EventFlags::TIMEBASE))?;
+            events_so_far.add(slot.event, slot.flags.contains(EventFlags::TIMEBASE))?;
             if slot.rate == 0 && slot.flags.intersects(at_samples) {
                 return Err(Rule::NeedsRate.broken_by(slot.event));
             }
         }
-        seen.require_any()?;
+        events_so_far.require_any()?;
         if let Some(stray) = unused.iter().find(|&&slot| slot != EventConfig::default()) {
             return Err(Rule::AfterLastEvent.broken_by(stray.event));
         }
@@ -45,29 +45,29 @@ impl Request {
         &self.events
     }
 
-    /// The event that the ones of rate 0 follow.
+    /// The event at whose samples the events of rate 0 are read.
     pub fn timebase(&self) -> Option<EventId> {
         let slot = self.events.iter().find(|slot| slot.flags.contains(EventFlags::TIMEBASE))?;
         Some(slot.event)
     }
 }
 
-/// The same rules, for the extended protocol.
+/// Applies [`Request::new`]'s rules, and the extended protocol's limits, to a plan.
 pub(crate) fn check_plan(plan: &Plan) -> Result<(), Error> {
     let invalid = |text: String| Err(Error::Invalid(text));
     if plan.events.len() > MAX_PLAN_EVENTS {
         return invalid(format!("there are too many events; ask for at most {MAX_PLAN_EVENTS}"));
     }
-    let mut seen = Seen::default();
+    let mut events_so_far = EventSet::default();
     for event in &plan.events {
-        seen.add(event.id, event.timebase)?;
+        events_so_far.add(event.id, event.timebase)?;
         match event.rate {
             Rate::Count if event.timebase => return Err(Rule::NeedsRate.broken_by(event.id)),
             Rate::Period(0) | Rate::Frequency(0) => return Err(Rule::ZeroRate.broken_by(event.id)),
             _ => {}
         }
     }
-    seen.require_any()?;
+    events_so_far.require_any()?;
 
     if plan.stack_bytes > MAX_STACK_BYTES || plan.stack_bytes % 8 != 0 {
         return invalid(format!("a stack copy is a multiple of 8 bytes, up to {MAX_STACK_BYTES}"));
@@ -86,12 +86,12 @@ pub(crate) fn check_plan(plan: &Plan) -> Result<(), Error> {
 }
 
 #[derive(Default)]
-struct Seen {
+struct EventSet {
     events: HashSet<EventId>,
     timebase: bool,
 }
 
-impl Seen {
+impl EventSet {
     fn add(&mut self, event: EventId, timebase: bool) -> Result<(), Error> {
         if timebase && std::mem::replace(&mut self.timebase, true) {
             return Err(Rule::SecondTimebase.broken_by(event));

@@ -1,6 +1,6 @@
 //! A [`Controller`] that is reached over FIDL.
 
-use crate::convert::Twin;
+use crate::convert::Convert;
 use crate::mapping::Mapping;
 use crate::zircon::portable;
 use fidl_fuchsia_perfmon_cpu::{ControllerMarker, ControllerSynchronousProxy, ServiceMarker};

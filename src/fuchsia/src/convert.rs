@@ -16,15 +16,15 @@ const _: () = {
     assert!(PropertyFlags::HAS_LAST_BRANCH.bits() == wire::PropertyFlags::HAS_LAST_BRANCH.bits());
 };
 
-/// A type that has a generated twin.
-pub(crate) trait Twin {
+/// Converts a portable type to and from its generated FIDL type.
+pub(crate) trait Convert {
     type Wire;
 
     fn to_wire(&self) -> Self::Wire;
     fn from_wire(wire: &Self::Wire) -> Self;
 }
 
-impl Twin for Allocation {
+impl Convert for Allocation {
     type Wire = wire::Allocation;
 
     fn to_wire(&self) -> wire::Allocation {
@@ -37,7 +37,7 @@ impl Twin for Allocation {
     }
 }
 
-impl Twin for Config {
+impl Convert for Config {
     type Wire = wire::Config;
 
     fn to_wire(&self) -> wire::Config {
@@ -77,7 +77,7 @@ macro_rules! properties {
     }};
 }
 
-impl Twin for Properties {
+impl Convert for Properties {
     type Wire = wire::Properties;
 
     fn to_wire(&self) -> wire::Properties {

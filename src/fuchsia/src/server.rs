@@ -1,6 +1,6 @@
 //! Serves `fuchsia.perfmon.cpu.Controller`.
 
-use crate::convert::Twin;
+use crate::convert::Convert;
 use fidl::endpoints::{ControlHandle, RequestStream, Responder};
 use fidl_fuchsia_perfmon_cpu::{ControllerRequest, ControllerRequestStream};
 use futures::{future, Stream, StreamExt, TryStreamExt};

@@ -30,7 +30,7 @@ fn no_resource(error: impl Display) -> Refusal {
 /// Buffers that are VMOs.
 #[derive(Default)]
 pub struct Vmos {
-    /// `Mtrace` has only this handle's number, so it stays open in the part that `Mtrace` owns.
+    /// `Mtrace` holds only this handle's raw value. It owns the `Vmos`, which keeps the handle open.
     _debug_resource: Option<zx::Resource>,
 }
 

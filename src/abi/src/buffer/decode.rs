@@ -51,7 +51,7 @@ impl<'a> Fields<'a> {
 
 impl<'a> Record<'a> {
     /// The record at the start of `bytes`, in a buffer of `version`, and its size.
-    // As a call it returns a large record through memory, which halves a reader's speed.
+    // If not inlined, it returns a large record through memory, which halves a reader's speed.
     #[inline(always)]
     pub fn decode(bytes: &'a [u8], version: u16) -> Result<(Self, usize), Damage> {
         let mut fields = Fields(bytes);
@@ -96,7 +96,7 @@ fn decode_sized<'a>(prefix: &Prefix, mut body: Fields<'a>) -> Result<Record<'a>,
                 event,
                 part: fixed.part.get() as u16,
                 on_cpu: prefix.flags & layout::READING_NO_CPU == 0,
-                family: fixed.family.get(),
+                family: fixed.root_thread.get(),
                 exited_thread: fixed.exited_thread.get(),
                 value: fixed.value.get(),
                 enabled: fixed.enabled.get(),

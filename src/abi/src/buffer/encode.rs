@@ -29,7 +29,7 @@ impl Record<'_> {
             Self::Reading(reading) => {
                 let fixed = layout::Reading {
                     part: u32::from(reading.part).into(),
-                    family: reading.family.into(),
+                    root_thread: reading.family.into(),
                     exited_thread: reading.exited_thread.into(),
                     value: reading.value.into(),
                     enabled: reading.enabled.into(),

@@ -44,7 +44,7 @@ layouts! {
     /// How every record begins.
     Prefix { kind: u8, flags: u8, event: U16 }
 
-    Reading { part: U32, family: U32, exited_thread: U32, value: U64, enabled: U64, running: U64 }
+    Reading { part: U32, root_thread: U32, exited_thread: U32, value: U64, enabled: U64, running: U64 }
 
     /// Followed by the followers, the kernel frames, the user frames and the stack.
     Sample {

@@ -31,7 +31,7 @@ pub enum Record<'a> {
         /// The level.
         value: u64,
     },
-    /// A tick, with the place where it fell.
+    /// A tick, with the program counter at the overflow.
     Pc {
         /// The event.
         event: EventId,
@@ -49,7 +49,7 @@ pub enum Record<'a> {
         /// Newest first.
         branches: Branches<'a>,
     },
-    /// A counter as a flush found it.
+    /// A counter's value at a flush.
     Reading(Reading),
     /// A sample, with its stack and followers.
     Sample(Sample<'a>),
@@ -66,20 +66,20 @@ pub enum Record<'a> {
     },
 }
 
-/// What a counter gathered since the previous flush; for a gauge, its level now.
+/// A counter's increase since the previous flush; for a gauge, its level now.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
     /// The event.
     pub event: EventId,
     /// Which of the event's core types this is; 0 if it has none.
     pub part: u16,
-    /// False if it belongs to no CPU, and is in buffer 0 only because it must be somewhere.
+    /// False if the reading belongs to no CPU. Such readings are stored in buffer 0.
     pub on_cpu: bool,
-    /// When split by thread: the thread that the counter was opened on. The reading covers that
-    /// thread and all that descend from it. Otherwise 0.
+    /// When split by thread: the id of the thread that the counter was opened on. The reading
+    /// covers that thread and the threads that inherited the counter. Otherwise 0.
     pub family: u32,
-    /// If not 0, this is no new count: it is the part of `family`'s readings that belongs to this
-    /// thread, over its whole life, which has ended.
+    /// If not 0, the id of a thread that exited. The reading is then that thread's lifetime total,
+    /// which `family`'s other readings already include.
     pub exited_thread: u32,
     /// The raw count, never scaled.
     pub value: u64,
@@ -112,7 +112,7 @@ pub struct Sample<'a> {
     /// Kernel addresses, innermost first.
     pub kernel_frames: Words<'a>,
     /// User addresses that the kernel found by frame pointers, innermost first. All but the first
-    /// are rubbish in code that was built without them.
+    /// are wrong in code that was built without them.
     pub user_frames: Words<'a>,
     /// The user-mode registers, if the thread has a 64-bit user mode and the caller may see it.
     pub registers: Option<Registers>,

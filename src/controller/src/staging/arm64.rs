@@ -14,8 +14,8 @@ pub struct StagingState<'a> {
 }
 
 impl<'a> StagingState<'a> {
-    /// A timebase has a rate, and so does an event that wants PCs or branches. Refusing rates
-    /// therefore refuses them all.
+    /// The timebase, PC and last-branch flags need no check here: each requires a rate, and every
+    /// rate is refused.
     pub fn stage(pmu: &'a Pmu, request: &Request) -> Result<Arm64PmuConfig, Error> {
         let mut state =
             Self { pmu, config: Arm64PmuConfig::default(), num_fixed: 0, num_programmable: 0 };

@@ -22,7 +22,7 @@ const SELECT_ENABLE: u64 = 1 << 22;
 const GLOBAL_FIRST_FIXED: u8 = 32;
 const DEBUG_LAST_BRANCH: u64 = 1 << 0;
 
-/// A hypervisor may offer version 2 on a CPU that has more, and the bit is reserved there.
+/// A hypervisor may offer version 2 on a CPU that has more, and version 2 reserves the AnyThread bit.
 const ANY_THREAD_VERSION: u16 = 3;
 
 /// Zircon loads a programmable counter through `IA32_PMCx`, which takes 32 bits and extends their
@@ -129,8 +129,8 @@ impl<'a> StagingState<'a> {
             | bit(!self.follows(slot), interrupt)
     }
 
-    /// Also turns on the branch recorder if needed: the kernel reserves room for its records by
-    /// that bit, and writes them by the flag.
+    /// For a last-branch event this also sets the LBR bit of `debug_ctrl`. The kernel needs both: the
+    /// bit to reserve room for the records, and the event's flag to write them.
     fn kernel_flags(&mut self, slot: &EventConfig) -> Result<u32, Rule> {
         let mut flags = 0;
         if self.follows(slot) {

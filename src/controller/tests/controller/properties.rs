@@ -36,7 +36,7 @@ fn call() -> impl Strategy<Value = Call> {
     ]
 }
 
-/// The whole state of the protocol is an `Option` of this.
+/// The reference model's session. `None` of it is the idle state.
 #[derive(Clone, Copy, Debug)]
 struct Session {
     owner: usize,

@@ -29,7 +29,7 @@ fn assert_breaks_on(kernel: &FakeKernel, slots: &[Slot], rule: Rule) {
     assert_eq!(initialized(kernel).stage_config(&config(slots)), Err(rule.broken_by(event)));
 }
 
-/// The same, and that checking without a kernel agrees.
+/// Asserts that the last slot breaks `rule`, both on the fake kernel and in `check_config`.
 #[track_caller]
 fn assert_breaks(model: Model, slots: &[Slot], rule: Rule) {
     assert_breaks_on(&FakeKernel::new(model, CPUS), slots, rule);

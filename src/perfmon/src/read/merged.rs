@@ -38,7 +38,7 @@ impl<'a> Iterator for Merged<'a> {
                 PeekMut::pop(first);
                 continue;
             };
-            // Only a write makes the heap sift, and most records share their neighbour's time.
+            // Writing to `first` re-sorts the heap, so skip that if the time is unchanged, as is usual.
             let next_time = reader.next_time();
             if next_time != time {
                 *first = Reverse((next_time, index));

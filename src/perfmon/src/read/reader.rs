@@ -135,7 +135,7 @@ impl<'a> Reader<'a> {
     /// The time that the next entry will have.
     #[inline]
     pub(super) fn next_time(&self) -> i64 {
-        // Version 0 has the same time record, and turns the long ones away undecoded.
+        // Time records are the same in version 0, whose decoder skips the work on sized records.
         match Record::decode(self.unread, VERSION_UPSTREAM) {
             Ok((Record::Time { ticks }, _)) => ticks,
             _ => self.time,
@@ -161,7 +161,7 @@ impl<'a> Iterator for Reader<'a> {
                 Ok(Entry { cpu, offset, time: self.time, record })
             }
             Err(damage) => {
-                // Records have no mark to find the next one by.
+                // The format has no sync marker, so the next record cannot be found.
                 self.unread = &[];
                 Err(ReadError { cpu, offset, fault: Fault::Record(damage) })
             }

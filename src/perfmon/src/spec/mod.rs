@@ -2,7 +2,7 @@
 
 mod event;
 mod parse;
-pub(crate) mod select;
+pub(crate) mod staging;
 
 pub use event::SpecEvent;
 
@@ -68,15 +68,15 @@ impl Spec {
         controller: &mut dyn perfmon_abi::extended::ExtendedController,
     ) -> Result<(), FileError> {
         let is_linux = |event: &SpecEvent| event.group == crate::Group::Linux;
-        let mut columns = select::resolve(self, controller, |event, to| event.resolve(to))?;
-        for (event, column) in self.events.iter_mut().zip(&columns).filter(|it| is_linux(it.0)) {
-            (event.id, event.rate) = (column.id(), column.event.rate);
+        let mut resolved = staging::resolve(self, controller, |event, to| event.resolve(to))?;
+        for (event, entry) in self.events.iter_mut().zip(&resolved).filter(|it| is_linux(it.0)) {
+            (event.id, event.rate) = (entry.id(), entry.event.rate);
         }
-        columns.retain(|column| is_linux(&column.event));
-        if let Err(why) = select::settle(self, &mut columns, controller)? {
+        resolved.retain(|entry| is_linux(&entry.event));
+        if let Err(why) = staging::stage_supported(self, &mut resolved, controller)? {
             self.notes.push(format!("the events of the group linux were not staged: {why}"));
         }
-        self.notes.extend(select::reasons(&columns));
+        self.notes.extend(staging::reasons(&resolved));
         Ok(())
     }
 
@@ -84,7 +84,7 @@ impl Spec {
         let mut config = Config::new();
         for event in &self.events {
             if let Some(id) = event.id {
-                config.add(id, event.rate, event.flags).map_err(|why| self.blame(event, why))?;
+                config.add(id, event.rate, event.flags).map_err(|why| self.error_at(event, why))?;
             }
         }
         if config.events().is_empty() {
@@ -93,14 +93,14 @@ impl Spec {
         perfmon_controller::check_config(model, &config.slots()).map_err(|error| {
             let why = Refusal::from(error);
             match self.event(why.event) {
-                Some(event) => self.blame(event, why),
+                Some(event) => self.error_at(event, why),
                 None => FileError { path: self.path.clone(), ..FileError::new(why) },
             }
         })
     }
 
     /// An error about `event`, at its line of this file.
-    fn blame(&self, event: &SpecEvent, why: impl std::fmt::Display) -> FileError {
+    fn error_at(&self, event: &SpecEvent, why: impl std::fmt::Display) -> FileError {
         FileError { path: self.path.clone(), ..event.error(why) }
     }
 

@@ -73,7 +73,7 @@ fn events(
     for entry in entries {
         let (mut event, follows_first) = event(entry)?;
         if follows_first {
-            // In 2018 the flag went on the followers, and the first event led them.
+            // In 2018's format the flag marks the followers, and the first event is the timebase.
             if !events.is_empty() && std::mem::take(&mut event.rate) != 0 {
                 notes.push(format!("{event} has the flag timebase0, so its rate is ignored"));
             }
@@ -150,8 +150,8 @@ fn distinct(written: Vec<SpecEvent>) -> Result<Vec<SpecEvent>, FileError> {
             }
             None => {}
         }
-        let stand_in = EventId::new(Group::Linux, events.len() as u16);
-        (config.add(event.id.unwrap_or(stand_in), event.rate, event.flags))
+        let placeholder = EventId::new(Group::Linux, events.len() as u16);
+        (config.add(event.id.unwrap_or(placeholder), event.rate, event.flags))
             .map_err(|why| event.error(why))?;
         events.push(event);
     }

@@ -11,7 +11,7 @@ mod run;
 mod save;
 mod tally;
 
-use crate::spec::select::Resolve;
+use crate::spec::staging::Resolve;
 use crate::{FileError, Spec};
 use flags::Flags;
 use log::Log;
@@ -138,8 +138,8 @@ fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(),
         .map_err(|error| Failure::cannot_write("standard output", error))
 }
 
-/// What `reader`'s header says that its records leave out, as clauses.
-fn shortfalls(reader: &crate::Reader<'_>) -> impl Iterator<Item = &'static str> {
+/// A warning for each flag in `reader`'s header that says that data is missing.
+fn loss_warnings(reader: &crate::Reader<'_>) -> impl Iterator<Item = &'static str> {
     let full = "the buffer filled up, so the rest of the run is missing from it; raise \
                 buffer_size_in_mb or the rates, or shorten the duration";
     let low = "the counters were off for part of the run (shared, throttled, or the CPU was \

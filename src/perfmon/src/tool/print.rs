@@ -1,6 +1,6 @@
 //! `cpuperf_print`: every record of a capture, a line each.
 
-use super::{shortfalls, Failure, Flags, Log};
+use super::{loss_warnings, Failure, Flags, Log};
 use crate::{BufferFile, Capture, Entry, FileError, Record};
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -47,15 +47,15 @@ fn print_capture(out: &mut impl Write, capture: &Capture, log: &mut Log) -> io::
     for iteration in 0..capture.result().num_iterations {
         writeln!(out, "\nIteration {iteration}\n==============")?;
         for cpu in 0..capture.result().num_traces {
-            // A missing file ends it, or a wrong count would log billions of them.
+            // Stop at the first missing file: a wrong count could otherwise log billions of errors.
             let Ok(file) = capture.buffer(iteration, cpu).map_err(|error| log.error(error)) else {
                 return Ok(false);
             };
             let damage = print_buffer(out, &file)?;
             // So that on a terminal each remark follows its trace.
             out.flush()?;
-            for shortfall in file.reader().iter().flat_map(shortfalls) {
-                log.warning(format_args!("iteration {iteration}, trace {cpu}: {shortfall}"));
+            for warning in file.reader().iter().flat_map(loss_warnings) {
+                log.warning(format_args!("iteration {iteration}, trace {cpu}: {warning}"));
             }
             if let Some(damage) = damage {
                 log.error(damage);
@@ -100,7 +100,7 @@ fn print_entry(out: &mut impl Write, entry: &Entry<'_>) -> io::Result<()> {
             let count = branches.iter().len();
             writeln!(out, "LastBranch: Event {event}, aspace {aspace:#x}, {count} branches")
         }
-        // Version 1, which only a program of someone's own would save.
+        // Records of version 1. Running a spec saves none, but another program may.
         record => writeln!(out, "{record:?}"),
     }
 }

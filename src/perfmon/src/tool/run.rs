@@ -1,8 +1,8 @@
 //! Running a spec.
 
 use super::save::Saver;
-use super::{shortfalls, tally, to_stdout, Failure, Log};
-use crate::spec::select::{self, Column, Resolve};
+use super::{loss_warnings, tally, to_stdout, Failure, Log};
+use crate::spec::staging::{self, Resolve, ResolvedEvent};
 use crate::{Config, EventFlags, Mode, Refusal, Session, Spec, Status};
 use perfmon_abi::protocol::{Controller, PAGE_SIZE};
 use std::time::Duration;
@@ -24,23 +24,23 @@ pub fn spec<C: Controller + ?Sized>(
     resolve: Resolve<C>,
     log: &mut Log,
 ) -> Result<(), Failure> {
-    let mut columns = select::resolve(spec, controller, resolve)?;
-    let config = stage(spec, &mut columns, controller, log)?;
+    let mut resolved = staging::resolve(spec, controller, resolve)?;
+    let config = stage(spec, &mut resolved, controller, log)?;
     log.debug(&config);
-    for column in &columns {
-        if let Some(info) = column.info.as_ref().ok().filter(|info| info.scale != 1.0) {
+    for entry in &resolved {
+        if let Some(info) = entry.info.as_ref().ok().filter(|info| info.scale != 1.0) {
             log.warning(format_args!(
                 "one count of {} is {:e} {}",
-                column.event, info.scale, info.unit
+                entry.event, info.scale, info.unit
             ));
         }
     }
     if system == System::Fuchsia {
-        mark_wrapping(spec, &mut columns);
+        mark_wrapping(spec, &mut resolved);
     }
-    columns.iter().filter_map(|it| it.caveat.as_ref()).for_each(|caveat| log.warning(caveat));
+    resolved.iter().filter_map(|it| it.caveat.as_ref()).for_each(|caveat| log.warning(caveat));
     let mut session = Session::create(controller, spec.buffer_size_in_mb * PAGES_IN_MB, &config)?;
-    let mut saver = Saver::new(spec, &columns, session.cpu_count(), log)?;
+    let mut saver = Saver::new(spec, &resolved, session.cpu_count(), log)?;
 
     let Spec { num_iterations, duration, .. } = *spec;
     log.info(format_args!("{num_iterations} iteration(s), {duration} second(s) per iteration"));
@@ -50,16 +50,16 @@ pub fn spec<C: Controller + ?Sized>(
         session.stop()?;
 
         let readers = session.read()?;
-        // Whichever of the two fails, the other still has the results.
+        // A failure to save must not cost the table, so it is returned after printing.
         let saved = saver.as_mut().map_or(Ok(()), |saver| saver.add(&readers, log));
         if config.mode() == Mode::Tally {
-            let table = tally::table(&columns, &readers)?;
+            let table = tally::table(&resolved, &readers)?;
             to_stdout(|out| out.write_all(table.as_bytes()))?;
         }
         for reader in &readers {
-            for shortfall in shortfalls(reader) {
+            for warning in loss_warnings(reader) {
                 let cpu = reader.cpu();
-                log.warning(format_args!("iteration {iteration}, trace {cpu}: {shortfall}"));
+                log.warning(format_args!("iteration {iteration}, trace {cpu}: {warning}"));
             }
         }
         saved?;
@@ -70,12 +70,13 @@ pub fn spec<C: Controller + ?Sized>(
     Ok(())
 }
 
-/// A timebase has the counters read long before they can wrap.
-fn mark_wrapping(spec: &Spec, columns: &mut [Column]) {
-    if !columns.iter().any(|it| it.id().is_some() && it.event.flags.contains(EventFlags::TIMEBASE))
+/// Adds a caveat to each event whose counter can wrap unnoticed. With a timebase none can, since
+/// they are read at every sample.
+fn mark_wrapping(spec: &Spec, resolved: &mut [ResolvedEvent]) {
+    if !resolved.iter().any(|it| it.id().is_some() && it.event.flags.contains(EventFlags::TIMEBASE))
     {
-        for column in columns {
-            column.caveat = column.id().and_then(|id| spec.model.event(id)?.zircon_caveat());
+        for entry in resolved {
+            entry.caveat = entry.id().and_then(|id| spec.model.event(id)?.zircon_caveat());
         }
     }
 }
@@ -83,17 +84,18 @@ fn mark_wrapping(spec: &Spec, columns: &mut [Column]) {
 /// The config of the events that can be counted. The log says why the others cannot.
 fn stage<C: Controller + ?Sized>(
     spec: &Spec,
-    columns: &mut [Column],
+    resolved: &mut [ResolvedEvent],
     controller: &mut C,
     log: &mut Log,
 ) -> Result<Config, Failure> {
-    let config = select::settle(spec, columns, controller)?.map_err(|why| diagnose(spec, why))?;
+    let config =
+        staging::stage_supported(spec, resolved, controller)?.map_err(|why| diagnose(spec, why))?;
     if config.events().is_empty() {
-        select::reasons(columns).for_each(|line| log.error(line));
+        staging::reasons(resolved).for_each(|line| log.error(line));
         return Err("none of the spec's events can be counted here".into());
     }
-    select::reasons(columns).for_each(|line| log.warning(line));
-    if columns.iter().any(|it| it.info.is_err() && it.event.flags.contains(EventFlags::TIMEBASE)) {
+    staging::reasons(resolved).for_each(|line| log.warning(line));
+    if resolved.iter().any(|it| it.info.is_err() && it.event.flags.contains(EventFlags::TIMEBASE)) {
         log.warning("with no timebase, its followers are read only at the end");
     }
     Ok(config)

@@ -2,7 +2,7 @@
 
 use super::{Failure, Log};
 use crate::capture::{buffer_path, details_path};
-use crate::spec::select::Column;
+use crate::spec::staging::ResolvedEvent;
 use crate::{CapturedEvent, Details, Reader, ResultFile, Spec};
 use std::fs::{self, File};
 use std::io;
@@ -20,12 +20,12 @@ impl Saver {
     /// the run.
     pub fn new(
         spec: &Spec,
-        columns: &[Column],
+        resolved: &[ResolvedEvent],
         cpus: u32,
         log: &mut Log,
     ) -> Result<Option<Self>, Failure> {
         if spec.output_path_prefix.is_empty() {
-            if columns.iter().any(|column| column.id().is_some() && column.event.rate > 0) {
+            if resolved.iter().any(|entry| entry.id().is_some() && entry.event.rate > 0) {
                 log.warning("output_path_prefix is empty, so the samples will not be saved");
             }
             return Ok(None);
@@ -33,8 +33,8 @@ impl Saver {
         let prefix = PathBuf::from(&spec.output_path_prefix);
         let result_path = PathBuf::from(&spec.session_result_spec_path);
         let first_buffer = buffer_path(&prefix, 0, 0);
-        probe(&first_buffer, "output_path_prefix")?;
-        probe(&result_path, "session_result_spec_path")?;
+        check_writable(&first_buffer, "output_path_prefix")?;
+        check_writable(&result_path, "session_result_spec_path")?;
         let directory = |path: &Path| Path::new(".").join(path).parent()?.canonicalize().ok();
         if directory(&first_buffer) != directory(&result_path) {
             let path = result_path.display();
@@ -47,7 +47,7 @@ impl Saver {
             num_traces: cpus,
             output_path_prefix: spec.output_path_prefix.clone(),
         };
-        let events = columns.iter().map(captured).collect();
+        let events = resolved.iter().map(captured).collect();
         let details = Details { first_ticks: None, duration: spec.duration, events };
         Ok(Some(Self { prefix, result_path, result, details }))
     }
@@ -69,12 +69,12 @@ impl Saver {
     }
 }
 
-fn captured(column: &Column) -> CapturedEvent {
-    let Column { event, info, caveat } = column;
+fn captured(entry: &ResolvedEvent) -> CapturedEvent {
+    let ResolvedEvent { event, info, caveat } = entry;
     CapturedEvent {
         group_name: event.group.name().into(),
         event_name: event.name.clone(),
-        id: column.id().map(|id| id.0),
+        id: entry.id().map(|id| id.0),
         rate: event.rate,
         flags: event.flag_names().into_iter().map(Into::into).collect(),
         unit: info.as_ref().map(|info| info.unit.clone()).unwrap_or_default(),
@@ -85,7 +85,7 @@ fn captured(column: &Column) -> CapturedEvent {
 }
 
 /// Tries `path` for writing, and leaves it as it was.
-fn probe(path: &Path, key: &str) -> Result<(), Failure> {
+fn check_writable(path: &Path, key: &str) -> Result<(), Failure> {
     match File::create_new(path) {
         Ok(_) => fs::remove_file(path),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {

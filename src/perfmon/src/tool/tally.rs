@@ -1,11 +1,11 @@
 //! The table of a tally: a row for each CPU, and a column for each event.
 
-use crate::spec::select::Column;
+use crate::spec::staging::ResolvedEvent;
 use crate::{text, ReadError, Reader, Record};
 
 const MIN_CELL_WIDTH: usize = 11;
 
-pub fn table(columns: &[Column], readers: &[Reader<'_>]) -> Result<String, ReadError> {
+pub fn table(columns: &[ResolvedEvent], readers: &[Reader<'_>]) -> Result<String, ReadError> {
     let names: Vec<_> =
         columns.iter().map(|it| text::for_terminal(&it.event.name).into()).collect();
     let row = |label: &str, cells: &[String]| {
@@ -16,7 +16,7 @@ pub fn table(columns: &[Column], readers: &[Reader<'_>]) -> Result<String, ReadE
     };
     let mut table = row("", &names);
     for reader in readers {
-        let no_record = |it: &Column| it.verdict().unwrap_or_default().to_owned();
+        let no_record = |it: &ResolvedEvent| it.refusal_label().unwrap_or_default().to_owned();
         let mut cells: Vec<_> = columns.iter().map(no_record).collect();
         let mut wrapped = Vec::new();
         for entry in reader.clone() {
@@ -63,7 +63,7 @@ mod tests {
             {"group_name": "arch", "event_name": "llc_references"},
             {"group_name": "arch", "event_name": "llc_misses"}]}"#;
         let events = Spec::parse(spec, Some(Model::Skylake)).unwrap().events;
-        let column = |event: crate::SpecEvent| Column {
+        let column = |event: crate::SpecEvent| ResolvedEvent {
             info: Ok(EventInfo::new(event.id.unwrap())),
             event,
             caveat: None,

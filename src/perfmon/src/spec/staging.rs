@@ -1,4 +1,4 @@
-//! Which of a spec's events this machine can count.
+//! Resolves and stages a spec's events, to find those that this machine can count.
 
 use crate::{Config, FileError, Session, Spec, SpecEvent};
 use perfmon_abi::extended::EventInfo;
@@ -8,21 +8,21 @@ use perfmon_abi::{Arch, EventId, Refusal, Status};
 /// Gives an event of the group `linux` its id.
 pub type Resolve<C> = fn(&SpecEvent, &mut C) -> Result<EventInfo, Refusal>;
 
-/// A spec's event, and what became of it.
-pub struct Column {
+/// A spec's event, with its id or the reason that it cannot be counted.
+pub struct ResolvedEvent {
     pub event: SpecEvent,
     pub info: Result<EventInfo, Refusal>,
     /// What its counts may miss, though no record says so.
     pub caveat: Option<String>,
 }
 
-impl Column {
+impl ResolvedEvent {
     pub fn id(&self) -> Option<EventId> {
         self.info.as_ref().ok().map(|info| info.id)
     }
 
     /// What to call the event if it is not counted.
-    pub fn verdict(&self) -> Option<&'static str> {
+    pub fn refusal_label(&self) -> Option<&'static str> {
         let denied = self.info.as_ref().err()?.status == Status::ACCESS_DENIED;
         Some(if denied { "not allowed" } else { "unsupported" })
     }
@@ -33,12 +33,12 @@ pub fn resolve<C: ?Sized>(
     spec: &Spec,
     controller: &mut C,
     resolve: Resolve<C>,
-) -> Result<Vec<Column>, FileError> {
-    let column = |event: &SpecEvent| {
+) -> Result<Vec<ResolvedEvent>, FileError> {
+    let entry = |event: &SpecEvent| {
         let mut event = event.clone();
         let info = match event.id {
             Some(id) if is_native(spec.model.arch()) => Ok(EventInfo::new(id)),
-            // Staging the id would count whatever it means here.
+            // On this architecture the id means another event.
             Some(_) => Err(Refusal::new(
                 Status::NOT_SUPPORTED,
                 format!("only {} CPUs have the events of {}", spec.model.arch().name(), spec.model),
@@ -47,19 +47,19 @@ pub fn resolve<C: ?Sized>(
         };
         match &info {
             Err(why) if matches!(why.status, Status::NOT_FOUND | Status::INVALID_ARGS) => {
-                return Err(spec.blame(&event, why));
+                return Err(spec.error_at(&event, why));
             }
             Ok(info) if info.period != 0 && info.period != u64::from(event.rate) => {
                 event.rate = (u32::try_from(info.period).ok().filter(|_| event.rate == 0))
                     .ok_or_else(|| {
-                        spec.blame(&event, "the name's period is not its rate; keep one")
+                        spec.error_at(&event, "the name's period is not its rate; keep one")
                     })?;
             }
             _ => {}
         }
-        Ok(Column { event, info, caveat: None })
+        Ok(ResolvedEvent { event, info, caveat: None })
     };
-    spec.events.iter().map(column).collect()
+    spec.events.iter().map(entry).collect()
 }
 
 fn is_native(arch: Arch) -> bool {
@@ -70,18 +70,18 @@ fn is_native(arch: Arch) -> bool {
     }
 }
 
-/// Stages `columns`, again and again without each event that the machine says it lacks, and gives
-/// the config that it accepts, which may be empty. The inner error is about no event in particular.
-pub fn settle<C: Controller + ?Sized>(
+/// Stages the events, and retries without each one that the machine lacks. Returns the config that
+/// was accepted, which may be empty. The inner error is a refusal that names no event.
+pub fn stage_supported<C: Controller + ?Sized>(
     spec: &Spec,
-    columns: &mut [Column],
+    resolved: &mut [ResolvedEvent],
     controller: &mut C,
 ) -> Result<Result<Config, Refusal>, FileError> {
     loop {
         let mut config = Config::new();
-        for column @ Column { event, .. } in &*columns {
-            if let Some(id) = column.id() {
-                config.add(id, event.rate, event.flags).map_err(|why| spec.blame(event, why))?;
+        for entry @ ResolvedEvent { event, .. } in &*resolved {
+            if let Some(id) = entry.id() {
+                config.add(id, event.rate, event.flags).map_err(|why| spec.error_at(event, why))?;
             }
         }
         if config.events().is_empty() {
@@ -91,20 +91,20 @@ pub fn settle<C: Controller + ?Sized>(
             return Ok(Ok(config));
         };
         let lacking = matches!(why.status, Status::NOT_SUPPORTED | Status::ACCESS_DENIED);
-        match columns.iter_mut().find(|column| column.id() == Some(why.event)) {
-            Some(column) if lacking => column.info = Err(why),
-            Some(column) => return Err(spec.blame(&column.event, why)),
+        match resolved.iter_mut().find(|entry| entry.id() == Some(why.event)) {
+            Some(entry) if lacking => entry.info = Err(why),
+            Some(entry) => return Err(spec.error_at(&entry.event, why)),
             None => return Ok(Err(why)),
         }
     }
 }
 
 /// Why events are not counted: one line for each distinct reason.
-pub fn reasons(columns: &[Column]) -> impl Iterator<Item = String> {
+pub fn reasons(resolved: &[ResolvedEvent]) -> impl Iterator<Item = String> {
     let mut reasons: Vec<(String, Vec<String>)> = Vec::new();
-    for column @ Column { event, info, .. } in columns {
-        let (Some(verdict), Err(why)) = (column.verdict(), info) else { continue };
-        let why = format!("{verdict}: {why}");
+    for entry @ ResolvedEvent { event, info, .. } in resolved {
+        let (Some(refusal_label), Err(why)) = (entry.refusal_label(), info) else { continue };
+        let why = format!("{refusal_label}: {why}");
         match reasons.iter_mut().find(|(known, _)| *known == why) {
             Some((_, names)) => names.push(event.to_string()),
             None => reasons.push((why, vec![event.to_string()])),

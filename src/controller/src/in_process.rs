@@ -1,4 +1,4 @@
-//! The protocols' edge for a client in the controller's own process.
+//! The client traits, implemented for a [`Connection`] to a controller in the same process.
 
 use crate::{Connection, ExtendedKernel, Kernel};
 use perfmon_abi::extended::{EventInfo, ExtendedController, Flushed, Plan, Staged};
