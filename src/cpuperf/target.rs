@@ -56,7 +56,11 @@ impl TargetArgs {
         };
         let mut run = Run::new(command, self.duration).map_err(cannot_launch)?;
         for pid in pids {
-            run.attach(pid).map_err(|error| cannot_attach(pid, error))?;
+            match run.attach(pid) {
+                // Staging names the processes that have ended, and refuses if all have.
+                Err(error) if Errno::from_io_error(&error) == Some(Errno::SRCH) => {}
+                attached => attached.map_err(|error| cannot_attach(pid, error))?,
+            }
         }
         Ok(Target { scope, run })
     }
@@ -139,7 +143,6 @@ fn cannot_launch(error: io::Error) -> Failure {
 
 fn cannot_attach(pid: u32, error: io::Error) -> Failure {
     match Errno::from_io_error(&error) {
-        Some(Errno::SRCH) => Failure::usage(format!("there is no process {pid}")),
         Some(Errno::INVAL | Errno::NOENT) => Failure::usage(format!(
             "{pid} is a thread, not a process; give the Tgid from /proc/{pid}/status"
         )),

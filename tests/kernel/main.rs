@@ -1,5 +1,6 @@
 //! The Linux kernel layer, through the library, against known answers.
 
+mod identities;
 mod launching;
 mod sampling;
 mod scopes;

@@ -108,3 +108,26 @@ fn many_threads_do_not_fail_on_the_soft_descriptor_limit() {
     assert!(output.status.success() && !table.contains("not counted"), "{table}");
     assert_eq!(output.stdout, b"40\n", "the command keeps the limit that the user set");
 }
+
+#[test]
+fn a_process_that_has_ended_is_named_and_the_others_are_counted() {
+    if !has_perf() {
+        return;
+    }
+    let (ours, ended) = (std::process::id(), 0x7fff_fff0);
+    let stream = staged(&setup("faults:u", Scope::Processes(vec![ours, ended])));
+    let event = &stream.events()[0];
+    let said = format!("process {ended} had ended or never existed, and is left out");
+    assert!(event.info.is_ok() && event.caveats.iter().any(|it| it.why.cause == said), "{event:?}");
+
+    let mut stat = Scratch::new().command(env!("CARGO_BIN_EXE_cpuperf"));
+    stat.current_dir("/").args([
+        "stat",
+        "-e",
+        "faults:u",
+        "-p",
+        &format!("{ours},{ended}"),
+        "true",
+    ]);
+    test_support::assert_says(&test_support::output(&mut stat, 0).1, &said[1..]);
+}

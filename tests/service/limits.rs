@@ -31,7 +31,8 @@ fn buffers_that_a_client_keeps_stay_on_its_account() {
     let refusal = keep_one().err().unwrap();
     assert_eq!(refusal.status, Status::NO_MEMORY);
     assert_has(&refusal, &format!("the service allows {} MiB of buffers a user", 3 * cpus));
-    assert_eq!(kept[0].bytes(0..2), Some(&[0, 0][..]));
+    let mut start = [1; 2];
+    assert_eq!((kept[0].copy_to(0, &mut start), start), (Some(()), [0; 2]));
     kept.pop();
     // Another test's fork may have the mapping for a moment.
     wait_until("the buffer is given back", || keep_one().is_ok());

@@ -168,6 +168,14 @@ pub enum Scope {
     Thread(u32),
 }
 
+impl Scope {
+    /// Whether it measures CPUs, whatever runs on them, and not threads.
+    #[doc(hidden)]
+    pub fn is_cpus(&self) -> bool {
+        matches!(self, Self::System | Self::Cpus(_))
+    }
+}
+
 /// How finely readings are kept apart. CPU scopes are always read by CPU, as are sampled plans.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

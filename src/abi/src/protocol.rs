@@ -90,9 +90,25 @@ pub struct Properties {
 
 /// One CPU's buffer, mapped read-only.
 pub trait Buffer: Send {
-    /// The bytes in `range`, or `None` if the buffer is smaller than that. Ask only for bytes
-    /// that nobody is writing: any of a stopped session, or the half that a flush handed over.
+    /// The bytes in `range`, or `None` if the buffer is smaller than that.
+    ///
+    /// The controller changes these bytes under the slice, unless they are those of a stopped
+    /// session or the half that a flush handed over, and are let go before the next start or flush.
+    #[deprecated(
+        note = "the controller may write the bytes while they are borrowed; use `copy_to`"
+    )]
     fn bytes(&self, range: Range<usize>) -> Option<&[u8]>;
+
+    /// Fills `copy` with the bytes from `offset` on. `None` if the buffer is smaller than that.
+    ///
+    /// This is safe at any time. The bytes are whole records only in a stopped session, or in the
+    /// half that a flush handed over.
+    #[must_use]
+    fn copy_to(&self, offset: usize, copy: &mut [u8]) -> Option<()> {
+        #[allow(deprecated)]
+        copy.copy_from_slice(self.bytes(offset..offset.checked_add(copy.len())?)?);
+        Some(())
+    }
 }
 
 /// A connection to a controller: in this process, over a socket, or over FIDL.

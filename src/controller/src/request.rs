@@ -78,7 +78,7 @@ pub(crate) fn check_plan(plan: &Plan) -> Result<(), Error> {
         }
     }
     let sampled = plan.events.iter().any(|event| event.rate != Rate::Count);
-    let on_cpus = matches!(plan.scope, Scope::System | Scope::Cpus(_));
+    let on_cpus = plan.scope.is_cpus();
     if plan.split == Split::Thread && (sampled || on_cpus) {
         return invalid("only the counts of a command or process can be split by thread".into());
     }

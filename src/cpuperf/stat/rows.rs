@@ -103,7 +103,7 @@ pub struct View {
 }
 
 pub fn is_cpus(scope: &Scope) -> bool {
-    matches!(scope, Scope::System | Scope::Cpus(_))
+    scope.is_cpus()
 }
 
 impl View {

@@ -31,6 +31,18 @@ impl Buffer for Mapping {
         // its caller ask only for bytes that the kernel is not writing.
         Some(unsafe { std::slice::from_raw_parts(start, range.len()) })
     }
+
+    fn copy_to(&self, offset: usize, copy: &mut [u8]) -> Option<()> {
+        if offset.checked_add(copy.len())? > self.size {
+            return None;
+        }
+        for (address, byte) in (self.address + offset..).zip(copy) {
+            // SAFETY: The address is inside the mapping. A volatile read makes no reference, and
+            // assumes nothing of what the kernel writes meanwhile.
+            *byte = unsafe { (address as *const u8).read_volatile() };
+        }
+        Some(())
+    }
 }
 
 impl Drop for Mapping {

@@ -107,12 +107,14 @@ fn run_a_session(mut client: Client, kernel: FakeKernel) {
     client.stop().unwrap();
 
     let buffer = client.get_buffer(1).unwrap().unwrap();
-    let entries = Reader::new(1, buffer.bytes(0..PAGE_SIZE).unwrap()).unwrap();
+    let mut page = [0; PAGE_SIZE];
+    buffer.copy_to(0, &mut page).unwrap();
+    let entries = Reader::new(1, &page).unwrap();
     let records = entries.map(|entry| entry.unwrap().record);
     let counted: Vec<_> = records.filter(|record| !matches!(record, Record::Time { .. })).collect();
     let tick = Record::Tick { event: INSTRUCTIONS };
     assert_eq!(counted, [tick, tick, Record::Count { event: INSTRUCTIONS, count: 345 }]);
-    assert_eq!(buffer.bytes(0..PAGE_SIZE + 1), None);
+    assert_eq!(buffer.copy_to(1, &mut [0; PAGE_SIZE]), None);
     assert!(client.get_buffer(CPUS).unwrap().is_none());
 
     client.terminate().unwrap();

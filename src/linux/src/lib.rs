@@ -11,6 +11,8 @@ pub use perf::{check_kernel_version, KernelFeature};
 
 pub mod launch;
 pub mod service;
+#[doc(hidden)]
+pub mod system;
 
 /// Entries into private parsers, for this project's fuzzer. They are no part of the API.
 #[cfg(feature = "fuzzing")]

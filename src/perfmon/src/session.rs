@@ -1,9 +1,11 @@
 //! A run of the counters on every CPU, over `fuchsia.perfmon.cpu`.
 
+use crate::read::Snapshot;
 use crate::{Config, Mode, ReadError, Reader};
 use perfmon_abi::protocol::{Allocation, Buffer, Controller, PAGE_SIZE};
 use perfmon_abi::{Refusal, Status};
 use std::ops::DerefMut;
+use std::sync::OnceLock;
 
 /// Whether `controller` has hardware counters at all. Linux counts its software events even where
 /// this is false. [`Controller::get_properties`] gives the numbers.
@@ -57,6 +59,8 @@ pub struct Session<C: DerefMut<Target: Controller> = Box<dyn Controller>> {
     buffers: Vec<Box<dyn Buffer>>,
     buffer_size: usize,
     state: State,
+    /// The last run's records, once they have been asked for.
+    snapshots: OnceLock<Vec<Snapshot>>,
 }
 
 #[derive(PartialEq)]
@@ -82,6 +86,7 @@ impl<C: DerefMut<Target: Controller>> Session<C> {
             buffers: Vec::new(),
             buffer_size: pages as usize * PAGE_SIZE,
             state: State::NoResults,
+            snapshots: OnceLock::new(),
         };
         session.connection.stage_config(&config.slots())?;
         for cpu in 0..cpus {
@@ -114,6 +119,7 @@ impl<C: DerefMut<Target: Controller>> Session<C> {
             // Even a start that fails may have emptied some buffers.
             self.state = State::NoResults;
         }
+        self.snapshots.take();
         self.connection.start()?;
         self.state = State::Running;
         Ok(())
@@ -129,14 +135,21 @@ impl<C: DerefMut<Target: Controller>> Session<C> {
         Ok(())
     }
 
-    /// A reader for each CPU, straight over the controller's buffers. [`Merged`](crate::Merged)
+    /// A reader for each CPU, over a copy of its buffer's records. [`Merged`](crate::Merged)
     /// puts their records in order of time.
     pub fn read(&self) -> Result<Vec<Reader<'_>>, SessionError> {
         if self.state != State::Stopped {
             return Err(SessionError::NotStopped);
         }
-        let bytes = self.buffers.iter().map(|it| it.bytes(0..self.buffer_size).unwrap_or_default());
-        (0..).zip(bytes).map(|(cpu, bytes)| Ok(Reader::new(cpu, bytes)?)).collect()
+        let snapshots = self.snapshots.get_or_init(|| {
+            let copies = self.buffers.iter().map(|buffer| {
+                let mut snapshot = Snapshot::default();
+                snapshot.take(buffer.as_ref(), 0..self.buffer_size);
+                snapshot
+            });
+            copies.collect()
+        });
+        (0..).zip(snapshots).map(|(cpu, copy)| Ok(Reader::new(cpu, copy.bytes())?)).collect()
     }
 }
 

@@ -13,12 +13,16 @@ fn stopped_buffers(mut client: FakeConnection) -> [Box<dyn Buffer>; CPUS as usiz
 }
 
 fn header(buffer: &dyn Buffer) -> Header {
-    Header::read_from_bytes(buffer.bytes(0..Header::SIZE).unwrap()).unwrap()
+    let mut bytes = [0; Header::SIZE];
+    buffer.copy_to(0, &mut bytes).unwrap();
+    Header::read_from_bytes(&bytes).unwrap()
 }
 
 /// All but the time records.
-fn records(buffer: &dyn Buffer) -> Vec<Record<'_>> {
-    let mut rest = buffer.bytes(Header::SIZE..header(buffer).capture_end.get() as usize).unwrap();
+fn records(buffer: &dyn Buffer) -> Vec<Record<'static>> {
+    let copy = vec![0; header(buffer).capture_end.get() as usize].leak();
+    buffer.copy_to(0, copy).unwrap();
+    let mut rest = &copy[Header::SIZE..];
     let mut records = Vec::new();
     while !rest.is_empty() {
         let (record, size) = Record::decode(rest, 0).unwrap();
@@ -110,5 +114,5 @@ fn a_mapping_shows_each_new_run_and_outlives_the_session() {
     }
     drop(client);
     assert_eq!(records(&*buffer), [count(FIXED_1, 9)]);
-    assert_eq!((buffer.bytes(0..4096).is_some(), buffer.bytes(0..4097)), (true, None));
+    assert_eq!([0, 1].map(|offset| buffer.copy_to(offset, &mut [0; 4096])), [Some(()), None]);
 }

@@ -2,6 +2,7 @@
 
 use super::root::{entries, text, Root};
 use super::{Event, Source};
+use crate::system::{parse_cpu_times, CpuTimes};
 use perfmon_abi::extended::Kind;
 use perfmon_abi::{Refusal, Status};
 use procfs::net::InterfaceDeviceStatus;
@@ -206,28 +207,18 @@ impl Polled {
         Ok(thousandths.ok_or_else(missing)? / 1000)
     }
 
-    /// `procfs` drops the CPUs' numbers from `/proc/stat`, which is wrong once one is offline.
     fn shares(&self) -> io::Result<Vec<Polling>> {
-        let tick = 1_000_000_000 / procfs::ticks_per_second();
-        let read = |line: &str| {
-            let (cpu, times) = line.strip_prefix("cpu")?.split_once(' ')?;
-            // The later columns, for guests, are already part of the first two.
-            let times = times.split_whitespace().take(8).map(|ticks| ticks.parse::<u64>().ok());
-            let times = times.collect::<Option<Vec<_>>>()?;
-            let [user, nice, system, idle, io_wait, irq, softirq, ..] = times[..] else {
-                return None;
-            };
+        let share = |times: CpuTimes| {
             let value = match self.quantity {
-                Quantity::User => user + nice,
-                Quantity::System => system + irq + softirq,
-                Quantity::Idle => idle + io_wait,
-                _ => io_wait,
+                Quantity::User => times.user,
+                Quantity::System => times.system,
+                Quantity::Idle => times.idle,
+                _ => times.io_wait,
             };
-            let cpu = cpu.parse().ok().filter(|&cpu| self.covers(cpu))?;
-            let elapsed = Some(times.iter().sum::<u64>() * tick);
-            Some(Polling { cpu: Some(cpu), value: value * tick, elapsed })
+            Polling { cpu: Some(times.cpu), value, elapsed: Some(times.total()) }
         };
-        Ok(String::from_utf8_lossy(&self.bytes("proc/stat")?).lines().filter_map(read).collect())
+        let cpus = parse_cpu_times(&String::from_utf8_lossy(&self.bytes("proc/stat")?));
+        Ok(cpus.into_iter().filter(|times| self.covers(times.cpu)).map(share).collect())
     }
 }
 

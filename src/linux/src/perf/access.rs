@@ -40,6 +40,12 @@ pub(crate) trait Grant: Send {
         Ok(HashSet::new())
     }
 
+    /// The processes that the client named, by its numbers, and that were left out of the scope
+    /// because they had ended.
+    fn ended(&self) -> Vec<u32> {
+        Vec::new()
+    }
+
     /// Why samples will come without their user stacks, if they will.
     fn stacks_withheld(&self) -> Option<Refusal> {
         None

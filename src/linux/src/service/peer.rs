@@ -3,6 +3,7 @@
 use super::policy::Tracer;
 use super::sys::{self, Credentials};
 use super::task::{Namespace, Task};
+use crate::system::Proc;
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
 use std::collections::HashMap;
 use std::io;
@@ -55,16 +56,12 @@ impl PidView {
     /// From the id of each process in this namespace, or else of each thread, to ours for it.
     pub fn census(&self, threads: bool) -> HashMap<u32, u32> {
         let theirs = |ours| Some((self.id_of(&Task::pin(ours).ok()?)?, ours));
-        let processes = numbered("/proc".into()).filter_map(theirs);
+        let Ok(proc) = Proc::check() else { return HashMap::new() };
+        let processes = proc.processes().into_iter().filter_map(theirs);
         if !threads {
             return processes.collect();
         }
-        let threads = processes.flat_map(|(_, pid)| numbered(format!("/proc/{pid}/task")));
+        let threads = processes.flat_map(|(_, pid)| proc.threads(pid));
         threads.filter_map(theirs).collect()
     }
-}
-
-fn numbered(directory: String) -> impl Iterator<Item = u32> {
-    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }

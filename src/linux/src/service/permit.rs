@@ -11,6 +11,7 @@ use crate::perf::access::{Authorizer, Charge, Grant};
 use crate::perf::sys::attr::{Attr, Site};
 use crate::perf::sys::thread_identity::ThreadIdentity;
 use crate::perf::sysctl;
+use crate::system::Proc;
 use perfmon_abi::buffer::Record;
 use perfmon_abi::extended::{Rate, Scope};
 use perfmon_abi::{Refusal, Status};
@@ -38,6 +39,7 @@ impl Authorizer for Standing {
             targets: Vec::new(),
             threads: HashMap::new(),
             latest: 0,
+            ended: Vec::new(),
             withheld: None,
             families: HashMap::new(),
             pins: self.account.lease(Resource::Counters, 0)?,
@@ -70,6 +72,8 @@ struct Permit {
     threads: HashMap<u32, Vetted>,
     /// The target of the latest of them. A process's threads tend to come in a row.
     latest: usize,
+    /// The ids, as the client gave them, that named no running process.
+    ended: Vec<u32>,
     /// When or why samples come without user stacks, if they do.
     withheld: Option<String>,
     families: HashMap<(u32, u64), Family>,
@@ -103,6 +107,8 @@ impl Permit {
 
     /// Finds the tasks that the client means, and returns our ids for them.
     fn pin(&mut self, ids: &[u32], threads: bool) -> Result<Vec<u32>, Refusal> {
+        // Every check below reads /proc by number.
+        Proc::check()?;
         let peer = self.peer()?;
         self.pins.grow(ids.len() as u64)?;
         // With this setting the kernel keeps measuring a thread that starts a setuid program.
@@ -111,23 +117,33 @@ impl Permit {
         let view = peer.pids.as_ref().map(|view| (view, view.census(threads)));
         for &named in ids {
             let ours = match &view {
-                Some((_, census)) => *census.get(&named).ok_or_else(|| no_process(named))?,
-                None => named,
+                Some((_, census)) => census.get(&named).copied(),
+                None => Some(named),
             };
-            let task = Task::pin(ours).map_err(|error| unreadable(named, &error))?;
-            if view.as_ref().is_some_and(|(view, _)| view.id_of(&task) != Some(named)) {
-                return Err(no_process(named));
-            }
-            if !self.vet(&task, named)? {
-                return Err(no_process(named));
-            }
+            let found = match ours.map(|ours| (ours, Task::pin(ours))) {
+                Some((_, Err(error))) if !is_gone(&error) => return Err(unreadable(named, &error)),
+                Some((ours, Ok(task)))
+                    if view.as_ref().is_none_or(|(view, _)| view.id_of(&task) == Some(named))
+                        && self.vet(&task, named)? =>
+                {
+                    Some((ours, task))
+                }
+                _ => None,
+            };
+            let Some((ours, task)) = found else {
+                self.ended.push(named);
+                continue;
+            };
             if !stops_at_setuid {
                 self.untraceable(named, "could turn setuid unnoticed while fs.suid_dumpable is 1")?;
             }
             self.renumbering.remember(ours, named);
             self.targets.push(Target { task, named, ours });
         }
-        Ok(self.targets.iter().map(|target| target.ours).collect())
+        match self.ended.first() {
+            Some(&named) if self.targets.is_empty() => Err(no_process(named)),
+            _ => Ok(self.targets.iter().map(|target| target.ours).collect()),
+        }
     }
 
     /// Holds a task against the ptrace rules. False if it has ended.
@@ -230,6 +246,10 @@ impl Grant for Permit {
 
     fn watches_execs(&self) -> bool {
         true
+    }
+
+    fn ended(&self) -> Vec<u32> {
+        self.ended.clone()
     }
 
     fn stacks_withheld(&self) -> Option<Refusal> {

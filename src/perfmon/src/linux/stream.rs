@@ -1,6 +1,7 @@
 //! A session that is read while it runs.
 
 use super::EventSpec;
+use crate::read::Snapshot;
 use crate::{Buffer, ReadError, Reader};
 use perfmon_abi::extended::{
     Caveat, CaveatKind, EventInfo, ExtendedController, Modes, Origin, Plan, PlannedEvent, Rate,
@@ -8,7 +9,6 @@ use perfmon_abi::extended::{
 };
 use perfmon_abi::protocol::{Allocation, PAGE_SIZE};
 use perfmon_abi::{EventId, Refusal, Status};
-use std::ops::Range;
 use std::sync::Arc;
 
 /// Room for a reading of every event on every CPU, several times over.
@@ -87,7 +87,7 @@ impl Event {
 /// again. Dropping it drops the connection, which ends the session.
 pub struct Stream {
     // Declared first, so that these are unmapped before their session ends.
-    buffers: Vec<Box<dyn Buffer>>,
+    buffers: Vec<(Box<dyn Buffer>, Snapshot)>,
     controller: Box<dyn ExtendedController>,
     /// The size of the session's buffers, once there is one.
     pages: Option<u32>,
@@ -228,18 +228,23 @@ impl Stream {
         self.controller.stop()
     }
 
-    /// What has gathered since the previous flush. A buffer is mapped when it is first handed
-    /// over; otherwise nothing is allocated.
+    /// What has gathered since the previous flush. Nothing is allocated unless there is more than
+    /// before.
     #[inline]
     pub fn flush(&mut self) -> Result<Batch<'_>, Refusal> {
         let flushed = self.controller.flush()?;
         for cpu in self.buffers.len() as u32..flushed.buffers {
             let missing = || Refusal::new(Status::INTERNAL, format!("CPU {cpu} has no buffer"));
-            self.buffers.push(self.controller.get_buffer(cpu)?.ok_or_else(missing)?);
+            let buffer = self.controller.get_buffer(cpu)?.ok_or_else(missing)?;
+            self.buffers.push((buffer, Snapshot::default()));
         }
         let half = self.pages.unwrap_or(0) as usize * PAGE_SIZE / 2;
         let start = if flushed.second_half { half } else { 0 };
-        Ok(Batch { buffers: &self.buffers[..flushed.buffers as usize], half: start..start + half })
+        let buffers = &mut self.buffers[..flushed.buffers as usize];
+        for (buffer, snapshot) in buffers.iter_mut() {
+            snapshot.take(buffer.as_ref(), start..start + half);
+        }
+        Ok(Batch { buffers })
     }
 }
 
@@ -264,17 +269,13 @@ fn planned(event: &mut Event) -> Option<PlannedEvent> {
 
 /// The records of one flush.
 pub struct Batch<'a> {
-    buffers: &'a [Box<dyn Buffer>],
-    half: Range<usize>,
+    buffers: &'a [(Box<dyn Buffer>, Snapshot)],
 }
 
 impl<'a> Batch<'a> {
     /// A reader for each CPU that may have something. [`Merged`](crate::Merged) orders them by time.
     #[inline]
     pub fn readers(&self) -> impl Iterator<Item = Result<Reader<'a>, ReadError>> + 'a {
-        let half = self.half.clone();
-        (0..).zip(self.buffers).map(move |(cpu, buffer)| {
-            Reader::new(cpu, buffer.bytes(half.clone()).unwrap_or_default())
-        })
+        (0..).zip(self.buffers).map(|(cpu, (_, snapshot))| Reader::new(cpu, snapshot.bytes()))
     }
 }

@@ -78,7 +78,7 @@ impl Tally {
         };
         Self {
             columns: stream.events().iter().map(column).collect(),
-            of_cpus: matches!(stream.scope(), Scope::System | Scope::Cpus(_)),
+            of_cpus: stream.scope().is_cpus(),
             of_command: matches!(stream.scope(), Scope::Command(_)),
             threads: (stream.split() == Split::Thread).then(|| Threads::of(stream.scope())),
         }

@@ -2,6 +2,7 @@
 
 use perfmon_abi::buffer::{Thread, ThreadChange};
 use perfmon_abi::extended::Scope;
+use perfmon_linux::system::Proc;
 use std::collections::BTreeMap;
 use std::fs;
 
@@ -20,12 +21,14 @@ impl Threads {
     /// The threads that `scope` has now, since records tell only of changes. Those that `/proc`
     /// hides from this user go unnamed.
     pub fn of(scope: &Scope) -> Self {
-        let Scope::Processes(pids) = scope else { return Self::default() };
-        let tasks = pids.iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task"))).flatten();
-        let named = tasks.flatten().filter_map(|task| {
-            let line = fs::read(task.path().join("comm")).ok()?;
+        let (Scope::Processes(pids), Ok(proc)) = (scope, Proc::check()) else {
+            return Self::default();
+        };
+        let threads = pids.iter().flat_map(|&pid| proc.threads(pid));
+        let named = threads.filter_map(|tid| {
+            let line = fs::read(format!("/proc/{tid}/task/{tid}/comm")).ok()?;
             let name = String::from_utf8_lossy(line.strip_suffix(b"\n")?).into_owned();
-            Some((task.file_name().to_str()?.parse().ok()?, Facts { name, ..Facts::default() }))
+            Some((tid, Facts { name, ..Facts::default() }))
         });
         Self(named.collect())
     }

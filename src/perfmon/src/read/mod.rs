@@ -2,6 +2,8 @@
 
 mod merged;
 mod reader;
+mod snapshot;
 
 pub use merged::Merged;
 pub use reader::{Entry, Fault, ReadError, Reader};
+pub(crate) use snapshot::Snapshot;

@@ -5,7 +5,8 @@ use super::staging::{Opened, Staging};
 use crate::events::{Resolver, Source};
 use crate::perf::access::Authorizer;
 use crate::perf::plan::job::Job;
-use crate::perf::sys::host::{threads_of, Host};
+use crate::perf::sys::host::Host;
+use crate::system::{check_clock, Proc};
 use perfmon_abi::extended::{Caveat, CaveatKind, Scope};
 use perfmon_abi::{Refusal, Status};
 use std::collections::BTreeSet;
@@ -28,6 +29,9 @@ pub fn attach(
             *cpus = existing(cpus, &host)?;
         }
         let threads = threads(&scope)?;
+        if let (Scope::Processes(pids), true) = (&scope, threads.is_empty()) {
+            return Err(no_process(pids));
+        }
         let job = Job { scope: scope.clone(), ..job.clone() };
         let watches = watches(&job, &host)?;
         let listed = Vec::from_iter(threads.iter().copied());
@@ -45,6 +49,15 @@ pub fn attach(
             let why =
                 Refusal::new(Status::NO_RESOURCES, cause).fix("launch the program under cpuperf");
             staging.staged.caveats.push(Caveat { kind: CaveatKind::ThreadsMissed, why });
+        }
+        if let Scope::Processes(pids) = &scope {
+            let ended = ended(pids, &staging)?;
+            staging.staged.caveats.extend(ended);
+        }
+        staging.staged.caveats.extend(staging.grant.ended().into_iter().map(process_ended));
+        if staging.job.is_sampled() {
+            let unproved = check_clock().err().map(|why| Caveat { kind: CaveatKind::Other, why });
+            staging.staged.caveats.extend(unproved);
         }
         return Ok(staging.finish(watches));
     }
@@ -71,10 +84,38 @@ fn threads(scope: &Scope) -> Result<BTreeSet<u32>, Refusal> {
             Err(Refusal::new(Status::NOT_FOUND, "there is no process 0"))
         }
         Scope::Command(thread) | Scope::Thread(thread) => Ok([*thread].into()),
-        Scope::Processes(pids) => threads_of(pids),
+        Scope::Processes(pids) => {
+            let proc = Proc::check()?;
+            Ok(pids.iter().flat_map(|&pid| proc.threads(pid)).collect())
+        }
         Scope::System | Scope::Cpus(_) => Ok(BTreeSet::new()),
         _ => Err(Refusal::new(Status::NOT_SUPPORTED, "this controller does not know the scope")),
     }
+}
+
+fn process_ended(pid: u32) -> Caveat {
+    let cause = format!("process {pid} had ended or never existed, and is left out");
+    Caveat { kind: CaveatKind::Other, why: Refusal::new(Status::NOT_FOUND, cause) }
+}
+
+fn no_process(pids: &[u32]) -> Refusal {
+    let pids = Vec::from_iter(pids.iter().map(u32::to_string)).join(" or ");
+    Refusal::new(Status::NOT_FOUND, format!("there is no process {pids}"))
+        .fix("check the id with ps")
+}
+
+/// A caveat for each of `pids` that got no counter, since it had ended.
+fn ended(pids: &[u32], staging: &Staging<'_>) -> Result<Vec<Caveat>, Refusal> {
+    let open = staging.groups.iter().filter(|group| !group.counters.is_empty());
+    let counted: BTreeSet<u32> = open.filter_map(|group| group.site.thread).collect();
+    if counted.is_empty() {
+        return Ok(Vec::new());
+    }
+    let proc = Proc::check()?;
+    let is_counted = |&pid: &u32| {
+        counted.contains(&pid) || proc.threads(pid).iter().any(|tid| counted.contains(tid))
+    };
+    Ok(pids.iter().filter(|pid| !is_counted(pid)).map(|&pid| process_ended(pid)).collect())
 }
 
 /// `cpus` in order and once each.

@@ -39,7 +39,7 @@ impl Job {
 
     /// Whether it measures CPUs, whatever runs on them.
     pub fn on_cpus(&self) -> bool {
-        matches!(self.scope, Scope::System | Scope::Cpus(_))
+        self.scope.is_cpus()
     }
 
     /// Whether each CPU's readings go to that CPU's buffer.

@@ -9,11 +9,11 @@ use crate::perf::open::hotplug::CpuWatch;
 use crate::perf::open::staging::Opened;
 use crate::perf::plan::group_spec::{Multiplexing, Role};
 use crate::perf::plan::job::Job;
-use crate::perf::sys;
 use crate::perf::sys::attr::{Flags, Site};
 use crate::perf::sys::system_failure;
 use crate::perf::write::memfd::Memfd;
 use crate::perf::write::sink::Sink;
+use crate::system;
 use perfmon_abi::buffer::{LossKind, Reading};
 use perfmon_abi::extended::{Caveat, CaveatKind, Flushed, Staged};
 use perfmon_abi::{EventId, Refusal, Status};
@@ -109,7 +109,7 @@ impl Collector {
             let leader = group.spec.members[0].attr;
             self.state == State::Staged && leader.flags.contains(Flags::ENABLE_ON_EXEC)
         };
-        self.read_at = sys::now();
+        self.read_at = system::now();
         self.polls.iter_mut().for_each(|poll| poll.start(self.read_at));
         self.watches.iter_mut().for_each(|watch| watch.start(self.read_at));
         self.demux.contention.clear();
@@ -143,7 +143,7 @@ impl Collector {
 
     #[inline]
     pub fn flush(&mut self) -> Result<Flushed, Refusal> {
-        let now = sys::now();
+        let now = system::now();
         match self.state {
             State::Staged => {
                 return Err(Refusal::new(Status::BAD_STATE, "the session has not started"))
@@ -168,7 +168,7 @@ impl Collector {
         let mut stopped = Ok(());
         self.groups.iter().rev().for_each(|group| stopped = stopped.and(group.set_enabled(false)));
         self.state = State::Stopped;
-        let now = sys::now();
+        let now = system::now();
         self.drain(u64::MAX);
         self.demux.note_full_rings(&self.job, &mut self.sink, &self.rings);
         self.demux.followers().for_each(|(_, followers)| followers.interrupt());

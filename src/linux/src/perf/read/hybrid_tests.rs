@@ -86,8 +86,10 @@ fn readings(job: &Job, counters: &[[u64; 3]]) -> Vec<(u16, u64, u64, u64)> {
 
     let mut readings = Vec::new();
     for buffer in buffers.map(|buffer| buffer.share().unwrap().map().unwrap()) {
-        let header = Header::read_from_bytes(buffer.bytes(0..Header::SIZE).unwrap()).unwrap();
-        let mut bytes = buffer.bytes(Header::SIZE..header.capture_end.get() as usize).unwrap();
+        let mut copy = [0; 4096];
+        buffer.copy_to(0, &mut copy).unwrap();
+        let (header, _) = Header::read_from_prefix(&copy).unwrap();
+        let mut bytes = &copy[Header::SIZE..header.capture_end.get() as usize];
         while let Ok((record, size)) = Record::decode(bytes, VERSION_EXTENDED) {
             if let Record::Reading(reading) = record {
                 readings.push((reading.part, reading.value, reading.enabled, reading.running));

@@ -3,6 +3,7 @@
 use super::collector::Collector;
 use crate::perf::sys::system_failure;
 use crate::perf::sys::{self, with_descriptors};
+use crate::system;
 use perfmon_abi::{Refusal, Status};
 use rustix::event::{epoll, eventfd, EventfdFlags, Timespec};
 use rustix::io::Errno;
@@ -76,7 +77,7 @@ fn listen(collector: &SharedCollector) -> Result<(OwnedFd, OwnedFd), Errno> {
 fn read_rings(collector: &SharedCollector, poll: &OwnedFd, quit: &AtomicBool) {
     let timeout = Timespec { tv_sec: 0, tv_nsec: TICK as _ };
     let mut ready = [const { std::mem::MaybeUninit::uninit() }; 64];
-    let mut ticked = sys::now();
+    let mut ticked = system::now();
     loop {
         let _ = epoll::wait(poll, &mut ready, Some(&timeout));
         if quit.load(Ordering::Acquire) {
@@ -86,7 +87,7 @@ fn read_rings(collector: &SharedCollector, poll: &OwnedFd, quit: &AtomicBool) {
         if !collector.is_running() {
             continue;
         }
-        let now = sys::now();
+        let now = system::now();
         collector.drain(now);
         if now - ticked >= TICK {
             ticked = now;

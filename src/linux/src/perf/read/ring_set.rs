@@ -175,7 +175,7 @@ impl RingSet {
                     keyed.taken = unread.end;
                     break;
                 };
-                // A record waits one pass at most: in a time namespace, our clock is not its own.
+                // A record waits one pass at most, in case `system::check_clock` fails.
                 if time > now && keyed.taken >= keyed.seen {
                     break;
                 }

@@ -6,7 +6,6 @@ use crate::events::parse_cpu_list;
 use perfmon_abi::{Refusal, Status};
 use rustix::io::Errno;
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub struct Host {
@@ -107,19 +106,4 @@ pub fn cpu_list(which: &str) -> Result<Vec<u32>, Refusal> {
 /// The number in `/proc/sys/kernel/NAME`.
 pub fn sysctl(name: &str) -> Option<i64> {
     std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
-}
-
-/// Every thread of the processes `pids`.
-pub fn threads_of(pids: &[u32]) -> Result<BTreeSet<u32>, Refusal> {
-    let mut threads = BTreeSet::new();
-    for pid in pids {
-        let entries = std::fs::read_dir(format!("/proc/{pid}/task")).map_err(|_| {
-            Refusal::new(Status::NOT_FOUND, format!("there is no process {pid}"))
-                .fix("check the id with ps")
-        })?;
-        threads.extend(
-            entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<u32>().ok()),
-        );
-    }
-    Ok(threads)
 }

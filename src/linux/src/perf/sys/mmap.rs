@@ -31,6 +31,33 @@ impl Mapping {
     pub fn len(&self) -> usize {
         self.len
     }
+
+    /// Fills `copy` from `offset` on, even while others write there. `None` if it is out of range.
+    #[inline]
+    pub fn copy_to(&self, offset: usize, copy: &mut [u8]) -> Option<()> {
+        const WORD: usize = size_of::<usize>();
+        if offset.checked_add(copy.len())? > self.len {
+            return None;
+        }
+        let (head, rest) = copy.split_at_mut((offset.wrapping_neg() % WORD).min(copy.len()));
+        let (words, tail) = rest.as_chunks_mut::<WORD>();
+        // SAFETY: the range is mapped, and `head` ends on a word boundary, as the mapping begins on
+        // one. Volatile reads make no reference, and assume nothing of what others do meanwhile.
+        unsafe {
+            let mut from = self.start.add(offset);
+            for byte in head {
+                (*byte, from) = (from.read_volatile(), from.add(1));
+            }
+            for word in words {
+                (*word, from) =
+                    (from.cast::<usize>().read_volatile().to_ne_bytes(), from.add(WORD));
+            }
+            for byte in tail {
+                (*byte, from) = (from.read_volatile(), from.add(1));
+            }
+        }
+        Some(())
+    }
 }
 
 impl Drop for Mapping {

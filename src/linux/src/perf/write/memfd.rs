@@ -85,7 +85,7 @@ impl Writer {
     pub fn bytes(&mut self, range: Range<usize>) -> &mut [u8] {
         assert!(range.start <= range.end && range.end <= self.memfd.size);
         // SAFETY: the range is mapped, the seals keep it so, and this is the only writer. Clients
-        // read only what has been handed over, which is never asked for here.
+        // read through mappings of their own.
         unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
     }
 }
@@ -123,6 +123,11 @@ impl Buffer for ReadOnly {
             unsafe { std::slice::from_raw_parts(self.0.start().add(range.start), range.len()) }
         })
     }
+
+    #[inline]
+    fn copy_to(&self, offset: usize, copy: &mut [u8]) -> Option<()> {
+        self.0.copy_to(offset, copy)
+    }
 }
 
 #[cfg(test)]
@@ -142,8 +147,26 @@ mod tests {
 
         let buffer = BufferHandle(fd).map().unwrap();
         memfd.writer().unwrap().bytes(8189..8192).copy_from_slice(b"end");
-        assert_eq!(buffer.bytes(8189..8192), Some(&b"end"[..]));
-        assert_eq!(buffer.bytes(8189..8193), None);
+        let mut end = [0; 3];
+        assert_eq!((buffer.copy_to(8189, &mut end), &end), (Some(()), b"end"));
+        assert_eq!(buffer.copy_to(8190, &mut end), None);
+        assert_eq!(buffer.copy_to(usize::MAX, &mut end), None);
+        #[allow(deprecated)]
+        let borrowed = (buffer.bytes(8189..8192), buffer.bytes(8189..8193));
+        assert_eq!(borrowed, (Some(&b"end"[..]), None));
+    }
+
+    #[test]
+    fn a_copy_is_exact_at_every_alignment_and_length() {
+        let memfd = Arc::new(Memfd::new(4096));
+        let written = Vec::from_iter(1..=200u8);
+        memfd.writer().unwrap().bytes(0..200).copy_from_slice(&written);
+        let buffer = memfd.share().unwrap().map().unwrap();
+        for (offset, len) in (0..40).flat_map(|offset| (0..160).map(move |len| (offset, len))) {
+            let mut copy = vec![0; len];
+            buffer.copy_to(offset, &mut copy).unwrap();
+            assert_eq!(copy, written[offset..][..len]);
+        }
     }
 
     #[test]

@@ -1,0 +1,10 @@
+//! What `/proc` and the clocks say about the running system. For this project's crates only.
+
+mod clock;
+mod cpu_times;
+mod processes;
+
+pub use clock::{check_clock, now};
+pub(crate) use cpu_times::parse_cpu_times;
+pub use cpu_times::{cpu_times, CpuTimes};
+pub use processes::Proc;
