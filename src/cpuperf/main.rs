@@ -41,6 +41,10 @@ struct Cli {
     #[command(flatten)]
     connector: Connector,
 
+    /// Print every note on a result, not only the three largest
+    #[arg(long, global = true, display_order = 101)]
+    all_notes: bool,
+
     #[command(subcommand)]
     command: Option<Command>,
 
@@ -75,6 +79,7 @@ enum Command {
 }
 
 fn run(cli: Cli) -> Outcome {
+    output::show_all_notes(cli.all_notes);
     let connector = &cli.connector;
     let upstream_flags = cli.upstream.words();
     match cli.command {

@@ -3,19 +3,49 @@
 use crate::failure::Failure;
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
-use perfmon::text;
+use perfmon::{text, Replacement};
 use std::fmt::Display;
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// What a shell reports for a program that SIGPIPE ended.
 const CLOSED_PIPE: u8 = 128 + 13;
+/// How many notes are printed without `--all-notes`.
+const NOTES_SHOWN: usize = 3;
+
+static ALL_NOTES: AtomicBool = AtomicBool::new(false);
+
+/// Applies `--all-notes` to every [`Output`].
+pub fn show_all_notes(all: bool) {
+    ALL_NOTES.store(all, Ordering::Relaxed);
+}
+
+enum Sink {
+    Stream(Box<dyn Write>),
+    File(Replacement),
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Stream(stream) => stream.write(bytes),
+            Self::File(file) => file.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match self {
+            Self::Stream(stream) => stream.flush(),
+            Self::File(file) => file.flush(),
+        }
+    }
+}
 
 /// A buffered destination for results, of text or bytes.
 pub struct Output {
-    sink: BufWriter<Box<dyn Write>>,
+    sink: BufWriter<Sink>,
     name: String,
     coloured: bool,
 }
@@ -24,30 +54,31 @@ impl Output {
     /// Standard output.
     pub fn stdout() -> Self {
         let coloured = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
-        Self::new(io::stdout(), "standard output".into(), coloured)
+        Self::new(Sink::Stream(Box::new(io::stdout())), "standard output".into(), coloured)
     }
 
     /// Standard error.
     pub fn stderr() -> Self {
         let coloured = AutoStream::choice(&io::stderr()) != ColorChoice::Never;
-        Self::new(io::stderr(), "standard error".into(), coloured)
+        Self::new(Sink::Stream(Box::new(io::stderr())), "standard error".into(), coloured)
     }
 
-    /// The file that `-o` named, which is emptied now; standard output for `-`; else `default`.
+    /// The file that `-o` named, which stays as it is until a [`print`](Self::print) succeeds;
+    /// standard output for `-`; else `default`.
     pub fn open(path: Option<&Path>, default: fn() -> Self) -> Result<Self, Failure> {
         match path {
             None => Ok(default()),
             Some(path) if path == Path::new("-") => Ok(Self::stdout()),
             Some(path) => {
                 let name = path.display().to_string();
-                let file = File::create(path).map_err(|error| cannot_write(&name, error))?;
-                Ok(Self::new(file, name, false))
+                let file = Replacement::create(path).map_err(|error| cannot_write(&name, error))?;
+                Ok(Self::new(Sink::File(file), name, false))
             }
         }
     }
 
-    fn new(sink: impl Write + 'static, name: String, coloured: bool) -> Self {
-        Self { sink: BufWriter::new(Box::new(sink)), name, coloured }
+    fn new(sink: Sink, name: String, coloured: bool) -> Self {
+        Self { sink: BufWriter::new(sink), name, coloured }
     }
 
     /// Runs `print` and flushes. A closed pipe is a failure with no message.
@@ -55,10 +86,18 @@ impl Output {
         &mut self,
         print: impl FnOnce(&mut Self) -> io::Result<()>,
     ) -> Result<(), Failure> {
-        print(self).and_then(|()| self.flush()).map_err(|error| match error.kind() {
+        print(self).and_then(|()| self.commit()).map_err(|error| match error.kind() {
             io::ErrorKind::BrokenPipe => Failure::silent(CLOSED_PIPE),
             _ => cannot_write(&self.name, error),
         })
+    }
+
+    fn commit(&mut self) -> io::Result<()> {
+        self.flush()?;
+        match self.sink.get_mut() {
+            Sink::Stream(_) => Ok(()),
+            Sink::File(file) => file.commit(),
+        }
     }
 
     /// `style` on a terminal, and no style elsewhere. Use it as `"{style}text{style:#}"`.
@@ -81,7 +120,19 @@ impl Output {
         Ok(())
     }
 
-    /// Writes a remark on the results, such as what they leave out.
+    /// Writes the notes on a result, which must come largest first, as `gap::notes` gives them.
+    /// Past the first few there is only a count, unless `--all-notes` was given.
+    pub fn notes(&mut self, notes: &[impl AsRef<str>]) -> io::Result<()> {
+        let shown = if ALL_NOTES.load(Ordering::Relaxed) { notes.len() } else { NOTES_SHOWN };
+        notes.iter().take(shown).try_for_each(|note| self.note(note.as_ref()))?;
+        match notes.len().saturating_sub(shown) {
+            0 => Ok(()),
+            1 => self.note("1 more; --all-notes lists it."),
+            more => self.note(format_args!("{more} more; --all-notes lists them.")),
+        }
+    }
+
+    /// Writes one remark, which is always shown. A result's list goes through [`Self::notes`].
     pub fn note(&mut self, message: impl Display) -> io::Result<()> {
         self.labelled("note", AnsiColor::Yellow, &message.to_string())
     }

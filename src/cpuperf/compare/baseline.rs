@@ -2,6 +2,7 @@
 
 use super::results::{check_size, Results, Runs, MOST_BYTES};
 use crate::failure::Failure;
+use perfmon::Replacement;
 use perfmon_linux::Machine;
 use rustix::fs::{access, Access};
 use std::collections::BTreeMap;
@@ -34,7 +35,7 @@ pub fn save(results: &Results, path: &Path) -> Result<(), Failure> {
     let json = serde_json::to_string(results).map_err(|error| cannot_save(path, error))? + "\n";
     check_size(json.as_bytes())
         .map_err(|cause| cannot_save(path, format!("{cause}; use fewer runs or events")))?;
-    fs::write(path, json).map_err(|error| cannot_save(path, error))
+    Replacement::write_whole(path, json.as_bytes()).map_err(|error| cannot_save(path, error))
 }
 
 fn cannot_save(path: &Path, cause: impl Display) -> Failure {

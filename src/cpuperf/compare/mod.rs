@@ -204,7 +204,7 @@ fn print(
     if args.json || args.csv {
         let write = if args.json { machine::write_json } else { machine::write_csv };
         out.print(|out| write(sections, out))?;
-        return Output::stderr().print(|out| notes.iter().try_for_each(|note| out.note(note)));
+        return Output::stderr().print(|out| out.notes(notes));
     }
     let rows = || sections.iter().flat_map(|section| &section.rows);
     let reasons = rows().filter_map(|row| Some((&*row.measure.name, row.reason()?.into())));

@@ -21,6 +21,7 @@ mod events;
 mod file_error;
 mod json;
 mod read;
+mod replacement;
 mod session;
 mod spec;
 mod suggest;
@@ -35,6 +36,8 @@ pub use perfmon_abi::protocol::{
 };
 pub use perfmon_abi::{Arch, Encoding, Event, EventId, Group, Model, Refusal, Status};
 pub use read::{Entry, Fault, Merged, ReadError, Reader};
+#[doc(hidden)]
+pub use replacement::Replacement;
 pub use session::{is_supported, Session, SessionError};
 pub use spec::{Spec, SpecEvent};
 

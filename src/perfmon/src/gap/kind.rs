@@ -2,6 +2,7 @@
 
 /// The share that a gap with no total is presumed to put in doubt, which orders the notes.
 const ALL: f64 = 1.01;
+const HALF: f64 = 0.5;
 const MUCH: f64 = 0.25;
 const SOME: f64 = 0.03;
 const LITTLE: f64 = 0.0;
@@ -65,6 +66,21 @@ kinds! {
 
     // Processes and their ends.
 
+    /// The command did not succeed. `subject` is how it ended: `status 3`, or a signal such as
+    /// `SIGSEGV`. Of several runs, `amount` of the `total` failed.
+    CommandFailed = "command-failed", HALF;
+    /// The command was terminated when the duration passed, at `from`.
+    CommandTerminated = "command-terminated", LITTLE;
+    /// `count` processes of the command were still running at the end. `subject` names the first.
+    LeftRunning = "left-running", HALF;
+    /// `count` descendants of the attached processes were already running, and were not measured.
+    /// They used `amount` of the `total` CPU time. `subject` names the busiest.
+    ChildrenLeftOut = "children-left-out", MUCH;
+    /// The process `subject` had exited before the run.
+    AlreadyExited = "already-exited", MUCH;
+    /// For at least `amount` of the `total` elapsed time, nothing of the target was on a CPU.
+    OffCpu = "off-cpu", LITTLE;
+
     // Samples.
 
     /// `amount` of the event's `total` is in no sample, and no cause was observed.
@@ -85,6 +101,7 @@ impl Kind {
     pub(super) fn negligible_share(self) -> f64 {
         match self {
             Self::Unsampled => 0.01,
+            Self::OffCpu => 0.5,
             _ => 0.0,
         }
     }

@@ -30,6 +30,38 @@ pub(super) fn clause(gap: &Gap) -> String {
              include it"
         ),
 
+        Kind::CommandFailed => {
+            let how = if subject.starts_with("status") { "failed with" } else { "was killed by" };
+            match gap.amount.zip(gap.total) {
+                Some((failed, runs)) => {
+                    format!("{failed} of {runs} runs failed; the last {how} {subject}")
+                }
+                None => format!("the command {how} {subject}"),
+            }
+        }
+        Kind::CommandTerminated => "the duration passed, so the command was terminated".into(),
+        Kind::LeftRunning => {
+            let which = match gap.count {
+                Some(1) => format!("{subject} was"),
+                Some(_) => format!("{count} processes, such as {subject}, were"),
+                None => "a process that the command started was".into(),
+            };
+            let fix = if cause.is_empty() { "--with-children waits for all" } else { cause };
+            format!("{which} still running at the end, so later work is left out; {fix}")
+        }
+        Kind::ChildrenLeftOut => {
+            let which = match gap.count {
+                Some(1) => format!("1 child process that was already running, {subject}, is"),
+                _ => format!("{count} child processes that were already running are"),
+            };
+            format!("{which} left out, with {part} of the CPU time; add --with-children")
+        }
+        Kind::AlreadyExited => format!("process {subject} had already exited, and is left out"),
+        Kind::OffCpu => format!(
+            "nothing was running for at least {part} of the elapsed time; `cpuperf record --wall` \
+             shows where it waited"
+        ),
+
         Kind::Unsampled => format!("{part} is in no sample, and so in no row"),
 
         Kind::Incomplete => match gap.from {
