@@ -1,10 +1,11 @@
 //! Mapped files, each read once however many processes map it, and only if a stack passes through.
 
 use super::catalog::Catalog;
-use super::elf::{Description, Elf, Source};
-use super::mapped_file::{self, open_regular, unchanged_during, Identity};
-use super::unwind::Step;
+use super::mapped_file::{self, Identity};
+use crate::elf::{Elf, Origin, Source};
 use crate::model::{Frame, Id, Library};
+use crate::regular_file::open_regular;
+use crate::unwind::Rule;
 use perfmon::buffer::Mapping;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, OnceCell, RefCell};
@@ -22,7 +23,7 @@ const IDLE_SWEEPS: u32 = 10;
 pub(super) struct Place {
     /// Innermost first.
     pub frames: Vec<Id<Frame>>,
-    pub step: Step,
+    pub rule: Rule,
 }
 
 pub(super) struct Image {
@@ -46,7 +47,9 @@ impl Image {
     fn read(&self) -> Option<Elf> {
         let build_id = match &self.identity {
             Identity::None => return None,
-            Identity::Vdso => return Elf::read(mapped_file::vdso()?, &self.path, None),
+            Identity::Vdso => {
+                return Elf::read(mapped_file::vdso()?, &Origin::new(&self.path)).ok()
+            }
             Identity::BuildId(id) => Some(&id[..]),
             Identity::Inode { .. } => None,
         };
@@ -55,7 +58,7 @@ impl Image {
         let files = held.into_iter().chain(places.iter().filter_map(|place| open_regular(place)));
         files
             .filter(|file| self.identity.admits(file))
-            .find_map(|file| unchanged_during(file, |file| Elf::read(file, &self.path, build_id)))
+            .find_map(|file| Elf::read(file, &Origin { build_id, ..Origin::new(&self.path) }).ok())
     }
 
     /// Whether this is memory that a program fills with code as it runs.
@@ -73,17 +76,14 @@ impl Image {
     }
 
     fn look_up(&self, offset: u64, catalog: &mut Catalog) -> Place {
-        let found = self.elf().and_then(|elf| Some((elf, elf.address_of(offset)?)));
-        let Description { sources, start, step } = match found {
-            Some((elf, address)) => elf.describe(address),
-            None => Description {
-                sources: vec![Source::default()],
-                start: offset,
-                step: Step::FramePointer,
-            },
+        let rule = self.elf().map_or(Rule::FramePointer, |elf| elf.rule(offset));
+        let (sources, start) = match self.elf().and_then(|elf| elf.function(offset)) {
+            Some(function) => (function.sources, function.start),
+            None => (vec![Source::default()], offset),
         };
         let build_id = match (&self.identity, self.elf()) {
-            (Identity::BuildId(id), _) | (_, Some(Elf { build_id: id, .. })) => id.clone(),
+            (Identity::BuildId(id), _) => id.clone(),
+            (_, Some(elf)) => elf.build_id().to_vec(),
             _ => Vec::new(),
         };
         let library = Library { path: self.path.to_string_lossy().into_owned(), build_id };
@@ -95,7 +95,7 @@ impl Image {
             let file = file.map(|file| catalog.file(file));
             catalog.frame(Frame { function, file, line, inlined: depth < outermost })
         });
-        Place { frames: frames.collect(), step }
+        Place { frames: frames.collect(), rule }
     }
 }
 
@@ -144,7 +144,7 @@ impl Images {
     fn take_note_of(&mut self, image: &Image) {
         let paths = match image.elf.get() {
             Some(None) if !image.is_generated() && image.path.is_absolute() => &mut self.unreadable,
-            Some(Some(elf)) if elf.dwarf_unusable => &mut self.without_dwarf,
+            Some(Some(elf)) if elf.has_unusable_dwarf() => &mut self.without_dwarf,
             _ => return,
         };
         paths.insert(image.path.clone());

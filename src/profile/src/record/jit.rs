@@ -1,10 +1,10 @@
 //! Names for generated code, from the `/tmp/perf-PID.map` that a JIT writes.
 
 use super::catalog::Catalog;
-use super::mapped_file::{modified, open_regular};
 use super::procfs;
-use super::ranges::Ranges;
 use crate::model::{Frame, Id, Library};
+use crate::ranges::Ranges;
+use crate::regular_file::{modified, open_regular};
 use rustc_hash::FxHashMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};

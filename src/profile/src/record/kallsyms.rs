@@ -4,7 +4,7 @@
 //! in order, so the list is read only as far as the addresses that have been seen.
 
 use super::catalog::Catalog;
-use super::elf::demangled;
+use crate::elf::demangled;
 use crate::model::{Frame, Id, Library};
 use rustc_hash::FxHashMap;
 use std::fs::File;

@@ -1,13 +1,12 @@
 //! Finds the file that a process really mapped. By now its path may lead to another file, or to
 //! none, and the file itself may have been written over.
 
+use crate::regular_file::modified;
 use perfmon::buffer::{FileId, Mapping};
-use rustix::fs::{MemfdFlags, OFlags};
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 pub(super) const VDSO: &[u8] = b"[vdso]";
@@ -66,10 +65,6 @@ fn changed(file: &Metadata) -> i128 {
     }
 }
 
-pub(super) fn modified(file: &Metadata) -> i128 {
-    i128::from(file.mtime()) * 1_000_000_000 + i128::from(file.mtime_nsec())
-}
-
 /// The mapping's path, without the mark that Linux adds to a deleted file's.
 pub(super) fn path<'a>(mapping: &Mapping<'a>) -> &'a Path {
     Path::new(OsStr::from_bytes(mapping.path.strip_suffix(b" (deleted)").unwrap_or(mapping.path)))
@@ -87,28 +82,11 @@ pub(super) fn places(mapping: &Mapping<'_>) -> [PathBuf; 4] {
     ]
 }
 
-/// Opens a path that another program chose, where a pipe would block and a device might act.
-pub(super) fn open_regular(path: &Path) -> Option<File> {
-    path.metadata().ok().filter(Metadata::is_file)?;
-    let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits() as i32;
-    let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
-    file.metadata().ok()?.is_file().then_some(file)
-}
-
-/// What `read` makes of `file`, unless the file was written meanwhile.
-pub(super) fn unchanged_during<T>(file: File, read: impl FnOnce(File) -> Option<T>) -> Option<T> {
-    let stamp = || file.metadata().ok().map(|file| (file.len(), modified(&file)));
-    let before = stamp()?;
-    read(file.try_clone().ok()?).filter(|_| stamp() == Some(before))
-}
-
 /// A copy of our own vDSO, which is every process's.
-pub(super) fn vdso() -> Option<File> {
+pub(super) fn vdso() -> Option<Vec<u8>> {
     let maps = std::fs::read("/proc/self/maps").ok()?;
     let mapping = super::procfs::mappings(0, &maps).find(|mapping| mapping.path == VDSO)?;
     let mut bytes = vec![0; mapping.length as usize];
     File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, mapping.start).ok()?;
-    let mut copy = File::from(rustix::fs::memfd_create("vdso", MemfdFlags::CLOEXEC).ok()?);
-    copy.write_all(&bytes).ok()?;
-    Some(copy)
+    Some(bytes)
 }

@@ -5,7 +5,6 @@
 
 mod catalog;
 mod coverage;
-mod elf;
 mod image;
 mod jit;
 mod kallsyms;
@@ -13,9 +12,7 @@ mod mapped_file;
 mod plan;
 mod process;
 mod procfs;
-mod ranges;
 mod stacks;
-mod unwind;
 
 pub use plan::Options;
 

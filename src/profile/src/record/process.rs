@@ -4,9 +4,9 @@ use super::catalog::Catalog;
 use super::image::{Image, Images};
 use super::jit::{Doubts, JitMap};
 use super::procfs;
-use super::ranges::Ranges;
-use super::unwind::Step;
 use crate::model::{Frame, Id, Thread};
+use crate::ranges::Ranges;
+use crate::unwind::Rule;
 use perfmon::buffer::{self, Mapping, ThreadChange};
 use rustc_hash::FxHashMap;
 use rustix::time::ClockId;
@@ -55,17 +55,17 @@ impl Process {
         address: u64,
         catalog: &mut Catalog,
         frames: &mut Vec<Id<Frame>>,
-    ) -> Option<Step> {
+    ) -> Option<Rule> {
         let Region { image, to_offset } = self.regions.get(address)?;
         self.starting = false;
         if image.is_generated() {
             let jit = self.jit.get_or_insert_with(|| JitMap::new(self.pid, self.began).into());
             frames.push(jit.frame(address, catalog));
-            return Some(Step::FramePointer);
+            return Some(Rule::FramePointer);
         }
         let place = image.place(address.wrapping_add(*to_offset), catalog);
         frames.extend(&place.frames);
-        Some(place.step.clone())
+        Some(place.rule.clone())
     }
 
     pub fn has_mapped(&self, address: u64) -> bool {

@@ -3,9 +3,9 @@
 use super::catalog::Catalog;
 use super::kallsyms::Kernel;
 use super::process::Process;
-use super::unwind::{self, End};
 use crate::file::MAX_DEPTH;
 use crate::model::{Frame, Id, Stack};
+use crate::unwind::{self, Arch, Code, Registers, Rule, Snapshot, Stop};
 use perfmon::buffer::Sample;
 use std::collections::BTreeMap;
 
@@ -57,14 +57,16 @@ impl Stacks {
             self.frames.push(Kernel::hidden_frame(catalog));
         }
         let end = match self.frames.len() {
-            ..MAX_KERNEL_FRAMES => unwind::walk(sample, process, catalog, &mut self.frames),
-            _ => End::NoCaller,
+            ..MAX_KERNEL_FRAMES => walk(sample, process, catalog, &mut self.frames),
+            _ => Stop::NoRule,
         };
         let cause = match end {
-            End::Whole if (1..=MAX_DEPTH).contains(&self.frames.len()) => None,
-            End::PastCopy(LARGEST_COPY..) => Some(Cause::BeyondAnyCopy),
-            End::PastCopy(_) if sample.stack.len() < self.stack_bytes => Some(Cause::UntouchedPage),
-            End::PastCopy(_) => Some(Cause::SmallCopy),
+            Stop::Outermost if (1..=MAX_DEPTH).contains(&self.frames.len()) => None,
+            Stop::CopyUsedUp { needed: LARGEST_COPY.. } => Some(Cause::BeyondAnyCopy),
+            Stop::CopyUsedUp { .. } if sample.stack.len() < self.stack_bytes => {
+                Some(Cause::UntouchedPage)
+            }
+            Stop::CopyUsedUp { .. } => Some(Cause::SmallCopy),
             _ => Some(Cause::NoCaller),
         };
         cause.into_iter().for_each(|cause| *self.cuts.entry(cause).or_default() += 1);
@@ -95,5 +97,48 @@ impl Stacks {
         });
         let parts = Vec::from_iter(parts).join("; ");
         (all > 0).then(|| format!("Of the stacks that were cut short, {parts}."))
+    }
+}
+
+/// Adds the frames of each address that the unwinder asks about.
+struct Naming<'a> {
+    process: &'a mut Process,
+    catalog: &'a mut Catalog,
+    frames: &'a mut Vec<Id<Frame>>,
+}
+
+impl Code for Naming<'_> {
+    fn rule(&mut self, address: u64) -> Option<Rule> {
+        self.process.resolve(address, self.catalog, self.frames)
+    }
+}
+
+/// Adds the user-mode frames of `sample` to `frames`, innermost first.
+fn walk(
+    sample: &Sample<'_>,
+    process: &mut Process,
+    catalog: &mut Catalog,
+    frames: &mut Vec<Id<Frame>>,
+) -> Stop {
+    let whole_if = |whole| if whole { Stop::Outermost } else { Stop::Unmapped };
+    let Some(sampled) = sample.registers else {
+        let pc = if sample.in_kernel { sample.user_frames.iter().next() } else { Some(sample.pc) };
+        // With no user mode at all, it is one of the kernel's own threads.
+        let Some(pc) = pc else { return whole_if(sample.kernel_frames.iter().len() > 0) };
+        process.resolve(pc, catalog, frames);
+        return Stop::UnknownRegister;
+    };
+    // Inside `exec` the registers are the old program's, whose stack is gone, and whose addresses
+    // may by now be the new one's.
+    if sample.in_kernel && process.is_starting() && sample.stack.is_empty() {
+        return whole_if(!process.has_mapped(sampled.pc));
+    }
+    let registers = Registers::new(Arch::HOST, sampled.pc, sampled.sp, sampled.fp, sampled.lr);
+    let snapshot = Snapshot { registers, stack: sample.stack, chain: sample.user_frames.iter() };
+    let mut code = Naming { process, catalog, frames };
+    match unwind::walk(snapshot, &mut code, MAX_DEPTH, &mut Vec::new()) {
+        // Inside `exec`, the old program's frames are gone and the new one has none yet.
+        Stop::Unmapped => whole_if(sample.in_kernel && process.is_starting()),
+        stop => stop,
     }
 }

@@ -1,11 +1,12 @@
 //! A file's `.eh_frame`: where its functions begin, and how to find their callers.
 
-use super::Parsed;
-use crate::record::unwind::{arch, Bytes, Formula, Rule, Step};
+use super::{Bytes, Parsed};
+use crate::unwind::{Cfa, Expression, Registers, Row, Rule, Saved};
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, ParsedEhFrameHdr};
 use gimli::{RegisterRule, UnwindContext, UnwindExpression, UnwindSection};
 use object::read::elf::FileHeader;
 use object::{Endianness, Object, ObjectSection};
+use std::ops::Range;
 use std::rc::Rc;
 
 pub(super) struct Cfi {
@@ -29,13 +30,15 @@ impl Cfi {
         let address_size = if elf.is_64() { 8 } else { 4 };
         let mut frames = EhFrame::from(bytes(".eh_frame"));
         frames.set_address_size(address_size);
-        frames.set_vendor(arch::VENDOR);
+        if elf.architecture() == object::Architecture::Aarch64 {
+            frames.set_vendor(gimli::Vendor::AArch64);
+        }
         let index = EhFrameHdr::from(bytes(".eh_frame_hdr")).parse(&bases, address_size).ok();
         Self { frames, index, bases }
     }
 
-    /// Where the function at `address` begins, and how to leave it, if the table covers it.
-    pub fn function_at(&self, address: u64) -> Option<(u64, Step)> {
+    /// The addresses of the function at `address`, and how to leave it, if the table covers it.
+    pub fn function_at(&self, address: u64) -> Option<(Range<u64>, Rule)> {
         let Self { frames, index, bases } = self;
         let entry = match index.as_ref().and_then(|index| index.table()) {
             Some(table) => table.fde_for_address(frames, bases, address, EhFrame::cie_from_offset),
@@ -45,28 +48,38 @@ impl Cfi {
         let mut context = UnwindContext::new();
         let row = entry.unwind_info_for_address(frames, bases, &mut context, address).ok()?;
 
-        let formula = |expression: &UnwindExpression<usize>| {
-            Some(Formula::Expression(expression.get(frames).ok()?, entry.cie().encoding()))
+        let copy = |expression: &UnwindExpression<usize>| {
+            Some(Expression(expression.get(frames).ok()?.0.bytes().into()))
         };
-        let saved = |rule| match rule {
-            Some(RegisterRule::Offset(offset)) => Some(Formula::Frame(offset)),
-            Some(RegisterRule::Expression(expression)) => formula(&expression),
-            _ => None,
+        let saved = |name, rule: &RegisterRule<usize>| match rule {
+            RegisterRule::SameValue => Some(Saved::InRegister(name)),
+            RegisterRule::Offset(offset) => Some(Saved::AtOffset(*offset)),
+            RegisterRule::ValOffset(offset) => Some(Saved::IsOffset(*offset)),
+            RegisterRule::Register(other) => Some(Saved::InRegister(*other)),
+            RegisterRule::Expression(at) => copy(at).map(Saved::AtExpression),
+            RegisterRule::ValExpression(value) => copy(value).map(Saved::IsExpression),
+            _ => Some(Saved::Undefined),
         };
-        let step = match row.register(entry.cie().return_address_register()) {
-            _ if entry.is_signal_trampoline() => Step::Signal,
-            Some(RegisterRule::Undefined) => Step::Outermost,
-            return_address => Step::Table(Rc::new(Rule {
-                frame: match row.cfa() {
+        let link = entry.cie().return_address_register();
+        let others = row
+            .registers()
+            .filter(|(name, _)| *name != link && usize::from(name.0) < Registers::COUNT);
+        let rule = match row.register(link).unwrap_or(RegisterRule::SameValue) {
+            _ if entry.is_signal_trampoline() => Rule::Signal,
+            RegisterRule::Undefined => Rule::Outermost,
+            return_address => Rule::Table(Rc::new(Row {
+                cfa: match row.cfa() {
                     &CfaRule::RegisterAndOffset { register, offset } => {
-                        Formula::Register(register, offset)
+                        Cfa::Register(register, offset)
                     }
-                    CfaRule::Expression(expression) => formula(expression)?,
+                    CfaRule::Expression(expression) => Cfa::Expression(copy(expression)?),
                 },
-                return_address: saved(return_address),
-                frame_pointer: saved(row.register(arch::FP)),
+                return_address: saved(link, &return_address)?,
+                saved: others
+                    .map(|(name, rule)| Some((*name, saved(*name, rule)?)))
+                    .collect::<Option<_>>()?,
             })),
         };
-        Some((entry.initial_address(), step))
+        Some((entry.initial_address()..entry.end_address(), rule))
     }
 }

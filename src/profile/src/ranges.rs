@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 #[derive(Clone)]
-pub(super) struct Ranges<T> {
+pub(crate) struct Ranges<T> {
     /// From each start to its end and value. No two overlap.
     by_start: BTreeMap<u64, (u64, T)>,
 }

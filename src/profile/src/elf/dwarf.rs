@@ -1,9 +1,8 @@
 //! Files, lines and inlined functions from DWARF, and the separate files that hold it.
 
-use super::{demangled, Parsed, Source};
-use crate::record::mapped_file::{open_regular, unchanged_during};
-use crate::record::ranges::Ranges;
-use crate::record::unwind::Bytes;
+use super::{demangled, Bytes, Input, Parsed, Source};
+use crate::ranges::Ranges;
+use crate::regular_file::open_regular;
 use gimli::{NativeEndian, SectionId};
 use object::read::elf::FileHeader;
 use object::{Endianness, Object, ObjectSection, ReadCache};
@@ -146,9 +145,9 @@ fn first_match<Header: FileHeader<Endian = Endianness>, T>(
     read: impl Fn(&Parsed<'_, Header>, &Path) -> Option<T>,
 ) -> Option<T> {
     places.into_iter().find_map(|place| {
-        unchanged_during(open_regular(&place)?, |file| {
-            read(&Parsed::parse(&ReadCache::new(file)).ok()?, &place)
-        })
+        let input = Input::from(open_regular(&place)?);
+        let found = read(&Parsed::parse(&ReadCache::new(input.clone())).ok()?, &place);
+        found.filter(|_| input.is_unchanged())
     })
 }
 

@@ -1,11 +1,11 @@
 //! Function names from a symbol table.
 
-use super::{demangled, Parsed};
+use super::{demangled, Input, Parsed};
 use object::read::elf::{ElfSymbol, FileHeader, Sym, SymbolTable};
 use object::{Architecture, Endianness, Object, ObjectSection, ObjectSymbol, ReadCache};
 use object::{SectionKind, SymbolKind};
 use std::cmp::Reverse;
-use std::fs::File;
+use std::ops::Range;
 
 #[derive(Default)]
 pub(super) struct Symbols {
@@ -36,8 +36,8 @@ impl Symbols {
 
     fn read<'a: 'b, 'b, Header: FileHeader<Endian = Endianness>>(
         elf: &'b Parsed<'a, Header>,
-        table: &SymbolTable<'a, Header, &'a ReadCache<File>>,
-        entries: impl Iterator<Item = ElfSymbol<'a, 'b, Header, &'a ReadCache<File>>>,
+        table: &SymbolTable<'a, Header, &'a ReadCache<Input>>,
+        entries: impl Iterator<Item = ElfSymbol<'a, 'b, Header, &'a ReadCache<Input>>>,
     ) -> Option<Self> {
         let strings = elf.section_by_index(table.string_section()).ok()?.data().ok()?.to_vec();
         // On 32-bit Arm, the lowest bit of a function's address says that it is Thumb code.
@@ -89,6 +89,12 @@ impl Symbols {
         let symbol = self.before(address).filter(|symbol| address < symbol.end)?;
         (symbol.sized || start.is_none_or(|start| start <= symbol.start))
             .then(|| demangled(text(&self.strings, symbol.name)))
+    }
+
+    /// The addresses of the function at `address`, if its symbol has a size.
+    pub fn range(&self, address: u64) -> Option<Range<u64>> {
+        let symbol = self.before(address).filter(|symbol| symbol.sized && address < symbol.end)?;
+        Some(symbol.start..symbol.end)
     }
 
     /// Whether a function with a size begins after `first`, and no later than `last`.

@@ -1,0 +1,20 @@
+//! The top of a thread's stack, as the kernel copied it.
+
+use super::Stop;
+
+#[derive(Clone, Copy)]
+pub(super) struct Memory<'a> {
+    /// The address of the first byte.
+    pub start: u64,
+    pub bytes: &'a [u8],
+}
+
+impl Memory<'_> {
+    /// The eight bytes at `address`.
+    pub fn word(self, address: u64) -> Result<u64, Stop> {
+        let offset = address.checked_sub(self.start).ok_or(Stop::OtherStack)?;
+        let rest = usize::try_from(offset).ok().and_then(|offset| self.bytes.get(offset..));
+        let word = rest.and_then(<[u8]>::first_chunk).map(|word| u64::from_le_bytes(*word));
+        word.ok_or(Stop::CopyUsedUp { needed: offset.saturating_add(8) })
+    }
+}
