@@ -2,6 +2,7 @@
 
 use cpuperf_profile::file::{read, write, ReadError, MAGIC, MAX_DEPTH};
 use cpuperf_profile::model::*;
+use perfmon::gap::{Gap, Kind};
 
 /// `cpuperf record -F 199 -e cpu-clock,page-faults ./scenes faults 0.1`, built with `-g`.
 const VERSION_1: &[u8] = include_bytes!("../fixtures/released/recording-1.rec");
@@ -30,9 +31,39 @@ fn synthetic(depth: usize, weights: impl Iterator<Item = u64>) -> Profile {
     profile
 }
 
+/// Has all that version 2 added.
+fn with_every_field() -> Profile {
+    let mut profile = synthetic(3, [7, 9, 2].into_iter());
+    let facts = &mut profile.facts;
+    (facts.window, facts.boot_id) = (true, "b007".into());
+    (facts.events[0].modes, facts.events[0].estimated) = (Some(Modes::User), 5);
+    facts.add_gap(Gap::new(Kind::UnprovedFile).subject("/a").count(2).amount(1, "stacks").of(3));
+    facts.notes.push("In words.".into());
+
+    let mut process = Process::default();
+    (process.pid, process.parent, process.cgroup) = (4, Some(1), "/system.slice/a".into());
+    (process.command_line, process.exit) = (vec!["a".into(), "b c".into()], Some(Exit::Signal(11)));
+    (process.started, process.ended) = (Some(5), Some(900));
+    let mut thread = Thread::new(4, 4, "a", "a");
+    thread.process_entry = Some(profile.processes.push(process));
+    let mut library = Library::new("/a");
+    library.segments = vec![Segment { offset: 0x1000, size: 0x20, address: 0x401000 }];
+    let function = Function::new("g", profile.libraries.push(library));
+    let mut frame = Frame::new(profile.functions.push(function));
+    (frame.address, frame.kind, frame.inferred) = (Some(0x1010), FrameKind::Generated, true);
+    let (thread, frame) = (profile.threads.push(thread), profile.frames.push(frame));
+    let mut wait = Sample::new(40, 0, thread, profile.intern_stack([frame], false));
+    (wait.state, wait.count) = (State::Blocked, 3);
+    profile.add_sample(wait, &[1 << 50]);
+    let mut branch = Branch::new(frame, frame);
+    (branch.mispredicted, branch.cycles) = (Some(true), 12);
+    profile.add_branches(&[branch, Branch::new(frame, frame)]);
+    profile
+}
+
 /// A file of one block with the right checksum, written from the documentation.
-fn sealed(payload: &[u8]) -> Vec<u8> {
-    let header = [&MAGIC[..], &[1, 0, 0, 0], &(payload.len() as u32).to_le_bytes()].concat();
+fn sealed(version: u8, payload: &[u8]) -> Vec<u8> {
+    let header = [&MAGIC[..], &[version, 0, 0, 0], &(payload.len() as u32).to_le_bytes()].concat();
     let checksum = crc32fast::hash(&[&header, payload].concat());
     [&header, &checksum.to_le_bytes()[..], payload].concat()
 }
@@ -57,8 +88,34 @@ fn version_1_still_reads() {
 }
 
 #[test]
+fn version_1_gets_what_it_only_implied() {
+    let profile = read(VERSION_1).unwrap();
+    let facts = &profile.facts;
+    assert_eq!((facts.window, facts.events[1].modes), (false, Some(Modes::User)));
+    assert!(facts.caveats().iter().any(|note| note.contains("perf_event_paranoid is 2")));
+    let stated = facts.gaps().into_iter().filter(|gap| gap.event.as_deref() == Some("page-faults"));
+    let rows: u64 = profile.samples().map(|(_, weights)| weights[1]).sum();
+    assert_eq!(rows + stated.filter_map(|gap| gap.amount).sum::<u64>(), 20_027);
+}
+
+#[test]
+fn a_later_releases_entries_are_skipped_and_reported_and_its_fields_ignored() {
+    let json = br#"{"new":1,"events":[{"name":"e","unit":"","scale":1,"attribution":"sampled"}]}"#;
+    let run = [&[0, json.len() as u8 + 1, json.len() as u8], &json[..]].concat();
+    let longer_file = [5, 4, 1, b'f', 0xff, 0xff];
+    let payload = [&run[..], &[99, 2, 0xff, 0xff], &longer_file, &[0x80, 1, 0], &[2, 0]].concat();
+    let profile = read(&sealed(2, &payload)[..]).unwrap();
+    assert!(profile.facts.complete && profile.files.iter().map(|(_, it)| it).eq(["f"]));
+    assert_eq!(
+        profile.facts.caveats(),
+        ["2 entries of the file are left out, as only a newer cpuperf can read them."]
+    );
+}
+
+#[test]
 fn what_is_written_is_read() {
-    for profile in [read(VERSION_1).unwrap(), synthetic(MAX_DEPTH, 0..100_000)] {
+    for profile in [read(VERSION_1).unwrap(), synthetic(MAX_DEPTH, 0..100_000), with_every_field()]
+    {
         assert!(read(&bytes_of(&profile)[..]).unwrap() == profile);
     }
 }
@@ -107,20 +164,20 @@ fn a_missing_block_is_noticed() {
 
 #[test]
 fn nonsense_under_a_right_checksum_does_not_panic() {
-    let payload = bytes_of(&read(VERSION_1).unwrap()).split_off(20);
-    assert!(read(&sealed(&payload)[..]).unwrap().facts.complete);
+    let payload = bytes_of(&with_every_field()).split_off(20);
+    assert!(read(&sealed(2, &payload)[..]).unwrap().facts.complete);
     let mut refused = 0;
     for at in 0..payload.len() {
         for byte in [0, 0x7f, 0xff] {
             let mut payload = payload.clone();
             payload[at] = byte;
-            match read(&sealed(&payload)[..]) {
+            match read(&sealed(2, &payload)[..]) {
                 Ok(profile) => _ = (super::stacks(&profile), profile.facts.caveats()),
                 Err(_) => refused += 1,
             }
         }
     }
-    assert!(refused > payload.len());
+    assert!(refused > payload.len() / 2);
 }
 
 /// What `cpuperf report` says of a file of `bytes` that it must refuse, with 256 MiB to do it in.
@@ -143,7 +200,7 @@ fn entry(start: &[u8], content: &[u8]) -> Vec<u8> {
 #[test]
 fn claims_past_the_limits_are_refused_in_little_memory() {
     assert!(refusal(b"PERFILE2 and more").contains("not a recording"));
-    assert!(refusal(&[&MAGIC[..], &[2, 0, 0, 0]].concat()).contains("newer cpuperf"));
+    assert!(refusal(&[&MAGIC[..], &[3, 0, 0, 0]].concat()).contains("newer cpuperf"));
     assert!(refusal(&[&MAGIC[..], &[1, 0, 0, 0], &[0xff; 8]].concat()).contains("damaged"));
     assert!(refusal(&bytes_of(&synthetic(MAX_DEPTH + 1, 0..1))).contains("4096 frames"));
     assert!(refusal(&bytes_of(&synthetic(1, [u64::MAX, 1].into_iter()))).contains("2^64"));
@@ -163,7 +220,7 @@ fn claims_past_the_limits_are_refused_in_little_memory() {
             "unreadable facts",
         ),
     ] {
-        let refusal = refusal(&sealed(&payload));
+        let refusal = refusal(&sealed(1, &payload));
         assert!(refusal.contains(cause), "{refusal}");
     }
 }

@@ -12,4 +12,5 @@ pub mod model;
 mod ranges;
 pub mod record;
 mod regular_file;
+mod sink;
 mod unwind;

@@ -83,24 +83,97 @@ kinds! {
 
     // Samples.
 
-    /// `amount` of the event's `total` is in no sample, and no cause was observed.
+    /// The timebase is `event` in place of `subject`, for `cause`.
+    TimebaseReplaced = "timebase-replaced", LITTLE;
+    /// The event is read at the timebase's samples, so its rows are approximate. `subject` is
+    /// `kernel` if samples in the kernel are hidden.
+    Follower = "follower", LITTLE;
+    /// The event takes samples of its own, as this kernel cannot read it at the timebase's.
+    SampledAlone = "sampled-alone", LITTLE;
+    /// The event has its `total`, and no rows.
+    TotalOnly = "total-only", LITTLE;
+    /// `count` samples found no room. They stood for `amount` of the event's `total`.
+    LostSamples = "lost-samples", MUCH;
+    /// Samples were lost, and Linux before 6.0 does not say how many.
+    UncountedLoss = "uncounted-loss", MUCH;
+    /// The kernel paused sampling `count` times.
+    Throttled = "throttled", MUCH;
+    /// `amount` of the event's `total` is an estimate for the time in which it had no counter.
+    Multiplexed = "multiplexed", SOME;
+    /// `amount` of the `total` time was spent in `subject`, a mode that is not sampled.
+    HiddenMode = "hidden-mode", SOME;
+    /// `amount` of the `total` time is idle time that took no samples.
+    Idle = "idle", LITTLE;
+    /// `count` threads began and ended within one period, and took at most `amount` of the `total`.
+    BriefThreads = "brief-threads", SOME;
+    /// `amount` of the event's `total` is in no sample, and no cause was observed. `count` threads
+    /// ended with no sample.
     Unsampled = "unsampled", SOME;
+    /// The event's rows add up to `amount` more than its `total`.
+    Overcounted = "overcounted", SOME;
 
-    // Stacks and names.
+    // Stacks and names. Of the `total` stacks, `amount` were cut short ...
+
+    /// ... at the end of the copy of the stack.
+    TruncatedByCopy = "truncated-by-copy", SOME;
+    /// ... where a frame reached past the most that Linux copies.
+    TruncatedByLimit = "truncated-by-limit", SOME;
+    /// ... at a page that the program had not touched.
+    TruncatedAtPage = "truncated-at-page", SOME;
+    /// ... where the callers are on another stack, as they are for a handler on a `sigaltstack`.
+    TruncatedAtOtherStack = "truncated-at-other-stack", SOME;
+    /// ... in code that is unknown, or has no usable unwind rule.
+    TruncatedNoRule = "truncated-no-rule", SOME;
+    /// ... for another cause, or one that was not stored.
+    Truncated = "truncated", SOME;
+    /// `count` files, the first of which is `subject`, could not be proved to be those that were
+    /// mapped. `amount` of the `total` stacks pass through them.
+    UnprovedFile = "unproved-file", SOME;
+    /// `count` files, the first of which is `subject`, have debug information that cannot be used.
+    UnusableDwarf = "unusable-dwarf", LITTLE;
+    /// Records of mappings were lost, so `amount` of the `total` stacks have code with no name.
+    LostMappings = "lost-mappings", SOME;
+    /// `amount` of the `total` stacks are of processes whose mappings cannot be read, for `cause`.
+    HiddenMappings = "hidden-mappings", SOME;
+    /// `amount` of the `total` stacks begin at an address in no known mapping.
+    Unmapped = "unmapped", SOME;
+    /// `amount` addresses of generated code are in no perf map.
+    UnnamedJitCode = "unnamed-jit-code", SOME;
+    /// `amount` addresses of generated code had several names, at unknown times.
+    ReusedJitCode = "reused-jit-code", SOME;
+    /// The perf map `subject` has `amount` bytes, which is past the limit.
+    PerfMapTooLarge = "perf-map-too-large", MUCH;
+    /// The kernel's symbols cannot be read, for `cause`.
+    NoKernelSymbols = "no-kernel-symbols", SOME;
+    /// Modules came or went, so `amount` of the `total` stacks have kernel code with no name.
+    ModulesChanged = "modules-changed", SOME;
 
     // Files.
 
     /// The recording does not reach the end of the run. It has nothing after `from`, if that is known.
     Incomplete = "incomplete", ALL;
+    /// The file is damaged from the byte `subject` on.
+    Damaged = "damaged", ALL;
+    /// The file has `amount` entries that only a later release can read.
+    UnknownEntries = "unknown-entries", MUCH;
     /// Words from an older file or a later release, in `cause`.
     Other = "other", SOME;
 }
 
 impl Kind {
+    /// Whether it counts stacks that were cut short.
+    pub fn is_truncation(self) -> bool {
+        (Self::TruncatedByCopy..=Self::Truncated).contains(&self)
+    }
+
     /// The share below which a gap of this kind is found in any run.
     pub(super) fn negligible_share(self) -> f64 {
         match self {
-            Self::Unsampled => 0.01,
+            // A caveat has said so, or the output has no rows at all.
+            Self::TotalOnly => f64::INFINITY,
+            Self::Unsampled | Self::HiddenMode | Self::Idle | Self::BriefThreads => 0.01,
+            Self::Overcounted | Self::Unmapped => 0.01,
+            kind if kind.is_truncation() => 0.01,
             Self::OffCpu => 0.5,
             _ => 0.0,
         }

@@ -62,12 +62,105 @@ pub(super) fn clause(gap: &Gap) -> String {
              shows where it waited"
         ),
 
-        Kind::Unsampled => format!("{part} is in no sample, and so in no row"),
+        Kind::TimebaseReplaced => format!("it is the timebase in place of {subject}, as {cause}"),
+        Kind::Follower => format!(
+            "charged to the next sample's stack, which is approximate{}; put an event first in -e \
+             to sample it where it occurs",
+            if subject.is_empty() { "" } else { ", more so with the kernel hidden" }
+        ),
+        Kind::SampledAlone => "sampled by itself, since Linux before 6.12 cannot read counters at \
+                               the samples of a program's threads and children"
+            .into(),
+        Kind::TotalOnly => "it has only a total, and no rows".into(),
+        Kind::LostSamples => {
+            let worth = gap.amount.map(|_| format!(", so {part} is in no row")).unwrap_or_default();
+            format!(
+                "{count} samples were lost because a buffer was full{worth}; a lower rate or a \
+                 smaller --stack-size loses fewer"
+            )
+        }
+        Kind::UncountedLoss => "a buffer was full at the end, and Linux before 6.0 does not count \
+                                the samples that were lost then; a lower rate loses fewer"
+            .into(),
+        Kind::Throttled => format!(
+            "the kernel paused sampling {count} times because it cost too much; use a lower rate"
+        ),
+        Kind::Multiplexed => format!(
+            "{part} is an estimate for the time in which it had no counter; count fewer events"
+        ),
+        Kind::HiddenMode => format!("{part} has no samples, as time in {subject} is hidden"),
+        Kind::Idle => format!("{part} is idle time, in which a CPU takes few samples"),
+        Kind::BriefThreads => format!(
+            "{part} is in no sample, as {count} {} ended within one period; raise -F to see more",
+            if gap.count == Some(1) { "thread" } else { "threads" }
+        ),
+        Kind::Unsampled => match gap.count {
+            None => format!("{part} is in no sample, and so in no row"),
+            Some(_) => format!(
+                "{part} is in no sample, and so in no row; {count} of the threads ended with \
+                 none, and a smaller -c takes more"
+            ),
+        },
+        Kind::Overcounted => format!("the rows exceed the total by {part}, so some are too high"),
+
+        Kind::TruncatedByCopy => {
+            format!("{part} were cut short, being deeper than the copy; a larger --stack-size goes further")
+        }
+        Kind::TruncatedByLimit => format!(
+            "{part} were cut short, going past the 64 KiB that Linux can copy; build with frame \
+             pointers"
+        ),
+        Kind::TruncatedAtPage => format!(
+            "{part} were cut short at an untouched page, where Linux stops copying; build with \
+             frame pointers"
+        ),
+        Kind::TruncatedAtOtherStack => format!(
+            "{part} were cut short, as their callers are on another stack, such as the one that a \
+             handler on a sigaltstack interrupted"
+        ),
+        Kind::TruncatedNoRule => {
+            format!("{part} were cut short in code that is unknown or has no usable unwind table")
+        }
+        Kind::Truncated => format!("{part} were cut short, so outer callers' totals are too low"),
+        Kind::UnprovedFile => format!(
+            "only addresses are known in {}: gone, changed or unreadable before it could be read; \
+             {part} are affected",
+            listed(gap)
+        ),
+        Kind::UnusableDwarf => format!(
+            "lines and inlined functions are missing in {}: the debug information is damaged, \
+             incomplete or over 1 GiB",
+            listed(gap)
+        ),
+        Kind::LostMappings => format!(
+            "records of mappings and threads were lost, so {part} have addresses in place of names"
+        ),
+        Kind::HiddenMappings => format!("{part} have only addresses, as {cause}"),
+        Kind::Unmapped => format!("{part} begin in no known mapping, and have only an address"),
+        Kind::UnnamedJitCode => format!(
+            "generated code has no name at {amount}, as no whole line `START SIZE name` of \
+             /tmp/perf-PID.map covers it; runtimes write that file only when asked to"
+        ),
+        Kind::ReusedJitCode => format!(
+            "a JIT put several functions at one address, and its map does not say when, so some \
+             samples at {amount} have no name"
+        ),
+        Kind::PerfMapTooLarge => format!(
+            "generated code has only addresses, as {subject} has {amount}, past the limit of 512 MiB"
+        ),
+        Kind::NoKernelSymbols => format!("kernel frames have only addresses, as {cause}"),
+        Kind::ModulesChanged => {
+            format!("kernel modules came or went, so {part} have addresses in place of their names")
+        }
 
         Kind::Incomplete => match gap.from {
             Some(end) => format!("the recording is incomplete: nothing after {end:.2?} is in it"),
             None => "the recording is incomplete, and does not say by how much".into(),
         },
+        Kind::Damaged => format!("the file is damaged from byte {subject} on; that part is left out"),
+        Kind::UnknownEntries => {
+            format!("{amount} of the file are left out, as only a newer cpuperf can read them")
+        }
         Kind::Other => cause.strip_suffix('.').unwrap_or(cause).into(),
     }
 }
@@ -84,6 +177,14 @@ pub(super) fn whole(events: &str, clause: &str) -> String {
         sentence[..1].make_ascii_uppercase();
     }
     sentence
+}
+
+/// The subject, and how many more there are like it.
+fn listed(gap: &Gap) -> String {
+    match gap.count {
+        Some(count @ 2..) => format!("{} and {} more", gap.subject, count - 1),
+        _ => gap.subject.clone(),
+    }
 }
 
 /// `number` in the gap's unit.

@@ -5,7 +5,9 @@
 //! recording. That is what is left after a kill or a full disk.
 
 mod entry;
+mod load;
 mod read;
+mod version1;
 mod write;
 
 pub use read::{read, ReadError};
@@ -17,9 +19,9 @@ pub const DEFAULT_PATH: &str = "cpuperf.rec";
 /// The first bytes of every recording.
 pub const MAGIC: [u8; 8] = *b"\x89CPUPERF";
 /// The most frames in a stack, inlined ones included.
-pub const MAX_DEPTH: usize = 4096;
+pub const MAX_DEPTH: usize = crate::model::MAX_DEPTH;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const MAX_BLOCK_BYTES: usize = 16 << 20;
 /// An entry's lists take many times their length in memory.
 const MAX_ENTRY_BYTES: usize = 1 << 20;

@@ -1,8 +1,9 @@
 //! Writes a recording as it grows, keeping no sample in memory.
 
-use super::entry::{Entry, Progress};
-use super::{checksum, MAGIC, VERSION};
-use crate::model::{Facts, Frame, Function, Id, Library, Profile, Sample, Stack, Thread};
+use super::{checksum, entry, MAGIC, VERSION};
+use crate::model::*;
+use crate::sink::Sink;
+use perfmon::gap::Gap;
 use serde::Serialize;
 use std::io::{self, Write};
 
@@ -10,30 +11,47 @@ use std::io::{self, Write};
 const BLOCK_BYTES: usize = 256 << 10;
 /// Longer names and paths are cut, so that no entry outgrows its limit.
 const MAX_TEXT_BYTES: usize = 64 << 10;
+/// Lists are cut or divided for the same reason.
+const MAX_LIST_ITEMS: usize = 4096;
 
 /// Writes a whole recording.
 pub fn write(profile: &Profile, mut out: impl Write) -> io::Result<()> {
-    let mut writer = Writer::new(&profile.facts);
+    let mut writer = Writer::new(profile.facts.clone());
+    profile.processes.iter().for_each(|(_, process)| _ = writer.process(process));
     profile.threads.iter().for_each(|(_, thread)| _ = writer.thread(thread));
     profile.libraries.iter().for_each(|(_, library)| _ = writer.library(library));
     profile.files.iter().for_each(|(_, file)| _ = writer.file(file));
     profile.functions.iter().for_each(|(_, function)| _ = writer.function(function));
     profile.frames.iter().for_each(|(_, frame)| _ = writer.frame(frame));
     profile.stacks.iter().for_each(|(_, stack)| _ = writer.stack(stack));
-    profile.samples().for_each(|(sample, weights)| writer.sample(sample, weights));
-    writer.commit(&profile.facts, &mut out)
+    let mut branches = profile.branches().peekable();
+    for (position, (sample, weights)) in profile.samples().enumerate() {
+        writer.sample(sample, weights, false);
+        if let Some((_, branches)) = branches.next_if(|&(of, _)| of == position) {
+            writer.branches(branches);
+        }
+    }
+    writer.commit(&mut out)
 }
 
 /// Encodes entries, and gives each the id that a reader will. Only `commit` does I/O.
 #[derive(Default)]
 pub(crate) struct Writer {
+    pub facts: Facts,
     /// Whole blocks that are not yet written.
     sealed: Vec<u8>,
     block: Vec<u8>,
+    /// The tag of the latest entry, which can still grow. Its fields are in `fields`.
+    open: Option<u32>,
+    fields: Vec<u8>,
     checksum: u32,
-    /// The facts of the latest `Run` entry.
+    /// What the file says so far.
     run: Option<Facts>,
+    gaps: Vec<Gap>,
     time: u64,
+    /// Each event's weight in the latest sample that it took itself.
+    periods: Vec<u64>,
+    processes: usize,
     threads: usize,
     libraries: usize,
     files: usize,
@@ -43,97 +61,66 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub fn new(facts: &Facts) -> Self {
+    pub fn new(facts: Facts) -> Self {
         let sealed = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
-        let mut writer = Self { checksum: crc32fast::hash(&sealed), sealed, ..Self::default() };
-        writer.facts(facts);
+        let (checksum, periods) = (crc32fast::hash(&sealed), vec![0; facts.events.len()]);
+        let mut writer = Self { facts, checksum, sealed, periods, ..Self::default() };
+        writer.add_facts();
         writer
-    }
-
-    pub fn thread(&mut self, thread: &Thread) -> Id<Thread> {
-        let (name, process) = (cut(&thread.name), cut(&thread.process));
-        self.add(&Entry::Thread { pid: thread.pid, tid: thread.tid, name, process });
-        next(&mut self.threads)
-    }
-
-    pub fn library(&mut self, library: &Library) -> Id<Library> {
-        self.add(&Entry::Library { path: cut(&library.path), build_id: &library.build_id });
-        next(&mut self.libraries)
-    }
-
-    pub fn file(&mut self, path: &str) -> Id<String> {
-        self.add(&Entry::File(cut(path)));
-        next(&mut self.files)
-    }
-
-    pub fn function(&mut self, function: &Function) -> Id<Function> {
-        self.add(&Entry::Function { name: cut(&function.name), library: raw(function.library) });
-        next(&mut self.functions)
-    }
-
-    pub fn frame(&mut self, frame: &Frame) -> Id<Frame> {
-        let &Frame { function, file, line, inlined } = frame;
-        self.add(&Entry::Frame { function: raw(function), file: file.map(raw), line, inlined });
-        next(&mut self.frames)
-    }
-
-    pub fn rename(&mut self, frame: Id<Frame>, function: Id<Function>) {
-        self.add(&Entry::Rename { frame: raw(frame), function: raw(function) });
-    }
-
-    pub fn stack(&mut self, stack: &Stack) -> Id<Stack> {
-        let (id, frame) = (next(&mut self.stacks), raw(stack.frame));
-        self.add(&match stack.caller {
-            Some(caller) => Entry::Call { back: raw(id) - raw(caller), frame },
-            None => Entry::Root { frame, cut_short: stack.cut_short },
-        });
-        id
-    }
-
-    pub fn sample(&mut self, sample: &Sample, weights: &[u64]) {
-        self.add(&Entry::Sample {
-            since_previous: sample.time.wrapping_sub(self.time) as i64,
-            cpu: sample.cpu,
-            thread: raw(sample.thread),
-            stack: raw(sample.stack),
-            event: sample.event,
-        });
-        weights.iter().for_each(|weight| self.encode(weight));
-        self.time = sample.time;
     }
 
     /// Writes out all that was added, and the facts as they are now. If those say that the
     /// recording is complete, or if this fails, nothing may follow.
-    pub fn commit(&mut self, facts: &Facts, out: &mut impl Write) -> io::Result<()> {
-        self.facts(facts);
-        if facts.complete {
-            self.add(&Entry::End);
+    pub fn commit(&mut self, out: &mut impl Write) -> io::Result<()> {
+        self.add_facts();
+        if self.facts.complete {
+            self.add(entry::END, &());
         }
+        self.close_entry();
         self.seal();
         out.write_all(&self.sealed)?;
         self.sealed.clear();
         out.flush()
     }
 
-    fn facts(&mut self, facts: &Facts) {
-        let mut run = facts.clone();
-        let progress = Progress::take_from(&mut run);
+    fn add_facts(&mut self) {
+        let mut run = self.facts.clone();
+        let gaps = run.stored.clone();
+        let progress = entry::take_progress(&mut run);
         if self.run.as_ref() != Some(&run) {
-            self.add(&Entry::Run(&serde_json::to_string(&run).expect("facts are plain data")));
+            self.add(entry::RUN, &serde_json::to_string(&run).expect("facts are plain data"));
             self.run = Some(run);
         }
-        self.add(&Entry::Progress(progress));
+        for (slot, gap) in gaps.iter().enumerate() {
+            if self.gaps.get(slot) != Some(gap) {
+                let json = serde_json::to_string(gap).expect("a gap is plain data");
+                self.add(entry::GAP, &(slot, json));
+            }
+        }
+        self.gaps = gaps;
+        self.add(entry::PROGRESS, &progress);
     }
 
-    fn add(&mut self, entry: &Entry<'_>) {
+    /// Begins an entry.
+    fn add(&mut self, tag: u32, fields: &impl Serialize) {
+        self.close_entry();
+        self.open = Some(tag);
+        self.extend(fields);
+    }
+
+    /// Adds fields to the latest entry.
+    fn extend(&mut self, fields: &impl Serialize) {
+        postcard::to_io(fields, &mut self.fields).expect("a vector takes any field");
+    }
+
+    fn close_entry(&mut self) {
+        let Some(tag) = self.open.take() else { return };
         if self.block.len() >= BLOCK_BYTES {
             self.seal();
         }
-        self.encode(entry);
-    }
-
-    fn encode(&mut self, value: &impl Serialize) {
-        postcard::to_io(value, &mut self.block).expect("a vector takes any entry");
+        postcard::to_io(&(tag, self.fields.len()), &mut self.block)
+            .expect("a vector takes any tag");
+        self.block.append(&mut self.fields);
     }
 
     fn seal(&mut self) {
@@ -141,6 +128,111 @@ impl Writer {
         self.sealed.extend((self.block.len() as u32).to_le_bytes());
         self.sealed.extend(self.checksum.to_le_bytes());
         self.sealed.append(&mut self.block);
+    }
+}
+
+impl Sink for Writer {
+    fn facts(&mut self) -> &mut Facts {
+        &mut self.facts
+    }
+
+    fn process(&mut self, process: &Process) -> Id<Process> {
+        self.add(entry::PROCESS, &(process.pid, process.parent, process.started));
+        let id = next(&mut self.processes);
+        if !process.command_line.is_empty() || !process.cgroup.is_empty() {
+            self.describe_process(id, &process.command_line, &process.cgroup);
+        }
+        if process.ended.is_some() || process.exit.is_some() {
+            self.end_process(id, process.ended, process.exit);
+        }
+        id
+    }
+
+    fn describe_process(&mut self, id: Id<Process>, command_line: &[String], cgroup: &str) {
+        let mut bytes = 0;
+        let words = command_line.iter().map(|word| cut(word)).take_while(|word| {
+            bytes += word.len() + 1;
+            bytes <= MAX_TEXT_BYTES
+        });
+        self.add(entry::PROCESS_COMMAND, &(raw(id), Vec::from_iter(words), cut(cgroup)));
+    }
+
+    fn end_process(&mut self, id: Id<Process>, time: Option<u64>, exit: Option<Exit>) {
+        self.add(entry::PROCESS_END, &(raw(id), time, exit));
+    }
+
+    fn thread(&mut self, thread: &Thread) -> Id<Thread> {
+        self.add(entry::THREAD, &(thread.pid, thread.tid, cut(&thread.name), cut(&thread.process)));
+        thread.process_entry.into_iter().for_each(|process| self.extend(&raw(process)));
+        next(&mut self.threads)
+    }
+
+    fn library(&mut self, library: &Library) -> Id<Library> {
+        let segments = &library.segments[..library.segments.len().min(MAX_LIST_ITEMS)];
+        self.add(entry::LIBRARY, &(cut(&library.path), &library.build_id, segments));
+        next(&mut self.libraries)
+    }
+
+    fn file(&mut self, path: &str) -> Id<String> {
+        self.add(entry::FILE, &cut(path));
+        next(&mut self.files)
+    }
+
+    fn function(&mut self, function: &Function) -> Id<Function> {
+        self.add(entry::FUNCTION, &(cut(&function.name), raw(function.library)));
+        next(&mut self.functions)
+    }
+
+    fn frame(&mut self, frame: &Frame) -> Id<Frame> {
+        let &Frame { function, file, line, inlined, address, kind, inferred } = frame;
+        self.add(
+            entry::FRAME,
+            &(raw(function), file.map(raw), line, inlined, address, kind as u32),
+        );
+        if inferred {
+            self.extend(&true);
+        }
+        next(&mut self.frames)
+    }
+
+    fn rename(&mut self, frame: Id<Frame>, function: Id<Function>) {
+        self.add(entry::RENAME, &(raw(frame), raw(function)));
+    }
+
+    fn stack(&mut self, stack: &Stack) -> Id<Stack> {
+        let (id, frame) = (next(&mut self.stacks), raw(stack.frame));
+        match stack.caller.map(|caller| raw(id) - raw(caller)) {
+            Some(1) if matches!(self.open, Some(entry::ROOT | entry::CALL)) => self.extend(&frame),
+            Some(back) => self.add(entry::CALL, &(back, frame)),
+            None => self.add(entry::ROOT, &(frame, stack.cut_short)),
+        }
+        id
+    }
+
+    fn sample(&mut self, sample: &Sample, weights: &[u64], cut_short: bool) {
+        let &Sample { time, cpu, thread, stack, event, state, count } = sample;
+        self.facts.count(sample, weights, cut_short);
+        let since_previous = time.wrapping_sub(std::mem::replace(&mut self.time, time)) as i64;
+        self.add(entry::SAMPLE, &(since_previous, cpu, raw(thread), raw(stack), event));
+        for (index, &weight) in weights.iter().enumerate() {
+            // An event's own samples mostly weigh the same, so the difference takes one byte.
+            if index == usize::from(event) {
+                let previous = std::mem::replace(&mut self.periods[index], weight);
+                self.extend(&(weight.wrapping_sub(previous) as i64));
+            } else {
+                self.extend(&weight);
+            }
+        }
+        if (state, count) != (State::Running, 1) {
+            self.extend(&(state as u32, count));
+        }
+    }
+
+    fn branches(&mut self, branches: &[Branch]) {
+        for branches in branches.chunks(MAX_LIST_ITEMS) {
+            let fields = |it: &Branch| (raw(it.from), raw(it.to), it.mispredicted, it.cycles);
+            self.add(entry::BRANCHES, &Vec::from_iter(branches.iter().map(fields)));
+        }
     }
 }
 

@@ -1,12 +1,11 @@
-//! What a run measured and what it missed, in the words that every output uses.
+//! What a run measured, and what it missed.
 
 use super::Sample;
-use perfmon::text::separated;
+use perfmon::gap::{self, Gap};
+use perfmon::linux::{self, metrics::Extent};
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
-
-/// Sampled time may be this far from CPU time before the difference needs explaining.
-const COVERAGE_TOLERANCE: f64 = 0.05;
+use std::collections::HashSet;
+use std::ops::Not;
 
 /// The facts of a run. Print [`summary`](Self::summary) and [`caveats`](Self::caveats).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,7 +33,7 @@ pub struct Facts {
     /// How many times the kernel paused sampling because it cost too much.
     pub throttled: u64,
     /// Whether samples are missing that nothing counted, so that `lost` and `throttled` are too low.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "Not::not")]
     pub losses_uncounted: bool,
     /// The nanoseconds for which the target was on a CPU, if known.
     pub cpu_time: Option<u64>,
@@ -50,8 +49,43 @@ pub struct Facts {
     pub threads_unsampled: u64,
     /// Whether the recording goes on to the end of the run.
     pub complete: bool,
-    /// Caveats that the other fields do not imply, as whole sentences.
+    /// Caveats that the other fields do not imply, as whole sentences. [`gaps`](Self::gaps) has
+    /// them as values.
     pub notes: Vec<String>,
+    /// Whether the run is a stretch of time that the user chose, and not a command from its start
+    /// to its end. Counts then grow with its length.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub window: bool,
+    /// Whether whole CPUs were measured, and not tasks.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub of_cpus: bool,
+    /// Whether the samples' times and CPUs are unknown. So is a `duration` of 0.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub untimed: bool,
+    /// The id of the boot, for which alone the kernel's addresses hold; empty if unknown.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub boot_id: String,
+    #[serde(skip)]
+    pub(crate) observed: Observed,
+    /// The gaps that the other fields do not imply.
+    #[serde(skip)]
+    pub(crate) stored: Vec<Gap>,
+    /// The sum of each event's weights; empty until there is a sample.
+    #[serde(skip)]
+    pub(crate) charged: Vec<u64>,
+}
+
+/// Time that was seen to pass where the timebase takes no samples, in nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Observed {
+    /// In the mode that is not sampled, by the scheduler's own accounts.
+    pub hidden_time: u64,
+    /// Idle, beyond what the idle thread's samples stand for.
+    pub idle_time: u64,
+    /// The threads that began and ended within one period, with no sample.
+    pub brief_threads: u64,
+    /// The sum of their lifetimes.
+    pub brief_time: u64,
 }
 
 /// Something that was counted.
@@ -69,12 +103,46 @@ pub struct Event {
     /// Its raw count over the whole run, if known. What came after a thread's last sample is in
     /// here but in no weight.
     pub total: Option<u64>,
+    /// The modes that its weights cover, if known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modes: Option<Modes>,
+    /// Whether it measures the whole machine, whatever the target.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub system_wide: bool,
+    /// The core types that count it. Empty means all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub core_types: Vec<String>,
+    /// The part of `total` that is an estimate, for the time in which it had no counter.
+    #[serde(skip)]
+    pub estimated: u64,
+}
+
+/// The CPU modes that a number covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Modes {
+    /// User mode alone.
+    User,
+    /// The kernel alone.
+    Kernel,
+    /// Both.
+    Both,
 }
 
 impl Event {
     /// An event with a scale of 1 and no total.
     pub fn new(name: impl Into<String>, unit: impl Into<String>, attribution: Attribution) -> Self {
-        Self { name: name.into(), unit: unit.into(), scale: 1.0, attribution, total: None }
+        Self {
+            name: name.into(),
+            unit: unit.into(),
+            scale: 1.0,
+            attribution,
+            total: None,
+            modes: None,
+            system_wide: false,
+            core_types: Vec::new(),
+            estimated: 0,
+        }
     }
 }
 
@@ -103,11 +171,61 @@ pub enum Rate {
 }
 
 impl Facts {
-    pub(crate) fn count(&mut self, sample: &Sample, cut_short: bool) {
+    pub(crate) fn count(&mut self, sample: &Sample, weights: &[u64], cut_short: bool) {
         if sample.event == 0 {
-            self.samples += 1;
-            self.cut_short += u64::from(cut_short);
+            self.samples = self.samples.saturating_add(sample.count);
+            self.cut_short = self.cut_short.saturating_add(sample.count * u64::from(cut_short));
         }
+        self.charged.resize(weights.len(), 0);
+        for (sum, &weight) in self.charged.iter_mut().zip(weights) {
+            *sum = sum.saturating_add(weight);
+        }
+    }
+
+    /// The raw count of an event that samples carry, which is what its rows add up to.
+    pub fn charged(&self, event: usize) -> u64 {
+        self.charged.get(event).copied().unwrap_or(0)
+    }
+
+    /// The work that an event's weights saw, which says what they can be divided by.
+    pub fn extent(&self, event: usize) -> Extent {
+        let event = &self.events[event];
+        let mut extent = Extent::default();
+        extent.modes = match event.modes {
+            Some(Modes::User) => linux::Modes::User,
+            Some(Modes::Kernel) => linux::Modes::Kernel,
+            Some(Modes::Both) => linux::Modes::Both,
+            None => linux::Modes::Allowed,
+        };
+        extent.core_types.clone_from(&event.core_types);
+        (extent.of_cpus, extent.system_wide) = (self.of_cpus, event.system_wide);
+        extent.multiplexed = event.estimated > 0;
+        // Followers are in the timebase's group.
+        let is_timebase = std::ptr::eq(event, &self.events[0]);
+        extent.group = u16::from(is_timebase || event.attribution == Attribution::Follower);
+        extent
+    }
+
+    /// Adds something that was missed, and that the other fields do not imply.
+    pub fn add_gap(&mut self, gap: Gap) {
+        self.set_gaps([&self.stored[..], &[gap]].concat());
+    }
+
+    /// Replaces the stored gaps, and the notes that were made from them.
+    pub(crate) fn set_gaps(&mut self, gaps: Vec<Gap>) {
+        self.notes = [gap::notes(&gaps), self.plain_notes()].concat();
+        self.stored = gaps;
+    }
+
+    /// The notes that came as words: from format 1, or from a program that pushed them.
+    pub(crate) fn plain_notes(&self) -> Vec<String> {
+        let made: HashSet<_> = gap::notes(&self.stored).into_iter().collect();
+        self.notes.iter().filter(|&note| !made.contains(note)).cloned().collect()
+    }
+
+    /// Everything that a reader must know before trusting the numbers, largest first, as sentences.
+    pub fn caveats(&self) -> Vec<String> {
+        gap::notes(&self.gaps())
     }
 
     /// `count`, which is `lost` or `throttled`, unless it is known to be too low.
@@ -119,139 +237,4 @@ impl Facts {
     pub fn coverage(&self) -> Option<f64> {
         Some(self.sampled_time? as f64 / self.cpu_time.filter(|&time| time > 0)? as f64)
     }
-
-    /// The run in a few labelled lines, such as `("samples", "998 kept, 0 lost, ...")`.
-    pub fn summary(&self) -> Vec<(&'static str, String)> {
-        let mut lines = vec![("target", format!("{}, for {}", self.target, span(self.duration)))];
-        let mut counters = &self.events[..];
-        let is_sampled = |event: &&Event| event.attribution != Attribution::TotalOnly;
-        if let Some(timebase) = self.events.first().filter(is_sampled) {
-            let rate = match self.rate {
-                Some(Rate::Frequency(hertz)) => format!(" at {hertz} Hz"),
-                Some(Rate::Period(period)) => format!(", one sample in {period}"),
-                None => String::new(),
-            };
-            lines.push(("timebase", format!("{}{rate}", timebase.name)));
-            // A clock's total is the CPU time, which has a line of its own.
-            if timebase.unit == "ns" || timebase.total.is_none() {
-                counters = &counters[1..];
-            }
-        }
-        if !counters.is_empty() {
-            let totals: Vec<_> = counters.iter().map(with_total).collect();
-            lines.push(("counters", totals.join(", ")));
-        }
-        let Self { samples, lost, throttled, cut_short, .. } = self;
-        let losses = match self.losses_uncounted {
-            true => "an unknown number lost".to_owned(),
-            false => format!("{lost} lost, {throttled} throttled"),
-        };
-        lines.push(("samples", format!("{samples} kept, {losses}; {cut_short} stacks cut short")));
-        if let (Some(sampled), Some(cpu), Some(coverage)) =
-            (self.sampled_time, self.cpu_time, self.coverage())
-        {
-            let (sampled, cpu, percent) = (span(sampled), span(cpu), coverage * 100.0);
-            lines
-                .push(("coverage", format!("{sampled} sampled of {cpu} CPU time ({percent:.1}%)")));
-        }
-        lines
-    }
-
-    /// Everything that a reader must know before trusting the numbers, gravest first, as sentences.
-    pub fn caveats(&self) -> Vec<String> {
-        let mut caveats = Vec::new();
-        if !self.complete && self.losses_uncounted {
-            caveats.push("The recording is incomplete, and does not say by how much.".to_owned());
-        } else if !self.complete {
-            let end = span(self.duration);
-            caveats.push(format!("The recording is incomplete: nothing after {end} is in it."));
-        }
-        if self.lost > 0 {
-            let at_least = if self.losses_uncounted { "At least " } else { "" };
-            caveats.push(format!(
-                "{at_least}{} samples were lost because the recorder fell behind. A lower rate \
-                 loses fewer.",
-                self.lost
-            ));
-        }
-        if self.throttled > 0 {
-            caveats.push(format!(
-                "The kernel paused sampling {} times because it cost too much. Use a lower rate.",
-                self.throttled
-            ));
-        }
-        caveats.extend(self.coverage_caveat());
-        if self.has_many_cut_short() {
-            caveats.push(format!(
-                "{:.1}% of the stacks were cut short, so their outer callers' totals are too low.",
-                self.cut_short as f64 * 100.0 / self.samples as f64
-            ));
-        }
-        caveats.extend(self.follower_caveat());
-        caveats.extend(self.notes.iter().cloned());
-        caveats
-    }
-
-    /// A few stacks are cut short in any run, in code that is starting or has no unwind table.
-    pub(crate) fn has_many_cut_short(&self) -> bool {
-        self.cut_short > self.samples / 100
-    }
-
-    fn coverage_caveat(&self) -> Option<String> {
-        let coverage = self.coverage().filter(|&share| share < 1.0 - COVERAGE_TOLERANCE)?;
-        let mut causes = Vec::new();
-        if self.lost > 0 || self.throttled > 0 || self.losses_uncounted {
-            causes.push("samples were lost or throttled".to_owned());
-        }
-        if self.kernel_hidden {
-            causes.push("time in the kernel is hidden".to_owned());
-        }
-        if self.idle_counted {
-            causes.push("idle time is included, and an idle CPU takes few samples".to_owned());
-        }
-        if self.threads_unsampled > 0 {
-            causes.push(format!(
-                "{} of {} threads ended with no sample, as those shorter than the period do (raise \
-                 the rate to see them)",
-                self.threads_unsampled, self.threads_ended
-            ));
-        }
-        if causes.is_empty() {
-            causes.push(
-                "each thread's last part of a period has no sample, and a timer that fires late \
-                 skips samples"
-                    .to_owned(),
-            );
-        }
-        let missing = (1.0 - coverage) * 100.0;
-        Some(format!("{missing:.0}% of the CPU time has no samples: {}.", causes.join("; ")))
-    }
-
-    fn follower_caveat(&self) -> Option<String> {
-        let followers = self.events.iter().filter(|it| it.attribution == Attribution::Follower);
-        let names: Vec<_> = followers.map(|event| event.name.as_str()).collect();
-        let hidden = if self.kernel_hidden { ", more so with kernel samples hidden" } else { "" };
-        (!names.is_empty()).then(|| {
-            format!(
-                "Counts of {} are charged to the next sample's stack, which is approximate{hidden}. \
-                 Making an event the timebase (first in -e) is exact.",
-                names.join(", ")
-            )
-        })
-    }
-}
-
-fn with_total(event: &Event) -> String {
-    let Event { name, unit, scale, total, .. } = event;
-    match *total {
-        None => name.clone(),
-        Some(total) if unit == "ns" => format!("{name} {}", span((total as f64 * scale) as u64)),
-        Some(total) if unit.is_empty() && *scale == 1.0 => format!("{name} {}", separated(total)),
-        Some(total) if *scale == 1.0 => format!("{name} {} {unit}", separated(total)),
-        Some(total) => format!("{name} {:.2} {unit}", total as f64 * scale),
-    }
-}
-
-fn span(nanoseconds: u64) -> String {
-    format!("{:.2?}", Duration::from_nanos(nanoseconds))
 }

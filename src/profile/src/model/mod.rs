@@ -2,11 +2,23 @@
 //!
 //! All text in it came from the measured program or its files, and may hold any character.
 
+mod accounting;
+mod code;
 mod facts;
+mod sample;
+mod summary;
 mod table;
+mod thread;
 
-pub use facts::{Attribution, Event, Facts, Rate};
+pub use code::{Frame, FrameKind, Function, Library, Segment, Stack};
+pub(crate) use facts::Observed;
+pub use facts::{Attribution, Event, Facts, Modes, Rate};
+pub use sample::{Branch, Sample, State};
 pub use table::{Id, Table};
+pub use thread::{Exit, Process, Thread};
+
+/// The most frames in a stack, inlined ones included.
+pub(crate) const MAX_DEPTH: usize = 4096;
 
 /// A whole recording. Build one from [`Profile::new`] with [`Table::intern`],
 /// [`Profile::intern_stack`] and [`Profile::add_sample`].
@@ -14,6 +26,8 @@ pub use table::{Id, Table};
 pub struct Profile {
     /// What was measured, and what was missed.
     pub facts: Facts,
+    /// The processes that were sampled, and the command. Format 1 and captures have none.
+    pub processes: Table<Process>,
     /// The threads that were sampled.
     pub threads: Table<Thread>,
     /// The programs and libraries that were seen in stacks.
@@ -29,6 +43,9 @@ pub struct Profile {
     samples: Vec<Sample>,
     /// For each sample, a weight for each event.
     weights: Vec<u64>,
+    branches: Vec<Branch>,
+    /// Each sample that has branches, and where they end in `branches`.
+    branch_ends: Vec<(usize, usize)>,
 }
 
 impl Profile {
@@ -60,9 +77,28 @@ impl Profile {
     /// Unless there is one weight for each of [`Facts::events`].
     pub fn add_sample(&mut self, sample: Sample, weights: &[u64]) {
         assert_eq!(weights.len(), self.facts.events.len(), "one weight for each event");
-        self.facts.count(&sample, self.stacks[sample.stack].cut_short);
+        self.facts.count(&sample, weights, self.stacks[sample.stack].cut_short);
         self.samples.push(sample);
         self.weights.extend_from_slice(weights);
+    }
+
+    /// Adds the branches that led to the latest sample, newest first.
+    ///
+    /// # Panics
+    /// If there is no sample.
+    pub fn add_branches(&mut self, branches: &[Branch]) {
+        let sample = self.samples.len().checked_sub(1).expect("branches follow their sample");
+        self.branches.extend_from_slice(branches);
+        self.branch_ends.pop_if(|(latest, _)| *latest == sample);
+        self.branch_ends.push((sample, self.branches.len()));
+    }
+
+    /// The samples that have branch records, each by its position in [`samples`](Self::samples).
+    pub fn branches(&self) -> impl Iterator<Item = (usize, &[Branch])> {
+        let mut start = 0;
+        self.branch_ends.iter().map(move |&(sample, end)| {
+            (sample, &self.branches[std::mem::replace(&mut start, end)..end])
+        })
     }
 
     /// Every sample, with the raw count that it stands for of each of [`Facts::events`]. Each
@@ -75,132 +111,5 @@ impl Profile {
     pub fn frames_of(&self, stack: Id<Stack>) -> impl Iterator<Item = Id<Frame>> + '_ {
         std::iter::successors(Some(stack), |&stack| self.stacks[stack].caller)
             .map(|stack| self.stacks[stack].frame)
-    }
-}
-
-/// A thread under one name. One that is renamed, or starts another program, gets a second entry.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Thread {
-    /// Its process; 0 for an idle CPU.
-    pub pid: u32,
-    /// Its own id.
-    pub tid: u32,
-    /// Its name.
-    pub name: String,
-    /// The name of its process.
-    pub process: String,
-}
-
-impl Thread {
-    /// The thread `tid`, called `name`, of the process `pid`, called `process`.
-    pub fn new(pid: u32, tid: u32, name: impl Into<String>, process: impl Into<String>) -> Self {
-        Self { pid, tid, name: name.into(), process: process.into() }
-    }
-}
-
-/// A program, a shared library, or a stand-in such as `[kernel]`, `[vdso]`, `[jit]` or `[unknown]`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Library {
-    /// Where it was when it was mapped.
-    pub path: String,
-    /// Its ELF build id; empty if it has none.
-    pub build_id: Vec<u8>,
-}
-
-impl Library {
-    /// The path of the kernel and its modules.
-    pub const KERNEL: &'static str = "[kernel]";
-    /// The path for addresses that were in no known mapping.
-    pub const UNKNOWN: &'static str = "[unknown]";
-
-    /// The library at `path`, with no build id.
-    pub fn new(path: impl Into<String>) -> Self {
-        Self { path: path.into(), build_id: Vec::new() }
-    }
-
-    /// The last part of the path.
-    pub fn name(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or_default()
-    }
-
-    /// Whether this is the kernel.
-    pub fn is_kernel(&self) -> bool {
-        self.path == Self::KERNEL
-    }
-}
-
-/// A function, whether called or inlined.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Function {
-    /// Its demangled name or, where none is known, an address such as `libc.so.6+0x2724a`.
-    pub name: String,
-    /// Where its code is.
-    pub library: Id<Library>,
-}
-
-impl Function {
-    /// The function `name` in `library`.
-    pub fn new(name: impl Into<String>, library: Id<Library>) -> Self {
-        Self { name: name.into(), library }
-    }
-}
-
-/// A place in a function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Frame {
-    /// The function.
-    pub function: Id<Function>,
-    /// The source file, if known.
-    pub file: Option<Id<String>>,
-    /// The line in that file; 0 if unknown.
-    pub line: u32,
-    /// Whether the compiler put this function's code inside the next frame outwards.
-    pub inlined: bool,
-}
-
-impl Frame {
-    /// Somewhere in `function`, which was not inlined.
-    pub fn new(function: Id<Function>) -> Self {
-        Self { function, file: None, line: 0, inlined: false }
-    }
-}
-
-/// A frame, and the stack that called it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Stack {
-    /// The rest of the stack; `None` for the outermost frame.
-    pub caller: Option<Id<Stack>>,
-    /// The innermost frame.
-    pub frame: Id<Frame>,
-    /// Whether the outermost frame had callers that could not be found. The same in `caller`.
-    pub cut_short: bool,
-}
-
-/// Where a thread was at one moment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Sample {
-    /// Nanoseconds since the recording began.
-    pub time: u64,
-    /// The CPU.
-    pub cpu: u32,
-    /// The thread.
-    pub thread: Id<Thread>,
-    /// The stack.
-    pub stack: Id<Stack>,
-    /// Which of [`Facts::events`] took it. Only samples of event 0, the timebase, count as
-    /// "samples"; the others just carry their own event's weight.
-    pub event: u16,
-}
-
-impl Sample {
-    /// A sample of the timebase.
-    pub fn new(time: u64, cpu: u32, thread: Id<Thread>, stack: Id<Stack>) -> Self {
-        Self { time, cpu, thread, stack, event: 0 }
     }
 }

@@ -92,10 +92,10 @@ impl<T> Table<T> {
         Id::new(self.entries.len() - 1)
     }
 
-    pub(crate) fn replace(&mut self, id: Id<T>, entry: T) {
-        self.entries[id.index()] = entry;
+    pub(crate) fn get_mut(&mut self, id: Id<T>) -> &mut T {
         self.ids.clear();
         self.indexed = 0;
+        &mut self.entries[id.index()]
     }
 
     /// The id of an entry equal to `entry`, which is added if there is none.

@@ -2,6 +2,7 @@
 
 use crate::file::Writer;
 use crate::model::{Frame, Function, Id, Library, Stack};
+use crate::sink::Sink;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 

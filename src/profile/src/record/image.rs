@@ -86,14 +86,15 @@ impl Image {
             (_, Some(elf)) => elf.build_id().to_vec(),
             _ => Vec::new(),
         };
-        let library = Library { path: self.path.to_string_lossy().into_owned(), build_id };
+        let library =
+            Library { path: self.path.to_string_lossy().into_owned(), build_id, segments: vec![] };
         let nameless = format!("{}+{start:#x}", library.name());
         let library = catalog.library(library);
         let outermost = sources.len() - 1;
         let frames = sources.into_iter().enumerate().map(|(depth, Source { name, file, line })| {
             let function = catalog.function(name.unwrap_or_else(|| nameless.clone()), library);
             let file = file.map(|file| catalog.file(file));
-            catalog.frame(Frame { function, file, line, inlined: depth < outermost })
+            catalog.frame(Frame { file, line, inlined: depth < outermost, ..Frame::new(function) })
         });
         Place { frames: frames.collect(), rule }
     }

@@ -5,6 +5,7 @@ use super::procfs;
 use crate::model::{Frame, Id, Library};
 use crate::ranges::Ranges;
 use crate::regular_file::{modified, open_regular};
+use crate::sink::Sink;
 use rustc_hash::FxHashMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};

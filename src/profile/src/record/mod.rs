@@ -18,6 +18,7 @@ pub use plan::Options;
 
 use crate::file::Writer;
 use crate::model::{Attribution, Facts, Sample};
+use crate::sink::Sink;
 use catalog::Catalog;
 use perfmon::buffer::{self, Loss, LossKind};
 use perfmon::linux::{Count, Gap, Scope, Stream, Tally};
@@ -144,7 +145,7 @@ impl Recording {
         Self {
             origin: procfs::now(ClockId::Monotonic),
             next_sweep: SWEEP_INTERVAL,
-            catalog: Catalog::new(Writer::new(&facts)),
+            catalog: Catalog::new(Writer::new(facts.clone())),
             processes: Processes::default(),
             stacks: Stacks::new(stack_bytes),
             weights: vec![0; facts.events.len()],
@@ -195,10 +196,10 @@ impl Recording {
             self.sampled = self.sampled.saturating_add(sample.period);
         }
 
-        let sample = Sample { time, cpu, thread, stack, event: event as u16 };
-        self.facts.count(&sample, cut_short);
+        let sample = Sample { event: event as u16, ..Sample::new(time, cpu, thread, stack) };
+        self.facts.count(&sample, &self.weights, cut_short);
         self.facts.duration = self.facts.duration.max(time);
-        self.catalog.writer.sample(&sample, &self.weights);
+        self.catalog.writer.sample(&sample, &self.weights, cut_short);
     }
 
     fn loss(&mut self, Loss { event, kind, amount }: Loss) {
@@ -257,13 +258,14 @@ impl Recording {
 
         facts.notes.clone_from(&self.plan.notes);
         // Every change to a note is written to the file, so these figures wait for the end.
-        if facts.complete && facts.has_many_cut_short() {
+        if facts.complete && facts.cut_short > facts.samples / 100 {
             facts.notes.extend(self.stacks.note());
         }
         facts.notes.extend(self.losses.iter().map(|&loss| loss.to_owned()));
         facts.notes.extend(count_notes(&counts, facts.complete));
         facts.notes.extend(self.processes.notes().chain(self.stacks.kernel.note()));
-        self.catalog.writer.commit(facts, out)
+        self.catalog.writer.facts.clone_from(facts);
+        self.catalog.writer.commit(out)
     }
 }
 

@@ -6,6 +6,7 @@ use super::jit::{Doubts, JitMap};
 use super::procfs;
 use crate::model::{Frame, Id, Thread};
 use crate::ranges::Ranges;
+use crate::sink::Sink;
 use crate::unwind::Rule;
 use perfmon::buffer::{self, Mapping, ThreadChange};
 use rustc_hash::FxHashMap;
