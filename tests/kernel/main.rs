@@ -2,6 +2,7 @@
 
 mod identities;
 mod launching;
+mod limits;
 mod sampling;
 mod scopes;
 mod upstream;

@@ -41,6 +41,50 @@ fn followers_rise_by_exactly_the_period_of_their_twin() {
     assert!(increases.iter().all(|increase| (99..=100).contains(increase)), "{increases:?}");
 }
 
+/// The weight of all samples, and the total, when 100 threads each make 300 faults.
+fn weight_and_total() -> (u64, u64) {
+    let scratch = Scratch::new();
+    let program = scratch.compile("brief_faults.c", &[]);
+    let setup = sampled("faults:u", Rate::Frequency(999), Scope::System);
+    let (mut weight, mut total) = (0, 0);
+    record_command(&[program.to_str().unwrap()], setup, |record| match record {
+        Record::Sample(sample) => weight += sample.period,
+        Record::Reading(reading) => total += reading.value,
+        _ => {}
+    });
+    (weight, total)
+}
+
+#[test]
+fn at_a_frequency_a_sample_weighs_what_was_counted() {
+    if has_perf() {
+        // What a thread counts after its last sample is in none.
+        let (weight, total) = weight_and_total();
+        assert!(total >= 30_000 && (100..=total).contains(&weight), "{weight} of {total}");
+    }
+}
+
+#[test]
+fn at_a_frequency_a_sample_weighs_as_much_as_its_twin_follower() {
+    if !has_perf() {
+        return;
+    }
+    let mut stream = staged(&sampled("faults:u,faults:u", Rate::Frequency(5000), this_thread()));
+    let mut pages = FreshPages::new(10_000);
+    stream.start().unwrap();
+    pages.touch();
+    stream.stop().unwrap();
+    let mut samples = 0;
+    flush(&mut stream, |record| {
+        if let Record::Sample(sample) = record {
+            samples += 1;
+            // On each CPU's first sample, the twin may not yet have counted the fault in hand.
+            assert!(sample.period.abs_diff(sample.followers.iter().sum()) <= 1, "{sample:?}");
+        }
+    });
+    assert!(samples > 1);
+}
+
 #[test]
 fn samples_that_find_no_room_are_counted() {
     if !has_perf() {

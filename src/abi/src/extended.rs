@@ -14,6 +14,8 @@ pub const MAX_PLAN_EVENTS: usize = 512;
 pub const MAX_SCOPE_ENTRIES: usize = 8192;
 /// The most stack that Linux copies for a sample.
 pub const MAX_STACK_BYTES: u32 = 65528;
+/// The highest precision of a sample, as `:ppp` asks for.
+pub const MAX_PRECISION: u8 = 3;
 
 /// A [`Controller`] that also knows events by name, follows processes, and streams.
 pub trait ExtendedController: Controller {
@@ -134,6 +136,19 @@ pub enum Rate {
     Frequency(u64),
 }
 
+/// On a machine that runs virtual machines, whose work a core's event counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GuestFilter {
+    /// The host's and the guests', as far as the PMU can count them.
+    #[default]
+    Any,
+    /// The guests' alone: `:G`.
+    Guest,
+    /// The host's alone: `:H`.
+    Host,
+}
+
 /// One event of a [`Plan`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -149,6 +164,13 @@ pub struct PlannedEvent {
     /// Whether every event of [`Rate::Count`] follows this one, and is read at its samples. At
     /// most one event, which must be sampled, is the timebase.
     pub timebase: bool,
+    /// How near to its cause a core event's sample lands: the kernel's `precise_ip`, from 0 to
+    /// [`MAX_PRECISION`]. `None` takes the highest that opens. Other events ignore it.
+    pub precision: Option<u8>,
+    /// Whether it counts in guests, in the host or in both.
+    pub guests: GuestFilter,
+    /// Whether each sample is followed by a record of the last branches taken.
+    pub branches: bool,
 }
 
 /// What is measured.
@@ -212,6 +234,24 @@ pub struct Staged {
     pub refused: Vec<Refusal>,
     /// What the counted ones will miss.
     pub caveats: Vec<Caveat>,
+    /// How each counted event was opened. A controller of release 0.1 does not say.
+    pub applied: Vec<Applied>,
+    /// Which limit made the kernel's buffers smaller than the plan calls for, if one did.
+    pub shrunk: Vec<Refusal>,
+}
+
+/// What the controller settled on for an event, where the plan left it a choice.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Applied {
+    /// The event.
+    pub id: EventId,
+    /// How often it is sampled. A caveat says why, if that is not what was asked for.
+    pub rate: Rate,
+    /// The precision of its samples, if it is a core event that is sampled.
+    pub precision: Option<u8>,
+    /// Those of [`EventInfo::parts`] whose PMU turned out not to have the event.
+    pub parts_left_out: Vec<String>,
 }
 
 /// Something that a counted event will miss.

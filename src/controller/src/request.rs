@@ -2,7 +2,7 @@
 
 use crate::{Error, Rule};
 use perfmon_abi::extended::{
-    Plan, Rate, Scope, Split, MAX_PLAN_EVENTS, MAX_SCOPE_ENTRIES, MAX_STACK_BYTES,
+    Plan, Rate, Scope, Split, MAX_PLAN_EVENTS, MAX_PRECISION, MAX_SCOPE_ENTRIES, MAX_STACK_BYTES,
 };
 use perfmon_abi::protocol::{Config, EventConfig, EventFlags};
 use perfmon_abi::EventId;
@@ -62,9 +62,14 @@ pub(crate) fn check_plan(plan: &Plan) -> Result<(), Error> {
     for event in &plan.events {
         events_so_far.add(event.id, event.timebase)?;
         match event.rate {
-            Rate::Count if event.timebase => return Err(Rule::NeedsRate.broken_by(event.id)),
+            Rate::Count if event.timebase || event.branches => {
+                return Err(Rule::NeedsRate.broken_by(event.id))
+            }
             Rate::Period(0) | Rate::Frequency(0) => return Err(Rule::ZeroRate.broken_by(event.id)),
             _ => {}
+        }
+        if event.precision > Some(MAX_PRECISION) {
+            return invalid(format!("a sample's precision is from 0 to {MAX_PRECISION}"));
         }
     }
     events_so_far.require_any()?;

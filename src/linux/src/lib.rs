@@ -10,6 +10,8 @@ pub use heap::return_freed_memory;
 pub use perf::{check_kernel_version, KernelFeature};
 
 pub mod launch;
+#[doc(hidden)]
+pub mod seam;
 pub mod service;
 #[doc(hidden)]
 pub mod system;

@@ -109,9 +109,10 @@ fn decode_sized<'a>(prefix: &Prefix, mut body: Fields<'a>) -> Result<Record<'a>,
         layout::LOSS => {
             use LossKind::*;
             let amount = body.word()?;
-            let kind = [Samples, Tracking, Throttled, CpuOffline, Detached, Readings]
-                .into_iter()
-                .find(|&kind| kind as u8 == prefix.flags);
+            let kind =
+                [Samples, Tracking, Throttled, CpuOffline, Detached, Readings, Dropped, CpuAdded]
+                    .into_iter()
+                    .find(|&kind| kind as u8 == prefix.flags);
             Record::Loss(Loss { event, kind: kind.unwrap_or(Other), amount })
         }
         _ => unknown,

@@ -40,7 +40,7 @@ pub enum Record<'a> {
         /// The program counter.
         pc: u64,
     },
-    /// The branches that led to the preceding tick.
+    /// The branches that led to the preceding tick or sample.
     LastBranch {
         /// The event.
         event: EventId,
@@ -99,7 +99,8 @@ pub struct Sample<'a> {
     pub pid: u32,
     /// The thread.
     pub tid: u32,
-    /// How many occurrences the sample stands for.
+    /// How many occurrences the sample stands for. At a frequency, unless the event is a clock,
+    /// that is what its counter counted since its previous sample; or 1, if samples were lost since.
     pub period: u64,
     /// The program counter; 0 if the caller may not see it.
     pub pc: u64,
@@ -211,7 +212,8 @@ pub struct Loss {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum LossKind {
-    /// This many samples found no room; 0 if the kernel is too old to say how many.
+    /// This many samples found no room, as the reader fell behind; 0 if the kernel is too old to
+    /// say how many.
     Samples = 1,
     /// This many mapping and thread records found no room, so earlier ones may be out of date.
     Tracking = 2,
@@ -226,6 +228,10 @@ pub enum LossKind {
     Readings = 6,
     /// A kind from a later release. The amount's unit is unknown.
     Other = 0,
+    /// The PMU dropped this many samples before they reached a buffer.
+    Dropped = 7,
+    /// The CPU with this number was added to the machine during the run, and is not measured.
+    CpuAdded = 8,
 }
 
 /// 64-bit numbers inside a record, which may be unaligned.

@@ -9,7 +9,8 @@ pub const TYPE_HW_CACHE: u32 = 3;
 pub const TYPE_RAW: u32 = 4;
 
 pub fn no_pmu() -> Refusal {
-    let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let cpuinfo =
+        std::fs::read_to_string(crate::system::root().join("proc/cpuinfo")).unwrap_or_default();
     if cpuinfo.split_ascii_whitespace().any(|flag| flag == "hypervisor") {
         Refusal::new(Status::NOT_SUPPORTED, "this virtual machine has no PMU")
             .fix("turn on its virtual PMU, or use bare metal")

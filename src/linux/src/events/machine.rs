@@ -22,7 +22,7 @@ pub struct Machine {
 impl Machine {
     /// The machine that this program runs on.
     pub fn host() -> Self {
-        Self::under("/".into())
+        Self::under(crate::system::root().into())
     }
 
     /// The machine whose `sys` and `proc` are in the directory `root`.

@@ -24,7 +24,7 @@ mod terms;
 mod tests;
 mod tracepoints;
 
-pub(crate) use builtin::{no_pmu, TYPE_SOFTWARE};
+pub(crate) use builtin::{no_pmu, TYPE_HARDWARE, TYPE_RAW, TYPE_SOFTWARE, TYPE_TRACEPOINT};
 pub use catalog::Listed;
 pub use cores::CoreType;
 pub use cpu_list::{format_cpu_list, parse_cpu_list};

@@ -71,7 +71,11 @@ pub(super) fn of(machine: &Machine) -> Properties {
 
 #[cfg(target_arch = "x86_64")]
 fn from_cpuid(is_intel: bool) -> Counters {
-    use std::arch::x86_64::__cpuid as cpuid;
+    use std::arch::x86_64::{__cpuid, CpuidResult};
+    let cpuid = |leaf| match crate::seam::stand_in().map(|kernel| kernel.cpuid(leaf)) {
+        Some([eax, ebx, ecx, edx]) => CpuidResult { eax, ebx, ecx, edx },
+        None => __cpuid(leaf),
+    };
     const AMD_SIX_COUNTERS: u32 = 1 << 23;
     let field = |register: u32, shift: u32, mask: u32| (register >> shift & mask) as u16;
     if is_intel {

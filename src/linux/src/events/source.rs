@@ -74,13 +74,6 @@ impl Event {
         }
     }
 
-    /// Those of `cpus` whose core type does not count it.
-    pub fn misses(&self, cpus: &[u32]) -> Vec<u32> {
-        let Source::Perf { class: Class::Core, parts } = &self.source else { return Vec::new() };
-        let covers = |part: &Part, cpu| part.cpus.as_ref().is_none_or(|own| own.contains(cpu));
-        cpus.iter().filter(|cpu| !parts.iter().any(|part| covers(part, cpu))).copied().collect()
-    }
-
     pub(super) fn with_parts(self, class: Class, parts: Vec<Part>) -> Self {
         Self { source: Source::Perf { class, parts }, ..self }
     }

@@ -56,6 +56,11 @@ pub(crate) trait Grant: Send {
         Ok(None)
     }
 
+    /// The descriptors that vetting a thread takes, besides its counters.
+    fn descriptors_a_thread(&self) -> usize {
+        0
+    }
+
     /// Whether to watch for setuid programs even when only counting, which takes rings.
     fn watches_execs(&self) -> bool {
         false

@@ -107,6 +107,7 @@ impl Kernel for PerfEvent {
     }
 
     fn create_buffer(&mut self, size: usize) -> Result<Self::Buffer, Error> {
+        write::memfd::check_limits(size, self.cpu_count)?;
         Ok(Arc::new(Memfd::new(size)))
     }
 

@@ -17,7 +17,6 @@ use perfmon_abi::extended::{Rate, Scope};
 use perfmon_abi::{Refusal, Status};
 use std::collections::{HashMap, HashSet};
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 /// What a sampled event counts as if its rate cannot be foreseen, as with page faults. Each
@@ -223,7 +222,8 @@ impl Grant for Permit {
 
     fn admit_attr(&mut self, attr: &Attr, site: Site) -> Result<Charge, Refusal> {
         let family = self.families.entry(Family::key(attr));
-        let family = *family.or_insert_with(|| Family::of(attr, Path::new("/sys")));
+        let family =
+            *family.or_insert_with(|| Family::of(attr, &crate::system::root().join("sys")));
         self.client.role.admit(attr, family, site)?;
 
         site.thread.map_or(Ok(()), |tid| self.admit_thread(tid))?;
@@ -242,6 +242,10 @@ impl Grant for Permit {
 
     fn admit_rings(&mut self, count: usize, bytes: usize) -> Result<Charge, Refusal> {
         Ok(Some(Box::new(self.client.account.lease_buffers(count as u64, bytes as u64)?)))
+    }
+
+    fn descriptors_a_thread(&self) -> usize {
+        1
     }
 
     fn watches_execs(&self) -> bool {

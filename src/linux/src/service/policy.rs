@@ -5,8 +5,8 @@
 
 use super::family::Family;
 use super::task::{Identity, Kinship};
-use crate::perf::sys::attr::{Attr, Flags, SampleType, Site};
-use perfmon_abi::buffer::{Record, Words};
+use crate::perf::sys::attr::{Attr, Flags, SampleType, Site, BRANCH_ANY};
+use perfmon_abi::buffer::{Branches, Record, Words};
 use perfmon_abi::{Refusal, Status};
 
 /// Whom the service serves besides root. By default, nobody.
@@ -77,13 +77,14 @@ pub(super) enum Untraceable {
     Refused,
 }
 
-/// No `pinned`, `exclusive`, `precise_ip`, `sigtrap` or anything else that is not named here.
+/// No `pinned`, `exclusive`, `sigtrap` or anything else that is not named here.
 const FLAGS: Flags = Flags::DISABLED
     .union(Flags::INHERIT.union(Flags::INHERIT_STAT).union(Flags::ENABLE_ON_EXEC))
     .union(Flags::USER_ONLY.union(Flags::KERNEL_ONLY).union(Flags::EXCLUDE_CALLCHAIN_KERNEL))
     .union(Flags::MMAP.union(Flags::MMAP2).union(Flags::BUILD_ID))
     .union(Flags::COMM.union(Flags::COMM_EXEC).union(Flags::TASK).union(Flags::CONTEXT_SWITCH))
-    .union(Flags::FREQ.union(Flags::WATERMARK))
+    .union(Flags::FREQ.union(Flags::WATERMARK).union(Flags::PRECISE_IP))
+    .union(Flags::EXCLUDE_HOST.union(Flags::EXCLUDE_GUEST))
     .union(Flags::SAMPLE_ID_ALL.union(Flags::USE_CLOCKID));
 
 /// No raw tracepoint data, data addresses or kernel registers.
@@ -126,8 +127,10 @@ impl Role {
         if !FLAGS.contains(attr.flags) || !fields.contains(attr.sample_type) {
             return never("events with these attributes");
         }
-        if !SAMPLE_FIELDS.contains(attr.sample_type) {
-            self.beyond_own("branch records")?;
+        // Without a mode of their own, branches are kept in the event's modes.
+        let in_user_mode = !attr.includes_kernel() && attr.branch_sample_type == BRANCH_ANY;
+        if !SAMPLE_FIELDS.contains(attr.sample_type) && !in_user_mode {
+            self.beyond_own("the kernel's branches")?;
         }
         let is_x86 = cfg!(any(target_arch = "x86_64", target_arch = "x86"));
         if is_x86 && family == Family::Core && attr.config & ANY_THREAD != 0 {
@@ -138,6 +141,11 @@ impl Role {
 
     /// Removes what the client may not see. `stacks` says whether it may read the targets' memory.
     pub fn censor(self, record: &mut Record<'_>, stacks: bool) {
+        if let (Self::Own, Record::LastBranch { branches, .. }) = (self, &mut *record) {
+            if branches.iter().any(|branch| (branch.from | branch.to) >> 63 == 1) {
+                *branches = Branches::new(&[]);
+            }
+        }
         let Record::Sample(sample) = record else { return };
         if !stacks {
             // A chain of frame pointers is words of the stack too, and need not be addresses.

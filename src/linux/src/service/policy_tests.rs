@@ -77,15 +77,24 @@ fn attributes_off_the_list_are_refused() {
         change(&mut attr);
         least(&attr, Family::Core, A_THREAD)
     };
-    // pinned, exclusive, precise_ip and sigtrap.
-    for bit in [2, 3, 15, 37] {
+    // pinned, exclusive and sigtrap.
+    for bit in [2, 3, 37] {
         assert_eq!(with(&|attr| attr.flags |= Flags::from_bits_retain(1 << bit)), None);
     }
     // A data address, raw data, the interrupt's registers and a physical address.
     for bit in [3, 10, 18, 19] {
         assert_eq!(with(&|attr| attr.sample_type = SampleType::from_bits_retain(1 << bit)), None);
     }
-    assert_eq!(with(&|attr| attr.sample_type = SampleType::BRANCH_STACK), Some(Role::System));
+    for flags in [Flags::PRECISE_IP, Flags::EXCLUDE_HOST, Flags::EXCLUDE_GUEST] {
+        assert_eq!(with(&|attr| attr.flags |= flags), Some(Role::Own));
+    }
+    const BRANCH_KERNEL: u64 = 1 << 1;
+    for (kinds, role) in [(BRANCH_ANY, Role::Own), (BRANCH_ANY | BRANCH_KERNEL, Role::System)] {
+        let branches = |attr: &mut Attr| {
+            (attr.sample_type, attr.branch_sample_type) = (SampleType::BRANCH_STACK, kinds);
+        };
+        assert_eq!(with(&branches), Some(role));
+    }
     if cfg!(target_arch = "x86_64") {
         assert_eq!(with(&|attr| attr.config = 0x20_003c), Some(Role::System));
     }
@@ -114,4 +123,17 @@ fn samples_lose_what_their_reader_may_not_see() {
     assert_eq!(seen(Role::Own, true), Record::Sample(own));
     assert_eq!(seen(Role::System, false), Record::Sample(onlooker));
     assert_eq!(seen(Role::Root, true), Record::Sample(skidded));
+}
+
+#[test]
+fn a_branch_from_the_kernel_reaches_only_those_who_may_see_the_kernel() {
+    let seen = |role: Role, from: u64| {
+        let entries = [[from, 0x1000, 0].map(U64::new)];
+        let (event, branches) = (Default::default(), Branches::new(&entries));
+        let mut record = Record::LastBranch { event, aspace: 1, branches };
+        role.censor(&mut record, true);
+        matches!(record, Record::LastBranch { branches, .. } if branches.iter().len() == 1)
+    };
+    assert!(seen(Role::Own, 0x2000) && !seen(Role::Own, 0xffff_8000_0000_1000));
+    assert!(seen(Role::System, 0xffff_8000_0000_1000));
 }

@@ -3,8 +3,11 @@
 mod clock;
 mod cpu_times;
 mod processes;
+mod root;
 
 pub use clock::{check_clock, now};
 pub(crate) use cpu_times::parse_cpu_times;
 pub use cpu_times::{cpu_times, CpuTimes};
 pub use processes::Proc;
+pub use root::root;
+pub(crate) use root::set_root;

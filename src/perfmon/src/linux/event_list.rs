@@ -1,6 +1,8 @@
 //! perf's syntax for lists of events: `a,b:u,{c,d}:k,pmu/x=1,y=2/`.
 
-use perfmon_abi::extended::{Modes, Rate, MAX_NAME_BYTES, MAX_PLAN_EVENTS};
+use perfmon_abi::extended::{
+    GuestFilter, Modes, Rate, MAX_NAME_BYTES, MAX_PLAN_EVENTS, MAX_PRECISION,
+};
 use perfmon_abi::{Refusal, Status};
 
 /// The letters of perf's modifiers. A suffix made of others is part of the name, as in
@@ -24,6 +26,13 @@ pub struct EventSpec {
     pub rate: Rate,
     /// Whether the events that are only counted are read at its samples.
     pub timebase: bool,
+    /// How precise a core event's samples must be, from 0 to 3 for `:ppp`. `None`, as for `:P`,
+    /// takes the highest that opens.
+    pub precision: Option<u8>,
+    /// Whether it counts in guests (`:G`), in the host (`:H`) or in both.
+    pub guests: GuestFilter,
+    /// Whether each sample is followed by a [`Record::LastBranch`](crate::Record::LastBranch).
+    pub branches: bool,
 }
 
 impl EventSpec {
@@ -86,12 +95,14 @@ impl Parser {
             let letters = letters.ok_or_else(|| {
                 wrong(format!("`{suffix}` follows a group"), "put a comma, :u or :k after the }")
             })?;
-            let modes = modes(letters)?;
             // A member's own modifiers stand.
             for event in &mut self.events[first..] {
-                if event.modes == Modes::Allowed {
-                    event.modes = modes;
-                    event.label = format!("{}:{letters}", event.label);
+                let added: String =
+                    letters.chars().filter(|&letter| is_unset(event, letter)).collect();
+                if !added.is_empty() {
+                    let separator = if event.label == event.name { ":" } else { "" };
+                    event.label = format!("{}{separator}{added}", event.label);
+                    apply_modifiers(event, &added)?;
                 }
             }
         }
@@ -105,17 +116,19 @@ impl Parser {
             return Err(wrong(cause, "count them in several runs"));
         }
         let (label, rest) = split_item(rest)?;
-        let (name, modes) = match label.rfind([':', '/']) {
+        let (name, letters) = match label.rfind([':', '/']) {
             Some(at) if is_modifiers(label[at + 1..].trim()) => (
                 label[..=at].strip_suffix(':').unwrap_or(&label[..=at]).trim_end(),
-                modes(label[at + 1..].trim())?,
+                label[at + 1..].trim(),
             ),
-            _ => (label, Modes::Allowed),
+            _ => (label, ""),
         };
         if name.is_empty() {
             return Err(wrong("an event's name is empty", "list events as in task-clock,faults"));
         }
-        self.events.push(EventSpec { label: label.into(), modes, group, ..EventSpec::named(name) });
+        let mut event = EventSpec { label: label.into(), group, ..EventSpec::named(name) };
+        apply_modifiers(&mut event, letters)?;
+        self.events.push(event);
         Ok(rest)
     }
 }
@@ -143,15 +156,40 @@ fn is_modifiers(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| MODIFIER_LETTERS.contains(c))
 }
 
-fn modes(letters: &str) -> Result<Modes, Refusal> {
-    if let Some(other) = letters.chars().find(|c| !"ukUK".contains(*c)) {
-        return Err(wrong(format!("the modifier :{other} is not supported"), "use :u, :k or :uk"));
+/// Whether `event` has no modifier of `letter`'s kind.
+fn is_unset(event: &EventSpec, letter: char) -> bool {
+    match letter {
+        'u' | 'k' | 'U' | 'K' => event.modes == Modes::Allowed,
+        'p' | 'P' => event.precision.is_none(),
+        'G' | 'H' => event.guests == GuestFilter::Any,
+        _ => true,
     }
-    Ok(match (letters.contains(['u', 'U']), letters.contains(['k', 'K'])) {
+}
+
+fn apply_modifiers(event: &mut EventSpec, letters: &str) -> Result<(), Refusal> {
+    if let Some(other) = letters.chars().find(|c| !"ukUKpPGH".contains(*c)) {
+        let cause = format!("the modifier :{other} is not supported");
+        return Err(wrong(cause, "use :u, :k, :p to :ppp, :P, :G or :H"));
+    }
+    event.modes = match (letters.contains(['u', 'U']), letters.contains(['k', 'K'])) {
         (true, true) => Modes::Both,
         (true, false) => Modes::User,
-        (false, _) => Modes::Kernel,
-    })
+        (false, true) => Modes::Kernel,
+        (false, false) => event.modes,
+    };
+    event.guests = match (letters.contains('G'), letters.contains('H')) {
+        (true, false) => GuestFilter::Guest,
+        (false, true) => GuestFilter::Host,
+        _ => event.guests,
+    };
+    match letters.matches('p').count() {
+        level if level > MAX_PRECISION.into() => {
+            return Err(wrong("the highest precision is :ppp", "use :P for the best that there is"))
+        }
+        level @ 1.. if !letters.contains('P') => event.precision = Some(level as u8),
+        _ => {}
+    }
+    Ok(())
 }
 
 fn wrong(cause: impl Into<String>, fix: &str) -> Refusal {
@@ -181,6 +219,22 @@ mod tests {
     }
 
     #[test]
+    fn a_groups_modifiers_fill_in_what_a_member_leaves_open() {
+        let events = parse_events(&["a:upp,b:P,{c:p,d:kH,e}:uG"]).unwrap();
+        let seen = events.iter().map(|e| (&*e.label, e.modes, e.precision, e.guests));
+        assert_eq!(
+            Vec::from_iter(seen),
+            [
+                ("a:upp", Modes::User, Some(2), GuestFilter::Any),
+                ("b:P", Modes::Allowed, None, GuestFilter::Any),
+                ("c:puG", Modes::User, Some(1), GuestFilter::Guest),
+                ("d:kH", Modes::Kernel, None, GuestFilter::Host),
+                ("e:uG", Modes::User, None, GuestFilter::Guest),
+            ]
+        );
+    }
+
+    #[test]
     fn each_mistake_is_named() {
         for (list, cause) in [
             ("", "empty"),
@@ -193,7 +247,8 @@ mod tests {
             ("{a}b", "follows a group"),
             ("{a,{b}}", "do not nest"),
             ("p/x=1,b", "closing /"),
-            ("cycles:upp", ":p is not supported"),
+            ("cycles:uD", ":D is not supported"),
+            ("cycles:pppp", "highest precision"),
             (&"{".repeat(1 << 20), "do not nest"),
             (&"a".repeat(MAX_NAME_BYTES + 1), "longer than"),
             (&"{a},".repeat(1 << 17), "more than 512"),

@@ -18,7 +18,8 @@ pub use count::{Count, Gap, Value};
 pub use event_file::VendorEvents;
 pub use event_list::{parse_events, EventSpec};
 pub use perfmon_abi::extended::{
-    Caveat, CaveatKind, EventInfo, ExtendedController, Kind, Modes, Origin, Rate, Scope, Split,
+    Caveat, CaveatKind, EventInfo, ExtendedController, GuestFilter, Kind, Modes, Origin, Rate,
+    Scope, Split,
 };
 pub use region::{Counters, Counts, Region};
 pub use stream::{Batch, Event, Setup, Stream};

@@ -2,6 +2,7 @@
 
 use super::EventSpec;
 use crate::read::Snapshot;
+use crate::text::separated;
 use crate::{Buffer, ReadError, Reader};
 use perfmon_abi::extended::{
     Caveat, CaveatKind, EventInfo, ExtendedController, Modes, Origin, Plan, PlannedEvent, Rate,
@@ -60,6 +61,10 @@ pub struct Event {
     pub info: Result<EventInfo, Refusal>,
     /// What it will miss.
     pub caveats: Vec<Caveat>,
+    /// The precision of its samples, from 0 to 3, if it is a core event that is sampled.
+    pub precision: Option<u8>,
+    /// Those of [`EventInfo::parts`] whose PMU turned out not to have the event.
+    pub parts_left_out: Vec<String>,
 }
 
 impl Event {
@@ -96,6 +101,7 @@ pub struct Stream {
     events: Vec<Arc<Event>>,
     scope: Scope,
     split: Split,
+    shrunk: Vec<Refusal>,
 }
 
 impl Stream {
@@ -109,6 +115,7 @@ impl Stream {
             events: Vec::new(),
             scope: Scope::default(),
             split: Split::default(),
+            shrunk: Vec::new(),
         }
     }
 
@@ -116,12 +123,15 @@ impl Stream {
     /// [`events`](Self::events) says why, and the others go ahead.
     pub fn stage(&mut self, setup: &Setup) -> Result<(), Refusal> {
         self.events.clear();
+        self.shrunk.clear();
         self.resolve(&setup.events)?;
         let mut events: Vec<Event> = (setup.events.iter().zip(&self.resolved))
             .map(|(spec, (_, info))| Event {
                 spec: spec.clone(),
                 info: info.clone(),
                 caveats: vec![],
+                precision: None,
+                parts_left_out: vec![],
             })
             .collect();
 
@@ -140,6 +150,7 @@ impl Stream {
         plan.stack_bytes = setup.stack_bytes;
         if !plan.events.is_empty() {
             let staged = self.stage_within_memory(&plan, setup.pages())?;
+            self.shrunk = staged.shrunk;
             for event in &mut events {
                 let Some(id) = event.id() else { continue };
                 if let Some(refusal) = staged.refused.iter().find(|refusal| refusal.event == id) {
@@ -148,6 +159,10 @@ impl Stream {
                     let applies =
                         |caveat: &&Caveat| [id, EventId::NONE].contains(&caveat.why.event);
                     event.caveats = staged.caveats.iter().filter(applies).cloned().collect();
+                }
+                if let Some(applied) = staged.applied.iter().find(|applied| applied.id == id) {
+                    (event.spec.rate, event.precision) = (applied.rate, applied.precision);
+                    event.parts_left_out.clone_from(&applied.parts_left_out);
                 }
             }
         }
@@ -170,16 +185,25 @@ impl Stream {
         Ok(())
     }
 
-    /// The service limits each user's memory, and smaller buffers are better than none.
-    fn stage_within_memory(&mut self, plan: &Plan, mut pages: u32) -> Result<Staged, Refusal> {
+    /// A service or a `ulimit` may limit memory, and smaller buffers are better than none.
+    fn stage_within_memory(&mut self, plan: &Plan, wanted: u32) -> Result<Staged, Refusal> {
+        let (mut pages, mut limit) = (wanted, None::<Refusal>);
         loop {
-            let staged = self.allocate(pages).and_then(|()| self.controller.stage(plan));
+            let mut staged = self.allocate(pages).and_then(|()| self.controller.stage(plan));
             let refusals = staged.as_ref().map_or_else(std::slice::from_ref, |all| &all.refused);
-            let is_short = refusals.iter().any(|refusal| refusal.status == Status::NO_MEMORY);
-            if !is_short || pages / 2 < PAGES_FOR_TOTALS {
-                return staged;
+            let short = refusals.iter().find(|refusal| refusal.status == Status::NO_MEMORY);
+            if short.is_some() && pages / 2 >= PAGES_FOR_TOTALS {
+                (pages, limit) = (pages / 2, short.cloned());
+                continue;
             }
-            pages /= 2;
+            if let (Ok(staged), Some(mut why)) = (&mut staged, limit) {
+                let [given, best] = [pages, wanted]
+                    .map(|pages| separated((pages as usize * PAGE_SIZE / 1024) as u64));
+                why.cause =
+                    format!("the buffers are {given} KiB a CPU, not {best}, since {}", why.cause);
+                staged.shrunk.push(why);
+            }
+            return staged;
         }
     }
 
@@ -200,6 +224,11 @@ impl Stream {
     /// The staged events, in the order asked for.
     pub fn events(&self) -> &[Arc<Event>] {
         &self.events
+    }
+
+    /// Which buffers are smaller than the setup calls for, and the limit that made each so.
+    pub fn shrunk(&self) -> &[Refusal] {
+        &self.shrunk
     }
 
     /// The staged scope.
@@ -264,6 +293,9 @@ fn planned(event: &mut Event) -> Option<PlannedEvent> {
     planned.rate = spec.rate;
     planned.group = spec.group;
     planned.timebase = spec.timebase;
+    planned.precision = spec.precision.filter(|_| spec.rate != Rate::Count);
+    planned.guests = spec.guests;
+    planned.branches = spec.branches;
     Some(planned)
 }
 

@@ -43,13 +43,6 @@ fn what_a_core_does_not_advertise_is_unsupported() {
 }
 
 #[test]
-fn an_event_of_one_core_type_knows_the_cpus_that_it_misses() {
-    let tree = trees::rk3399();
-    assert_eq!(tree.event("inst_spec").misses(&[2, 3, 4]), [2, 3]);
-    assert_eq!(tree.event("instructions").misses(&[2, 3, 4]), [0u32; 0]);
-}
-
-#[test]
 fn a_slot_needs_a_number_and_must_exist() {
     let tree = trees::rk3399();
     let cases = [("ARMv8_Cortex_A53_cnt0", "empty slot"), ("ARMv8_Cortex_A53_cnt6:8", "has 6")];

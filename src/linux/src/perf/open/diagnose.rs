@@ -3,9 +3,9 @@
 use crate::events::{no_pmu, Class};
 use crate::perf::plan::job::RequestedEvent;
 use crate::perf::sys::attr::{Attr, Flags, SampleType, Site};
-use crate::perf::sys::host::{check_kernel_version, sysctl};
+use crate::perf::sys::host::{check_kernel_version, has_precise_samples, sysctl};
 use crate::perf::sys::{self, system_failure};
-use perfmon_abi::extended::{Modes, Rate};
+use perfmon_abi::extended::{GuestFilter, Modes, Rate};
 use perfmon_abi::{Refusal, Status};
 use rustix::io::Errno;
 
@@ -26,6 +26,23 @@ pub fn check_request(requested: &RequestedEvent) -> Result<(), Refusal> {
     }
     if class == Some(Class::InKernel) && requested.modes == Modes::User {
         return unsupported("this event occurs only in the kernel", "ask for both modes");
+    }
+    if requested.guests != GuestFilter::Any && class != Some(Class::Core) {
+        return unsupported("only a core's PMU tells guests from the host", "drop :G and :H");
+    }
+    if requested.last_branch && class != Some(Class::Core) {
+        return unsupported(
+            "only a core's PMU records branches",
+            "sample cycles, or record no branches",
+        );
+    }
+    if requested.fallbacks.precision > 0
+        && !requested.parts().all(|(_, part)| has_precise_samples(&part.pmu))
+    {
+        return unsupported(
+            "this PMU takes no precise samples",
+            "drop :p, or use :P for the best that there is",
+        );
     }
     match requested.rate {
         Rate::Period(..SHORTEST_CLOCK_PERIOD) if class == Some(Class::Clock) => out_of_range(
@@ -56,6 +73,11 @@ pub fn open_failure(
 ) -> Refusal {
     let unsupported = |cause: &str, fix: &str| Refusal::new(Status::NOT_SUPPORTED, cause).fix(fix);
     let is_sampled = attr.sample_period != 0;
+    let opens_without = |flags| {
+        let mut attr = *attr;
+        attr.flags = (attr.flags - flags) | Flags::DISABLED;
+        sys::open(&attr, site, None).is_ok()
+    };
     if let (Errno::INVAL | Errno::TOOBIG, Err(too_old)) = (errno, check_kernel_version()) {
         return too_old;
     }
@@ -81,8 +103,19 @@ pub fn open_failure(
             "this kernel is too old for a field of this event",
             "use Linux 6.3 or later",
         ),
-        _ if attr.sample_type.contains(SampleType::BRANCH_STACK) => {
-            unsupported("branches cannot be recorded for this event here", "drop last_branch")
+        Errno::OPNOTSUPP | Errno::INVAL | Errno::NOENT
+            if attr.flags.intersects(Flags::PRECISE_IP) && opens_without(Flags::PRECISE_IP) =>
+        {
+            unsupported(
+                "this PMU cannot sample the event so precisely",
+                "use fewer p's, or :P for the best that there is",
+            )
+        }
+        Errno::OPNOTSUPP | Errno::INVAL if attr.sample_type.contains(SampleType::BRANCH_STACK) => {
+            unsupported("this PMU cannot record branches for the event", "record no branches")
+        }
+        Errno::OPNOTSUPP if attr.flags.contains(Flags::EXCLUDE_HOST) => {
+            unsupported("this PMU does not count inside guests", "drop :G")
         }
         Errno::OPNOTSUPP if is_sampled => {
             unsupported("this PMU cannot interrupt, so it cannot sample", "sample cpu-clock")
@@ -108,6 +141,7 @@ fn is_filtered() -> bool {
 fn denied(paranoid: Option<i64>, is_root: bool, attr: &Attr, site: Site) -> Refusal {
     let (needed, what) = match site.thread {
         None => (0, "measuring whole CPUs"),
+        Some(_) if attr.counts_any_thread() => (0, "counting both threads of a core"),
         Some(_) if attr.includes_kernel() => (1, "measuring the kernel"),
         Some(_) => (2, "using counters"),
     };

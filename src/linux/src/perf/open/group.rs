@@ -5,9 +5,9 @@ use crate::perf::plan::group_spec::{GroupSpec, Member, Role};
 use crate::perf::sys;
 use crate::perf::sys::attr::{ReadFormat, Site};
 use crate::perf::sys::records::{Totals, Values};
+use crate::perf::sys::CounterFd;
 use perfmon_abi::Refusal;
 use rustix::io::Errno;
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 pub struct Group {
@@ -18,7 +18,7 @@ pub struct Group {
 }
 
 pub struct Counter {
-    pub fd: OwnedFd,
+    pub fd: CounterFd,
     /// As last read.
     pub totals: Totals,
     /// As read the time before.
@@ -52,7 +52,7 @@ impl Group {
         for (index, member) in self.spec.members.iter().enumerate() {
             let _charge = admit(member, self.site)
                 .map_err(|refusal| (index, OpenError::Authorizer(refusal)))?;
-            let leader = counters.first().map(|leader| leader.fd.as_fd());
+            let leader = counters.first().map(|leader| &leader.fd);
             let fd = sys::open(&member.attr, self.site, leader)
                 .map_err(|errno| (index, OpenError::Kernel(errno)))?;
             counters.push(Counter {
@@ -67,7 +67,7 @@ impl Group {
     }
 
     pub fn set_enabled(&self, enabled: bool) -> Result<(), Errno> {
-        self.counters.first().map_or(Ok(()), |leader| sys::set_enabled(leader.fd.as_fd(), enabled))
+        self.counters.first().map_or(Ok(()), |leader| leader.fd.set_enabled(enabled))
     }
 
     /// Reads every member. One that cannot be read keeps its totals, and makes this return false.
@@ -101,11 +101,11 @@ impl Group {
 }
 
 #[inline]
-fn read<'a>(fd: &OwnedFd, format: ReadFormat, scratch: &'a mut [u8]) -> Option<Values<'a>> {
+fn read<'a>(fd: &CounterFd, format: ReadFormat, scratch: &'a mut [u8]) -> Option<Values<'a>> {
     // ECHILD lasts only while an exiting child's copy of the group is being taken apart.
     const ATTEMPTS: usize = 1000;
     for _ in 0..ATTEMPTS {
-        match rustix::io::read(fd, &mut *scratch) {
+        match fd.read(scratch) {
             Err(Errno::CHILD) => std::thread::yield_now(),
             result => return Values::parse(&scratch[..result.ok()?], format),
         }

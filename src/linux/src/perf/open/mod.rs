@@ -5,4 +5,7 @@ pub mod group;
 pub mod hotplug;
 pub mod staging;
 
+mod caveats;
 mod diagnose;
+mod fallback;
+mod group_fit;

@@ -5,19 +5,20 @@
 
 use super::diagnose::{check_request, open_failure};
 use super::group::{Group, OpenError};
-use super::hotplug::CpuWatch;
-use crate::events::{format_cpu_list, Class, Poller, Resolver, Source};
+use super::group_fit::{overfills_pmu, overfills_pmu_beside_watchdog};
+use super::hotplug::{AbsentCpus, CpuWatch};
+use super::{caveats, fallback};
+use crate::events::{Class, Poller, Resolver, Source};
 use crate::perf::access::Grant;
-use crate::perf::plan::group_spec::{GroupSpec, Member, Multiplexing, Planner, Role};
+use crate::perf::plan::group_spec::{GroupSpec, Multiplexing, Planner, Role};
 use crate::perf::plan::grouping::{event_groups, EventGroup, GroupedFor};
 use crate::perf::plan::job::Job;
 use crate::perf::sys;
-use crate::perf::sys::attr::{Attr, Flags, SampleType, Site};
+use crate::perf::sys::attr::{Attr, Flags, Site};
 use crate::perf::sys::host::{cpu_list, Host};
 use perfmon_abi::extended::{Caveat, CaveatKind, Modes, Scope, Split, Staged};
 use perfmon_abi::{Refusal, Status};
 use rustix::io::Errno;
-use std::os::fd::AsFd;
 use std::sync::Arc;
 
 /// One attempt at opening a job.
@@ -43,6 +44,7 @@ pub struct Opened {
     /// The events that are read from files, each with its index in the job.
     pub pollers: Vec<(usize, Poller)>,
     pub watches: Vec<CpuWatch>,
+    pub absent_cpus: AbsentCpus,
     pub staged: Staged,
 }
 
@@ -86,8 +88,17 @@ impl<'a> Staging<'a> {
     }
 
     pub fn finish(self, watches: Vec<CpuWatch>) -> Opened {
-        let Self { job, grant, groups, no_swap, pollers, staged, .. } = self;
-        Opened { job, grant, groups, no_swap, pollers, watches, staged }
+        let Self { job, grant, groups, no_swap, pollers, staged, host, .. } = self;
+        let on_each_cpu = |group: &Group| {
+            group.site.cpu.is_some() && group.spec.multiplexing != Multiplexing::Package
+        };
+        let wants_every_cpu =
+            !matches!(job.scope, Scope::Cpus(_)) && groups.iter().any(on_each_cpu);
+        let absent_cpus = match wants_every_cpu {
+            true => host.present_cpus().map(AbsentCpus::new).unwrap_or_default(),
+            false => AbsentCpus::default(),
+        };
+        Opened { job, grant, groups, no_swap, pollers, watches, absent_cpus, staged }
     }
 
     fn planner(&self) -> Planner<'_> {
@@ -96,6 +107,13 @@ impl<'a> Staging<'a> {
 
     /// Checks an event, and opens it unless it is a kernel counter.
     fn admit(&mut self, event: usize) -> Result<(), Refusal> {
+        let lowered = fallback::lowered_frequency(&self.job.events[event]);
+        let fixed = fallback::fixed_period(&self.job.events[event], &self.job, self.host);
+        if let Some((rate, why)) = fixed.or(lowered) {
+            self.job.events[event].rate = rate;
+            self.caveat(event, CaveatKind::Other, why);
+        }
+        fallback::reset_precision(&mut self.job.events[event]);
         let requested = &self.job.events[event];
         check_request(requested)?;
         self.grant.admit_event(&requested.event, requested.rate)?;
@@ -113,39 +131,54 @@ impl<'a> Staging<'a> {
         mut event_group: EventGroup,
         pending: &mut Vec<EventGroup>,
     ) -> Result<(), Refusal> {
-        while !event_group.events.is_empty() {
+        let has_followers =
+            event_group.reason == GroupedFor::Timebase && event_group.events.len() > 1;
+        if has_followers && self.job.inherits() && !self.host.reads_inherited_at_samples() {
+            for follower in event_group.events.split_off(1) {
+                let why = caveats::followers_not_inherited();
+                self.caveat(follower, CaveatKind::FollowersNotInherited, why);
+                pending.push(EventGroup::alone(follower));
+            }
+        }
+        while let Some(&leader) = event_group.events.first() {
             let specs = self.planner().counting(&event_group.events)?;
             let failure = match self.open_specs(specs) {
-                Ok(groups) => return self.keep(&event_group, groups),
+                Ok(groups) => match self.surplus_follower(&event_group, &groups) {
+                    Some(follower) => {
+                        self.set_apart(follower, &mut event_group, pending);
+                        continue;
+                    }
+                    None => return self.keep(&event_group, groups),
+                },
                 Err(failure) => failure,
             };
-            let member = &failure.spec.members[failure.member];
-            let Role::Count { event, .. } = member.role else { break };
-            let invalid = matches!(failure.error, OpenError::Kernel(Errno::INVAL | Errno::NOSPC));
+            let Role::Count { event, .. } = failure.spec.members[failure.member].role else {
+                break;
+            };
+            let errno = match failure.error {
+                OpenError::Kernel(errno) => Some(errno),
+                OpenError::Authorizer(_) => None,
+            };
+            let invalid = matches!(errno, Some(Errno::INVAL | Errno::NOSPC));
+            let pmu = failure.spec.pmu.as_deref();
 
-            if invalid
-                && member.attr.sample_type.contains(SampleType::READ)
-                && member.attr.flags.contains(Flags::INHERIT)
-            {
-                let why = Refusal::new(
-                    Status::NOT_SUPPORTED,
-                    "this kernel cannot read one event at another's samples in new threads",
-                )
-                .fix("use Linux 6.12 or later");
-                for follower in event_group.events.split_off(1) {
-                    self.caveat(follower, CaveatKind::FollowersNotInherited, why.clone());
-                    pending.push(EventGroup::alone(follower));
+            if invalid && failure.member > 0 && failure.opens_alone() {
+                // A precise event has fewer counters to choose from, and on AMD is on another PMU.
+                if fallback::lower_precision(&mut self.job.events[leader]) {
+                    continue;
                 }
-            } else if invalid && failure.member > 0 && failure.opens_alone() {
                 if let GroupedFor::Request(_) = event_group.reason {
                     event_group
                         .events
                         .drain(..)
                         .for_each(|event| self.refuse(event, group_too_big()));
                 } else {
-                    event_group.events.retain(|&other| other != event);
-                    pending.push(EventGroup::alone(event));
+                    self.set_apart(event, &mut event_group, pending);
                 }
+            } else if errno.is_some_and(|errno| {
+                fallback::adapt_to_pmu(&mut self.job.events[event], pmu, errno)
+            }) {
+                continue;
             } else if let Some(refusal) = self.leave_out_kernel(event, &failure) {
                 self.refuse(event, refusal);
                 event_group.events.retain(|&other| other != event);
@@ -156,6 +189,32 @@ impl<'a> Staging<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The follower to leave out of a timebase's group that opened, but would never run.
+    fn surplus_follower(&mut self, event_group: &EventGroup, groups: &[Group]) -> Option<usize> {
+        let followers =
+            event_group.events.get(1..).filter(|_| event_group.reason == GroupedFor::Timebase)?;
+        let last = followers
+            .iter()
+            .rfind(|&&event| self.job.events[event].class() == Some(Class::Core))?;
+        let overfills =
+            |spec| overfills_pmu(spec) || overfills_pmu_beside_watchdog(spec, self.resolver);
+        specs_of(groups).any(overfills).then_some(*last)
+    }
+
+    /// Takes `event` out of its group, to be opened alone.
+    fn set_apart(
+        &mut self,
+        event: usize,
+        event_group: &mut EventGroup,
+        pending: &mut Vec<EventGroup>,
+    ) {
+        event_group.events.retain(|&other| other != event);
+        pending.push(EventGroup::alone(event));
+        if let Some(&leader) = event_group.events.first() {
+            fallback::reset_precision(&mut self.job.events[leader]);
+        }
     }
 
     /// Marks `event` to be tried in user mode alone, if that could help. Otherwise gives its refusal.
@@ -171,7 +230,7 @@ impl<'a> Staging<'a> {
             Some(Class::Software | Class::Clock | Class::Core)
                 if requested.modes == Modes::Allowed =>
             {
-                requested.kernel_denied = Some(refusal);
+                requested.fallbacks.kernel_denied = Some(refusal);
                 return None;
             }
             Some(Class::InKernel) if failure.site.thread.is_some() => {
@@ -194,10 +253,7 @@ impl<'a> Staging<'a> {
                 None => Refusal::new(Status::NOT_FOUND, "all of the chosen CPUs are offline")
                     .fix("choose one that /sys/devices/system/cpu/online lists"),
             });
-        } else if groups
-            .chunk_by(|a, b| Arc::ptr_eq(&a.spec, &b.spec))
-            .any(|same| overfills_pmu(&same[0].spec))
-        {
+        } else if specs_of(&groups).any(overfills_pmu) {
             group_too_big()
         } else {
             self.groups.extend(groups);
@@ -247,17 +303,22 @@ impl<'a> Staging<'a> {
         no_swap.iter().filter_map(open).collect()
     }
 
+    /// Whether the job needs the records of mappings and threads.
+    fn tracks(&self) -> bool {
+        let watches_execs = self.job.inherits() && self.grant.watches_execs();
+        let is_wanted = self.job.is_sampled() || self.job.split == Split::Thread || watches_execs;
+        is_wanted && !self.job.upstream
+    }
+
     fn open_helpers(&mut self) -> Result<(), Refusal> {
         if self.groups.iter().any(|group| group.spec.multiplexing == Multiplexing::PerCpu) {
             self.open_helper(self.planner().time_on_cpu()?)?;
         }
-        let watches_execs = self.job.inherits() && self.grant.watches_execs();
-        let tracks = self.job.is_sampled() || self.job.split == Split::Thread || watches_execs;
         let follows_scope = |group: &Group| {
             matches!(group.role(), Role::Count { .. })
                 && group.spec.multiplexing != Multiplexing::Package
         };
-        if tracks && !self.job.upstream && self.groups.iter().any(follows_scope) {
+        if self.tracks() && self.groups.iter().any(follows_scope) {
             self.open_helper(self.planner().tracking()?)?;
         }
         if self.job.has_exit_counts() && self.groups.iter().any(follows_scope) {
@@ -277,14 +338,49 @@ impl<'a> Staging<'a> {
 
     fn explain(&mut self, failure: &Failure) -> Refusal {
         let member = &failure.spec.members[failure.member];
-        match failure.error {
-            OpenError::Authorizer(ref refusal) => refusal.clone(),
-            OpenError::Kernel(errno) => {
-                open_failure(errno, &member.attr, failure.site, member.class, || {
-                    self.resolver.has_core_pmu()
-                })
+        let (mut refusal, is_out_of_descriptors) = match failure.error {
+            OpenError::Authorizer(ref refusal) => {
+                (refusal.clone(), refusal.status == Status::NO_RESOURCES)
             }
+            OpenError::Kernel(errno) => {
+                let has_core_pmu = || self.resolver.has_core_pmu();
+                let refusal =
+                    open_failure(errno, &member.attr, failure.site, member.class, has_core_pmu);
+                (refusal, errno == Errno::MFILE)
+            }
+        };
+        if is_out_of_descriptors {
+            refusal.cause += &format!(", and this takes about {}", self.descriptors_needed());
         }
+        refusal
+    }
+
+    /// The descriptors that the whole job takes, rounded up for the program's other files.
+    fn descriptors_needed(&self) -> usize {
+        const OTHER_FILES: usize = 32;
+        let (planner, job) = (self.planner(), &self.job);
+        let size = |spec: &GroupSpec| spec.members.len() * spec.sites.len();
+        // An event that this machine lacks takes none. One that found no descriptor does.
+        let is_wanted = |&event: &usize| {
+            let requested = &job.events[event];
+            let is_lacking =
+                |no: &Refusal| no.event == requested.id && no.status != Status::NO_RESOURCES;
+            requested.class().is_some() && !self.staged.refused.iter().any(is_lacking)
+        };
+        let wanted = (0..job.events.len()).filter(is_wanted);
+        let specs =
+            Vec::from_iter(wanted.flat_map(|event| planner.counting(&[event]).unwrap_or_default()));
+        let counters: usize = specs.iter().map(size).sum();
+
+        let cpus = planner.cpus().map_or(1, <[u32]>::len);
+        let helpers = usize::from(self.tracks())
+            + usize::from(specs.iter().any(|spec| spec.multiplexing == Multiplexing::PerCpu));
+        let each_thread = helpers * cpus
+            + 2 * usize::from(job.has_exit_counts())
+            + self.grant.descriptors_a_thread();
+        // Each CPU has a buffer, a ring for each event at most and one for threads, and a watch.
+        let each_cpu = 4 + job.events.len();
+        counters + each_thread * self.threads.len().max(1) + each_cpu * cpus + OTHER_FILES
     }
 
     fn note_caveats(&mut self) {
@@ -293,46 +389,21 @@ impl<'a> Staging<'a> {
             .find(|events| timebase.is_some_and(|timebase| events.contains(&timebase)))
             .cloned();
         for event in 0..self.job.events.len() {
-            let requested = self.job.events[event].clone();
+            let requested = &self.job.events[event];
             let is_noted = |refusal: &Refusal| refusal.event == requested.id;
             if self.staged.refused.iter().any(is_noted) {
                 self.staged.caveats.retain(|caveat| !is_noted(&caveat.why));
                 continue;
             }
-            let unsupported = |cause| Refusal::new(Status::NOT_SUPPORTED, cause);
+            let mut found = caveats::of_event(requested, &self.job, self.host);
             if followers.as_ref().is_some_and(|followers| !followers.contains(&event))
                 && !requested.is_sampled()
                 && !self.staged.caveats.iter().any(|caveat| is_noted(&caveat.why))
             {
-                let why = match requested.is_groupable() {
-                    true => unsupported("it does not fit on the PMU beside the timebase")
-                        .fix("ask for fewer events"),
-                    false => unsupported("it measures the whole machine, not the sampled thread"),
-                };
-                self.caveat(event, CaveatKind::TotalOnly, why);
+                found.insert(0, (CaveatKind::TotalOnly, caveats::total_only(requested)));
             }
-            if requested.ignores_modes() && requested.is_one_mode() {
-                let why = unsupported("a clock counts user and kernel time alike");
-                self.caveat(event, CaveatKind::ModesIgnored, why.fix("ask for both modes"));
-            }
-            if requested.class() == Some(Class::Core) {
-                let missed = requested.event.misses(match &self.job.scope {
-                    Scope::Cpus(cpus) => cpus,
-                    _ => self.host.online_cpus().unwrap_or_default(),
-                });
-                if !missed.is_empty() {
-                    let cpus = format_cpu_list(&missed);
-                    let cause = format!("CPUs {cpus} are of another core type, and are left out");
-                    self.caveat(
-                        event,
-                        CaveatKind::Other,
-                        Refusal::new(Status::NOT_SUPPORTED, cause),
-                    );
-                }
-            }
-            if let Some(why) = requested.kernel_denied {
-                self.caveat(event, CaveatKind::KernelLeftOut, why);
-            }
+            self.staged.applied.push(caveats::applied(requested));
+            found.into_iter().for_each(|(kind, why)| self.caveat(event, kind, why));
         }
     }
 
@@ -367,20 +438,7 @@ fn group_too_big() -> Refusal {
         .fix("split the group")
 }
 
-/// Arm's driver leaves a disabled leader out when it checks that a group fits, so a group that is
-/// one too big opens and never runs. It does count a leader that waits for an exec.
-fn overfills_pmu(spec: &GroupSpec) -> bool {
-    let [leader, siblings @ ..] = &spec.members[..] else { return false };
-    if siblings.is_empty()
-        || spec.multiplexing == Multiplexing::Never
-        || leader.attr.flags.contains(Flags::ENABLE_ON_EXEC)
-    {
-        return false;
-    }
-    let mut waiting = leader.attr;
-    waiting.flags |= Flags::ENABLE_ON_EXEC;
-    let site = Site { cpu: spec.sites[0].cpu, ..Site::CALLER };
-    let Ok(leader) = sys::open(&waiting, site, None) else { return false };
-    let open = |sibling: &Member| sys::open(&sibling.attr, site, Some(leader.as_fd()));
-    siblings.iter().map(open).collect::<Result<Vec<_>, _>>().err() == Some(Errno::INVAL)
+/// The specs of `groups`, once each.
+fn specs_of(groups: &[Group]) -> impl Iterator<Item = &GroupSpec> {
+    groups.chunk_by(|a, b| Arc::ptr_eq(&a.spec, &b.spec)).map(|same| &*same[0].spec)
 }

@@ -1,12 +1,12 @@
 //! From events to the groups of attrs that count them, and the sites where each is opened.
 
 use super::job::{Job, RequestedEvent};
-use crate::events::{Class, Part, Source};
+use crate::events::{Class, Part};
 use crate::perf::sys::attr::{
     Attr, Flags, ReadFormat, SampleType, Site, BRANCH_ANY, UNWIND_REGISTERS,
 };
 use crate::perf::sys::host::Host;
-use perfmon_abi::extended::{Modes, Rate, Scope};
+use perfmon_abi::extended::{GuestFilter, Modes, Rate, Scope};
 use perfmon_abi::Refusal;
 
 /// A kernel group, to be opened at each of its sites.
@@ -15,6 +15,8 @@ pub struct GroupSpec {
     pub members: Vec<Member>,
     pub sites: Vec<Site>,
     pub multiplexing: Multiplexing,
+    /// The name of the PMU whose counters it needs, if any.
+    pub pmu: Option<String>,
     /// The events that were planned together, by index in the job. Where there are several core
     /// types, each has a spec with the same list.
     pub events: Vec<usize>,
@@ -73,7 +75,7 @@ impl Planner<'_> {
     pub fn counting(&self, events: &[usize]) -> Result<Vec<GroupSpec>, Refusal> {
         let mut pmus: Vec<&Part> = Vec::new();
         for requested in events.iter().map(|&event| &self.job.events[event]) {
-            for part in parts(requested).iter().filter(|_| needs_pmu(requested)) {
+            for (_, part) in requested.parts().filter(|_| needs_pmu(requested)) {
                 if !pmus.iter().any(|known| known.pmu == part.pmu) {
                     pmus.push(part);
                 }
@@ -153,10 +155,8 @@ impl Planner<'_> {
     /// Before Linux 6.2, hardware and software counters are swapped apart.
     pub fn no_swap<'m>(&self, mut members: impl Iterator<Item = &'m Member>) -> Vec<GroupSpec> {
         let hardware = members.find(|member| member.class == Some(Class::Core)).map(|member| {
-            let Attr { perf_type, config, config1, config2, config3, flags, .. } = member.attr;
-            let mut attr = Attr::new(perf_type, [config, config1, config2, config3]);
-            attr.flags |= Flags::DISABLED | (flags & (Flags::USER_ONLY | Flags::KERNEL_ONLY));
-            attr
+            let Attr { perf_type, config, config1, config2, config3, .. } = member.attr;
+            member.attr.beside(perf_type, [config, config1, config2, config3])
         });
         let no_swap_spec = |attr| alone(Role::NoSwap, attr, self.on_any_cpu());
         hardware.into_iter().chain([Attr::dummy()]).map(no_swap_spec).collect()
@@ -203,8 +203,8 @@ impl Planner<'_> {
     ) -> GroupSpec {
         let member = |&event: &usize| {
             let requested = &self.job.events[event];
-            let (index, part) = (0..)
-                .zip(parts(requested))
+            let (index, part) = requested
+                .parts()
                 .find(|(_, part)| !needs_pmu(requested) || Some(&*part.pmu) == pmu)?;
             // The instances of a package's PMU add up; core types are kept apart.
             let part_number = if multiplexing == Multiplexing::Package { 0 } else { index };
@@ -231,15 +231,29 @@ impl Planner<'_> {
         if has_siblings && (is_timebase || matches!(self.job.scope, Scope::Thread(_))) {
             leader.read_format |= ReadFormat::GROUP;
         }
-        GroupSpec { members, sites, multiplexing, events: events.to_vec() }
+        GroupSpec {
+            members,
+            sites,
+            multiplexing,
+            pmu: pmu.map(Into::into),
+            events: events.to_vec(),
+        }
     }
 
     fn counter(&self, requested: &RequestedEvent, part: &Part) -> Attr {
         let mut attr = Attr::new(part.perf_type, part.config);
         attr.flags |= match requested.modes {
-            _ if requested.ignores_modes() || requested.kernel_denied.is_some() => Flags::USER_ONLY,
+            _ if requested.ignores_modes() || requested.fallbacks.kernel_denied.is_some() => {
+                Flags::USER_ONLY
+            }
             Modes::User => Flags::USER_ONLY,
             Modes::Kernel => Flags::KERNEL_ONLY,
+            _ => Flags::empty(),
+        };
+        attr.flags |= match requested.guests {
+            GuestFilter::Guest => Flags::EXCLUDE_HOST,
+            GuestFilter::Host => Flags::EXCLUDE_GUEST,
+            _ if requested.fallbacks.guests_excluded => Flags::EXCLUDE_GUEST,
             _ => Flags::empty(),
         };
         if !requested.is_groupable() {
@@ -256,7 +270,10 @@ impl Planner<'_> {
             Rate::Frequency(frequency) => {
                 attr.sample_period = frequency;
                 attr.flags |= Flags::FREQ;
-                attr.sample_type |= SampleType::PERIOD;
+                attr.sample_type |= match requested.is_weighed_by_count() {
+                    true => SampleType::READ,
+                    false => SampleType::PERIOD,
+                };
             }
             _ => return attr,
         }
@@ -265,6 +282,7 @@ impl Planner<'_> {
 
     fn sampling(&self, requested: &RequestedEvent, mut attr: Attr) -> Attr {
         attr.sample_type |= SampleType::IP;
+        attr.set_precision(requested.fallbacks.precision);
         if requested.last_branch {
             attr.sample_type |= SampleType::BRANCH_STACK;
             attr.branch_sample_type = BRANCH_ANY;
@@ -309,14 +327,8 @@ fn alone(role: Role, attr: Attr, sites: Vec<Site>) -> GroupSpec {
         members: vec![Member { role, attr, class: None }],
         sites,
         multiplexing: Multiplexing::Never,
+        pmu: None,
         events: Vec::new(),
-    }
-}
-
-fn parts(requested: &RequestedEvent) -> &[Part] {
-    match &requested.event.source {
-        Source::Perf { parts, .. } => parts,
-        _ => &[],
     }
 }
 

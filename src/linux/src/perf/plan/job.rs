@@ -1,7 +1,7 @@
 //! What a client asked for, in one form for both protocols.
 
-use crate::events::{Class, Event, Source};
-use perfmon_abi::extended::{Modes, PlannedEvent, Rate, Scope, Split};
+use crate::events::{Class, Event, Part, Source};
+use perfmon_abi::extended::{GuestFilter, Modes, PlannedEvent, Rate, Scope, Split};
 use perfmon_abi::protocol::{EventConfig, EventFlags};
 use perfmon_abi::{EventId, Refusal};
 
@@ -25,11 +25,25 @@ pub struct RequestedEvent {
     pub rate: Rate,
     pub group: u16,
     pub timebase: bool,
-    /// Upstream's flags, which choose the records of a sample.
+    /// For upstream's protocol: whether a sample's record has the program counter.
     pub pc: bool,
     pub last_branch: bool,
+    pub precision: Option<u8>,
+    pub guests: GuestFilter,
+    pub fallbacks: Fallbacks,
+}
+
+/// What staging has given up of an event so far, so that the kernel would open it.
+#[derive(Clone, Default)]
+pub struct Fallbacks {
     /// Why only user mode is counted, once including the kernel has been refused.
     pub kernel_denied: Option<Refusal>,
+    /// The precision to try next.
+    pub precision: u8,
+    /// Whether guests are left out, though the client did not ask for that.
+    pub guests_excluded: bool,
+    /// The core PMUs that refused the event, of several.
+    pub pmus_left_out: Vec<String>,
 }
 
 impl Job {
@@ -65,9 +79,21 @@ impl Job {
 
 impl RequestedEvent {
     pub fn planned(planned: &PlannedEvent, event: Event) -> Self {
-        let &PlannedEvent { id, modes, rate, group, timebase, .. } = planned;
-        let (pc, last_branch, kernel_denied) = (false, false, None);
-        Self { id, event, modes, rate, group, timebase, pc, last_branch, kernel_denied }
+        let &PlannedEvent { id, modes, rate, group, timebase, precision, guests, .. } = planned;
+        let (pc, last_branch, fallbacks) = (false, planned.branches, Fallbacks::default());
+        Self {
+            id,
+            event,
+            modes,
+            rate,
+            group,
+            timebase,
+            pc,
+            last_branch,
+            precision,
+            guests,
+            fallbacks,
+        }
     }
 
     pub fn configured(slot: &EventConfig, event: Event) -> Self {
@@ -87,7 +113,9 @@ impl RequestedEvent {
             timebase: has(EventFlags::TIMEBASE),
             pc: has(EventFlags::PC),
             last_branch: has(EventFlags::LAST_BRANCH),
-            kernel_denied: None,
+            precision: Some(0),
+            guests: GuestFilter::Any,
+            fallbacks: Fallbacks::default(),
         }
     }
 
@@ -101,6 +129,28 @@ impl RequestedEvent {
             Source::Perf { class, .. } => Some(class),
             _ => None,
         }
+    }
+
+    /// The event on each PMU that has not refused it, with that part's number.
+    pub fn parts(&self) -> impl Iterator<Item = (u16, &Part)> {
+        let parts = match &self.event.source {
+            Source::Perf { parts, .. } => &parts[..],
+            _ => &[],
+        };
+        (0..).zip(parts).filter(|(_, part)| !self.fallbacks.pmus_left_out.contains(&part.pmu))
+    }
+
+    /// Whether each sample is weighed by reading the counter.
+    ///
+    /// To keep a frequency the kernel keeps changing the period, and the one that it reports with
+    /// a sample is not what was counted. A clock's period is fixed.
+    pub fn is_weighed_by_count(&self) -> bool {
+        matches!(self.rate, Rate::Frequency(_)) && self.class() != Some(Class::Clock)
+    }
+
+    /// Whether it is a core event that is sampled, so that its samples have a precision.
+    pub fn has_precision(&self) -> bool {
+        self.is_sampled() && self.class() == Some(Class::Core)
     }
 
     /// Whether it follows the scope, and so can share a group with other such events.

@@ -5,7 +5,7 @@ use super::polls::Poll;
 use super::readings::Readings;
 use super::ring_set::RingSet;
 use crate::perf::open::group::Group;
-use crate::perf::open::hotplug::CpuWatch;
+use crate::perf::open::hotplug::{AbsentCpus, CpuWatch};
 use crate::perf::open::staging::Opened;
 use crate::perf::plan::group_spec::{Multiplexing, Role};
 use crate::perf::plan::job::Job;
@@ -26,6 +26,7 @@ pub(crate) struct Collector {
     _no_swap: Vec<Group>,
     polls: Vec<Poll>,
     watches: Vec<CpuWatch>,
+    absent_cpus: AbsentCpus,
     rings: RingSet,
     demux: Demux,
     readings: Readings,
@@ -44,16 +45,25 @@ enum State {
 
 impl Collector {
     pub fn new(opened: Opened) -> Result<(Self, Staged), Refusal> {
-        let Opened { job, mut grant, groups, no_swap: _no_swap, pollers, mut watches, mut staged } =
-            opened;
+        let Opened {
+            job,
+            mut grant,
+            groups,
+            no_swap: _no_swap,
+            pollers,
+            mut watches,
+            absent_cpus,
+            mut staged,
+        } = opened;
         let polls = pollers.into_iter().map(|(event, poller)| Poll::new(event, poller)).collect();
         watches.retain(|watch| groups.iter().any(|group| is_bound_to(group, watch.cpu)));
-        let (rings, lack) = RingSet::map(&groups, grant.as_mut())?;
+        let (rings, shortfall) = RingSet::map(&groups, grant.as_mut())?;
         (groups.iter().try_for_each(|group| rings.attach(group)))
             .map_err(|errno| system_failure("attach a ring", errno))?;
         let demux = Demux::new(&job, &groups, &rings);
 
-        if let Some(mut why) = lack {
+        staged.shrunk.extend(shortfall.shrunk);
+        if let Some(mut why) = shortfall.no_exit_counts {
             let effect = "threads that start later are counted with the thread that started them";
             why.cause = format!("{effect}: {}", why.cause);
             staged.caveats.push(Caveat { kind: CaveatKind::Other, why });
@@ -68,6 +78,7 @@ impl Collector {
                 _no_swap,
                 polls,
                 watches,
+                absent_cpus,
                 rings,
                 demux,
                 readings,
@@ -171,7 +182,7 @@ impl Collector {
         let now = system::now();
         self.drain(u64::MAX);
         self.demux.note_full_rings(&self.job, &mut self.sink, &self.rings);
-        self.demux.followers().for_each(|(_, followers)| followers.interrupt());
+        self.demux.increases().for_each(|(_, increases)| increases.interrupt());
         self.follow_cpus(now);
         self.collect(now, |_| true);
         self.write_readings(now);
@@ -195,6 +206,9 @@ impl Collector {
     fn write_readings(&mut self, now: u64) {
         let Self { job, sink, .. } = self;
         self.readings.write(job, now, sink);
+        for cpu in self.absent_cpus.added() {
+            sink.lose(None, EventId::NONE, LossKind::CpuAdded, cpu.into());
+        }
         self.polls.iter_mut().for_each(|poll| poll.read(job, now, sink));
         let enabled = now - std::mem::replace(&mut self.read_at, now);
         for group in self.groups.iter().filter(|group| !group.counters.is_empty()) {
@@ -242,8 +256,8 @@ impl Collector {
         }
         self.demux.contention.values_mut().for_each(|contention| contention.clear(cpu, now));
         if self.job.on_cpus() {
-            let on_cpu = self.demux.followers().filter(|(other, _)| *other == Some(cpu));
-            on_cpu.for_each(|(_, followers)| followers.restart());
+            let on_cpu = self.demux.increases().filter(|(other, _)| *other == Some(cpu));
+            on_cpu.for_each(|(_, increases)| increases.restart());
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::contention::Contention;
 use super::exit_counts::ExitCounts;
-use super::followers::Followers;
+use super::increases::Increases;
 use super::ring_set::{Key, RingSet};
 use crate::perf::open::group::Group;
 use crate::perf::plan::group_spec::{Multiplexing, Role};
@@ -19,6 +19,7 @@ use zerocopy::little_endian::U64;
 pub struct Demux {
     /// One for each ring.
     routes: Vec<Route>,
+    is_sampled: bool,
     /// For each contention event.
     pub contention: HashMap<usize, Contention>,
     exit_counts: ExitCounts,
@@ -33,7 +34,7 @@ struct Route {
     multiplexing: Multiplexing,
     /// The event, and what is lost when the ring overflows.
     on_overflow: (EventId, LossKind),
-    followers: Option<Followers>,
+    increases: Option<Increases>,
     /// Two counts of the same lost records, each of which may lag: the ring's comes with its next
     /// record, and the counters' with their next read. The larger is reported.
     lost_by_ring: u64,
@@ -49,10 +50,10 @@ impl Demux {
                 let Some(key) = Key::of(member, *site) else { continue };
                 let Some(ring) = rings.find(key) else { continue };
                 routes.entry(ring).or_insert_with(|| {
-                    let (on_overflow, followers) = match member.role {
+                    let (on_overflow, increases) = match member.role {
                         Role::Count { event, .. } if job.events[event].is_sampled() => (
                             (job.events[event].id, LossKind::Samples),
-                            Some(Followers::new(job, spec, event)),
+                            Some(Increases::new(job, spec, event)),
                         ),
                         Role::Count { event, .. } | Role::Switches { event } => {
                             ((job.events[event].id, LossKind::Readings), None)
@@ -67,7 +68,7 @@ impl Demux {
                         attr: member.attr,
                         multiplexing: spec.multiplexing,
                         on_overflow,
-                        followers,
+                        increases,
                         lost_by_ring: 0,
                         lost_by_counters: 0,
                         lost_reported: 0,
@@ -78,6 +79,7 @@ impl Demux {
         let routes = routes.into_values().collect();
         Self {
             routes,
+            is_sampled: job.is_sampled(),
             exit_counts: ExitCounts::new(groups),
             contention: HashMap::new(),
             in_exec: HashSet::new(),
@@ -126,7 +128,7 @@ impl Demux {
             (Some(Entry::Overflow(count)), role, _) => {
                 route.lost_by_ring += count;
                 route.report_lost(job, sink, time);
-                route.followers.iter_mut().for_each(Followers::interrupt);
+                route.increases.iter_mut().for_each(Increases::interrupt);
                 match (role, cpu) {
                     (Role::Switches { event }, Some(cpu)) => {
                         self.contention.entry(event).or_default().clear(cpu, time);
@@ -135,7 +137,10 @@ impl Demux {
                     _ => {}
                 }
             }
-            (Some(Entry::Dropped(count)), ..) => sink.lose(buffer, event, kind, count),
+            (Some(Entry::Dropped(count)), ..) => {
+                route.increases.iter_mut().for_each(Increases::interrupt);
+                sink.lose(buffer, event, LossKind::Dropped, count);
+            }
             (Some(Entry::Throttled), ..) => sink.lose(buffer, event, LossKind::Throttled, 1),
             (Some(_), ..) => {}
             (None, ..) => sink.lose(buffer, event, kind, 1),
@@ -152,16 +157,20 @@ impl Demux {
     ) {
         let tid = thread.tid;
         match thread.change {
-            ThreadChange::Exec(_) if !job.on_cpus() => drop(self.in_exec.insert(tid)),
+            ThreadChange::Started { .. } => {
+                self.increases().for_each(|(_, it)| it.thread_started(tid))
+            }
+            ThreadChange::Exec(_) if !job.on_cpus() => {
+                self.in_exec.insert(tid);
+                self.increases().for_each(|(_, it)| it.thread_execed(tid));
+            }
             ThreadChange::Exited if !job.on_cpus() => {
                 if self.in_exec.remove(&tid) {
                     let loss =
                         Loss { event: EventId::NONE, kind: LossKind::Detached, amount: tid.into() };
                     sink.lose_at(cpu, time, loss);
                 }
-                if job.is_sampled() {
-                    self.followers().for_each(|(_, followers)| followers.forget_thread(tid));
-                }
+                self.increases().for_each(|(_, it)| it.thread_exited(tid));
             }
             _ => {}
         }
@@ -170,11 +179,11 @@ impl Demux {
         }
     }
 
-    /// Each sampled ring's CPU and followers.
-    pub fn followers(&mut self) -> impl Iterator<Item = (Option<u32>, &mut Followers)> {
-        self.routes
-            .iter_mut()
-            .filter_map(|route| Some((route.key.site.cpu, route.followers.as_mut()?)))
+    /// Each sampled ring's CPU and running totals.
+    pub fn increases(&mut self) -> impl Iterator<Item = (Option<u32>, &mut Increases)> {
+        // A job that only counts can have thousands of rings, and has no totals.
+        let routes = if self.is_sampled { &mut self.routes[..] } else { &mut [] };
+        routes.iter_mut().filter_map(|route| Some((route.key.site.cpu, route.increases.as_mut()?)))
     }
 
     /// Reports the lost records that `group`'s latest read counted.
@@ -231,24 +240,28 @@ impl Route {
         time: u64,
         raw: &RawSample<'_>,
     ) {
-        let Some(followers) = &mut self.followers else { return };
-        let (ids, increases) = followers.advance(raw.tid, raw.group);
+        let Some(increases) = &mut self.increases else { return };
+        let since_last = increases.advance(raw.tid, raw.group);
         let requested = &job.events[event];
         let sample = Sample {
             event: requested.id,
             pid: raw.pid,
             tid: raw.tid,
-            period: raw.period,
+            period: since_last.weight.unwrap_or(raw.period),
             pc: raw.pc,
             in_kernel: raw.in_kernel,
-            followers: increases.into(),
+            followers: since_last.follower_counts.into(),
             kernel_frames: raw.kernel_frames.into(),
             user_frames: raw.user_frames.into(),
             registers: raw.registers,
             stack: raw.stack,
         };
-        let branches: Vec<[U64; 3]> = raw.branches.iter().map(zircon_branch).collect();
-        sink.sample(cpu, time, requested, sample, ids, Branches::new(&branches));
+        // The PMU keeps a branch that ends in user mode, such as the return from a system call.
+        let is_wanted = |[from, to, _]: &&[U64; 3]| {
+            self.attr.includes_kernel() || (from.get() | to.get()) >> 63 == 0
+        };
+        let branches = Vec::from_iter(raw.branches.iter().filter(is_wanted).map(zircon_branch));
+        sink.sample(cpu, time, requested, sample, since_last.followers, Branches::new(&branches));
     }
 }
 

@@ -68,7 +68,7 @@ fn readings(job: &Job, counters: &[[u64; 3]]) -> Vec<(u16, u64, u64, u64)> {
             let (fd, kernel) = rustix::pipe::pipe().unwrap();
             rustix::io::write(kernel, counters.next().unwrap().as_bytes()).unwrap();
             let counter = Counter {
-                fd,
+                fd: fd.into(),
                 totals: Default::default(),
                 earlier: Default::default(),
                 _charge: None,

@@ -6,9 +6,10 @@ pub mod ring_reader;
 mod contention;
 mod demux;
 mod exit_counts;
-mod followers;
 #[cfg(test)]
 mod hybrid_tests;
+mod increases;
 mod polls;
 mod readings;
 mod ring_set;
+mod ring_size;

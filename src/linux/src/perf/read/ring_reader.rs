@@ -75,6 +75,7 @@ fn listen(collector: &SharedCollector) -> Result<(OwnedFd, OwnedFd), Errno> {
 }
 
 fn read_rings(collector: &SharedCollector, poll: &OwnedFd, quit: &AtomicBool) {
+    sys::wake_promptly();
     let timeout = Timespec { tv_sec: 0, tv_nsec: TICK as _ };
     let mut ready = [const { std::mem::MaybeUninit::uninit() }; 64];
     let mut ticked = system::now();

@@ -1,23 +1,17 @@
 //! The ring buffers of a job: how many, how large, and their records in time order.
 
+use super::ring_size::{has_exit_counts, in_binary_units, record_size, ring_sizes, MOST_BYTES};
 use crate::perf::access::{Charge, Grant};
 use crate::perf::open::group::Group;
 use crate::perf::plan::group_spec::{Member, Role};
-use crate::perf::sys;
-use crate::perf::sys::attr::{Attr, Flags, SampleType, Site};
+use crate::perf::sys::attr::{Attr, Flags, Site};
 use crate::perf::sys::records::{self, HEADER_BYTES};
 use crate::perf::sys::ring_buffer::RingBuffer;
 use crate::perf::sys::system_failure;
 use perfmon_abi::{Refusal, Status};
 use rustix::io::Errno;
 use std::collections::BTreeMap;
-use std::os::fd::{AsFd, BorrowedFd};
-
-const KIB: usize = 1024;
-/// All the rings of a run together.
-const MOST_BYTES: usize = 256 * KIB * KIB;
-/// The share of that for threads' exit counts, which can need thousands of rings.
-const MOST_EXIT_COUNT_BYTES: usize = 4 * KIB * KIB;
+use std::os::fd::BorrowedFd;
 
 /// What shares a ring: the counters of one role on one CPU.
 ///
@@ -40,8 +34,13 @@ impl Key {
     }
 }
 
-fn has_exit_counts(attr: &Attr) -> bool {
-    attr.flags.contains(Flags::INHERIT_STAT)
+/// How the rings fall short of what a job calls for.
+#[derive(Default)]
+pub struct Shortfall {
+    /// Which limit made the rings for samples smaller.
+    pub shrunk: Option<Refusal>,
+    /// Why threads' exit counts have no rings.
+    pub no_exit_counts: Option<Refusal>,
 }
 
 #[derive(Default)]
@@ -66,12 +65,8 @@ struct Keyed {
 }
 
 impl RingSet {
-    /// Maps the largest rings that are allowed, for `groups`. The second result says why threads'
-    /// exit counts have none, if they have none.
-    pub fn map(
-        groups: &[Group],
-        grant: &mut dyn Grant,
-    ) -> Result<(Self, Option<Refusal>), Refusal> {
+    /// Maps the largest rings that are allowed, for `groups`.
+    pub fn map(groups: &[Group], grant: &mut dyn Grant) -> Result<(Self, Shortfall), Refusal> {
         let mut needed = BTreeMap::new();
         // A closed group is on a thread that has ended, or on a CPU that may come back.
         for group in groups.iter().filter(|g| !g.counters.is_empty() || g.site.thread.is_none()) {
@@ -79,27 +74,38 @@ impl RingSet {
             needed.extend(group.spec.members.iter().filter_map(keyed));
         }
         if needed.is_empty() {
-            return Ok((Self::default(), None));
+            return Ok(Default::default());
         }
         let mut needed: Vec<(Key, Attr)> = needed.into_iter().collect();
-        let per_exit_count = MOST_EXIT_COUNT_BYTES
-            / needed.iter().filter(|(_, attr)| has_exit_counts(attr)).count().max(1);
         // Rings that only watch for setuid programs start small: each KiB adds to the start-up.
         let only_watches = needed.iter().all(|(key, _)| key.role == Role::Tracking);
-        let (mut halvings, mut lack) = (if only_watches { 3 } else { 0 }, None);
+        let (mut halvings, mut shortfall) =
+            (if only_watches { 3 } else { 0 }, Shortfall::default());
+        let mut limit = None;
         loop {
-            let sizes = |halvings| -> Vec<usize> {
-                needed.iter().map(|(_, attr)| size(attr, per_exit_count, halvings)).collect()
-            };
+            let sizes = |halvings| ring_sizes(needed.iter().map(|(_, attr)| attr), halvings);
             let is_smallest = sizes(halvings) == sizes(usize::BITS - 1);
             match Self::map_sized(&needed, &sizes(halvings), grant) {
-                Ok(rings) => return Ok((rings, lack)),
+                Ok(rings) => {
+                    let is_sampled = needed.iter().any(|(_, attr)| attr.sample_period != 0);
+                    let largest =
+                        |halvings| in_binary_units(sizes(halvings).into_iter().max().unwrap_or(0));
+                    shortfall.shrunk = limit.filter(|_| is_sampled).map(|mut why: Refusal| {
+                        let (given, best) = (largest(halvings), largest(0));
+                        why.cause = format!(
+                            "the kernel's buffers are {given} a CPU, not {best}, since {}",
+                            why.cause
+                        );
+                        why
+                    });
+                    return Ok((rings, shortfall));
+                }
                 Err(refusal) if !is_smallest && refusal.status == Status::NO_MEMORY => {
-                    halvings += 1
+                    (halvings, limit) = (halvings + 1, Some(refusal));
                 }
                 Err(refusal) if needed.iter().any(|(_, attr)| has_exit_counts(attr)) => {
                     needed.retain(|(_, attr)| !has_exit_counts(attr));
-                    (halvings, lack) = (0, Some(refusal));
+                    (halvings, shortfall.no_exit_counts) = (0, Some(refusal));
                 }
                 Err(refusal) => return Err(refusal),
             }
@@ -117,7 +123,10 @@ impl RingSet {
         };
         let total = sizes.iter().sum();
         if total > MOST_BYTES {
-            return Err(no_room());
+            let cause =
+                format!("a run takes at most {} for the records", in_binary_units(MOST_BYTES));
+            return Err(Refusal::new(Status::NO_MEMORY, cause)
+                .fix("measure fewer CPUs, or copy less of the stack"));
         }
         let charge = grant.admit_rings(sizes.len(), total).map_err(|mut refusal| {
             refusal.status = Status::NO_MEMORY;
@@ -128,7 +137,7 @@ impl RingSet {
             match RingBuffer::new(key.site, size) {
                 Ok(ring) => rings.push(Keyed { key, ring, seen: 0, taken: 0, room: size }),
                 Err(Errno::SRCH) => {}
-                Err(Errno::PERM | Errno::NOMEM) => return Err(no_room()),
+                Err(Errno::PERM) => return Err(no_room()),
                 Err(errno) => return Err(system_failure("map a ring", errno)),
             }
         }
@@ -144,7 +153,7 @@ impl RingSet {
     pub fn attach(&self, group: &Group) -> Result<(), Errno> {
         for (member, counter) in group.spec.members.iter().zip(&group.counters) {
             if let Some(ring) = Key::of(member, group.site).and_then(|key| self.find(key)) {
-                sys::set_output(counter.fd.as_fd(), self.rings[ring].ring.owner())?;
+                counter.fd.set_output(self.rings[ring].ring.owner())?;
             }
         }
         Ok(())
@@ -188,7 +197,7 @@ impl RingSet {
         }
         self.order.sort();
         for (time, number, position, size) in self.order.drain(..) {
-            let record = self.rings[number].ring.bytes(position, size, &mut self.scratch);
+            let record = self.rings[number].ring.record(position, size, &mut self.scratch);
             take(number, time, record.unwrap_or_default());
         }
         self.rings.iter_mut().for_each(|keyed| keyed.ring.release(keyed.taken));
@@ -202,29 +211,4 @@ fn stamp(ring: &RingBuffer, position: u64, scratch: &mut Vec<u8>) -> Option<(u64
     let offset = records::time_offset(header, size);
     let time = ring.bytes(position + offset as u64, 8, scratch)?;
     Some((u64::from_le_bytes(time.try_into().ok()?), size))
-}
-
-/// About the most that one of `attr`'s records takes.
-fn record_size(attr: &Attr) -> usize {
-    let has_list = attr.sample_type.intersects(SampleType::CALLCHAIN | SampleType::BRANCH_STACK);
-    attr.sample_stack_user as usize + if has_list { 2 * KIB } else { KIB / 2 }
-}
-
-fn size(attr: &Attr, per_exit_count: usize, halvings: u32) -> usize {
-    // The reader can then be kept off the CPU for a good part of a second.
-    const RECORDS: usize = 256;
-    let best = if has_exit_counts(attr) {
-        (per_exit_count / 2 + 1).min(512 * KIB)
-    } else if attr.flags.contains(Flags::MMAP) {
-        // As much as samples have without stacks: a build maps files in bursts.
-        512 * KIB
-    } else {
-        let per_second = if attr.flags.contains(Flags::FREQ) { attr.sample_period } else { 0 };
-        let records = (per_second as usize / 4).max(RECORDS);
-        ((record_size(attr) * records).next_power_of_two() / 2).clamp(512 * KIB, 16 * KIB * KIB)
-    };
-    (best >> halvings)
-        .max(2 * record_size(attr))
-        .max(rustix::param::page_size())
-        .next_power_of_two()
 }

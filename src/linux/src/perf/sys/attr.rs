@@ -3,7 +3,8 @@
 //! They are declared here because `perf-event-open-sys` does not build for 32-bit Arm. A test
 //! holds them against that crate's bindings.
 
-use crate::events::TYPE_SOFTWARE;
+use crate::events::{TYPE_RAW, TYPE_SOFTWARE};
+
 /// What to open, and how.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
@@ -57,6 +58,24 @@ impl Attr {
         attr
     }
 
+    /// A disabled counter of `config` that counts where this one does, and takes no samples.
+    pub fn beside(&self, perf_type: u32, config: [u64; 4]) -> Self {
+        let mut attr = Self::new(perf_type, config);
+        attr.flags |= Flags::DISABLED | (self.flags & Flags::EXCLUSIONS);
+        attr
+    }
+
+    /// Sets `precise_ip`, from 0 to 3.
+    pub fn set_precision(&mut self, level: u8) {
+        self.flags |= Flags::from_bits_retain(u64::from(level) << 15) & Flags::PRECISE_IP;
+    }
+
+    /// Whether this is an Intel event that counts its core's other hardware thread too.
+    pub fn counts_any_thread(&self) -> bool {
+        const ANY_THREAD: u64 = 1 << 21;
+        self.perf_type == TYPE_RAW && self.config & ANY_THREAD != 0
+    }
+
     /// Whether kernel mode is counted.
     pub fn includes_kernel(&self) -> bool {
         !self.flags.contains(Flags::EXCLUDE_KERNEL)
@@ -80,7 +99,11 @@ bitflags::bitflags! {
         const ENABLE_ON_EXEC = 1 << 12;
         const TASK = 1 << 13;
         const WATERMARK = 1 << 14;
+        /// Two bits that hold a number: see [`Attr::set_precision`].
+        const PRECISE_IP = 3 << 15;
         const SAMPLE_ID_ALL = 1 << 18;
+        const EXCLUDE_HOST = 1 << 19;
+        const EXCLUDE_GUEST = 1 << 20;
         const EXCLUDE_CALLCHAIN_KERNEL = 1 << 21;
         const MMAP2 = 1 << 23;
         const COMM_EXEC = 1 << 24;
@@ -91,6 +114,9 @@ bitflags::bitflags! {
 
         const USER_ONLY = Self::EXCLUDE_KERNEL.bits() | Self::EXCLUDE_HV.bits();
         const KERNEL_ONLY = Self::EXCLUDE_USER.bits() | Self::EXCLUDE_HV.bits();
+        /// All that say where a counter does not count.
+        const EXCLUSIONS = Self::USER_ONLY.bits() | Self::EXCLUDE_USER.bits()
+            | Self::EXCLUDE_HOST.bits() | Self::EXCLUDE_GUEST.bits();
     }
 
     /// The fields of a sample.
@@ -205,6 +231,8 @@ mod tests {
             TASK = set_task,
             WATERMARK = set_watermark,
             SAMPLE_ID_ALL = set_sample_id_all,
+            EXCLUDE_HOST = set_exclude_host,
+            EXCLUDE_GUEST = set_exclude_guest,
             EXCLUDE_CALLCHAIN_KERNEL = set_exclude_callchain_kernel,
             MMAP2 = set_mmap2,
             COMM_EXEC = set_comm_exec,
@@ -212,6 +240,10 @@ mod tests {
             CONTEXT_SWITCH = set_context_switch,
             BUILD_ID = set_build_id
         );
+        let (mut ours, mut theirs) = (Attr::default(), Theirs::default());
+        ours.set_precision(2);
+        theirs.set_precise_ip(2);
+        assert_eq!(theirs._bitfield_1.get(0, 64), ours.flags.bits());
         for (ours, theirs) in [
             (SampleType::IP, linux::PERF_SAMPLE_IP),
             (SampleType::TID, linux::PERF_SAMPLE_TID),

@@ -1,8 +1,9 @@
 //! Facts about the running system that staging needs. Each is fetched when first asked for.
 
 use super::attr::{Attr, Flags, ReadFormat, SampleType, Site};
-use super::calls;
+use super::counter_fd::open;
 use crate::events::parse_cpu_list;
+use crate::system::root;
 use perfmon_abi::{Refusal, Status};
 use rustix::io::Errno;
 use std::cell::OnceCell;
@@ -13,6 +14,7 @@ pub struct Host {
     online: OnceCell<Result<Vec<u32>, Refusal>>,
     counts_lost: OnceCell<bool>,
     gives_build_ids: OnceCell<bool>,
+    reads_inherited_at_samples: OnceCell<bool>,
 }
 
 impl Host {
@@ -37,6 +39,16 @@ impl Host {
         *self.counts_lost.get_or_init(|| knows(|attr| attr.read_format |= ReadFormat::LOST))
     }
 
+    /// Whether a sample can hold the counts of an inherited counter.
+    pub fn reads_inherited_at_samples(&self) -> bool {
+        *self.reads_inherited_at_samples.get_or_init(|| {
+            knows(|attr| {
+                attr.flags |= Flags::INHERIT;
+                attr.sample_type |= SampleType::READ | SampleType::TID;
+            })
+        })
+    }
+
     /// Whether mapping records can name the file by its build id.
     pub fn gives_build_ids(&self) -> bool {
         *self.gives_build_ids.get_or_init(|| knows(|attr| attr.flags |= Flags::BUILD_ID))
@@ -59,13 +71,10 @@ impl KernelFeature {
     /// Asks the running kernel about each.
     pub fn probe() -> Vec<Self> {
         let host = Host::default();
-        let may_ask = calls::open(&Attr::dummy(), Site::CALLER, None).is_ok();
+        let may_ask = open(&Attr::dummy(), Site::CALLER, None).is_ok();
         let feature =
             |name, since, present| Self { name, since, present: may_ask.then_some(present) };
-        let followers = knows(|attr| {
-            attr.flags |= Flags::INHERIT;
-            attr.sample_type |= SampleType::READ | SampleType::TID;
-        });
+        let followers = host.reads_inherited_at_samples();
         vec![
             feature("build ids of mapped files", "5.12", host.gives_build_ids()),
             feature("exact counts of lost samples", "6.0", host.counts_lost()),
@@ -90,13 +99,15 @@ pub fn check_kernel_version() -> Result<(), Refusal> {
 fn knows(feature: impl FnOnce(&mut Attr)) -> bool {
     let mut attr = Attr::dummy();
     feature(&mut attr);
-    calls::open(&attr, Site::CALLER, None).err() != Some(Errno::INVAL)
+    open(&attr, Site::CALLER, None).err() != Some(Errno::INVAL)
 }
 
 /// The kernel's list of `possible`, `present` or `online` CPUs.
 pub fn cpu_list(which: &str) -> Result<Vec<u32>, Refusal> {
     let path = format!("/sys/devices/system/cpu/{which}");
-    let list = std::fs::read_to_string(&path).ok().and_then(|text| parse_cpu_list(text.trim()));
+    let list = std::fs::read_to_string(root().join(&path[1..]))
+        .ok()
+        .and_then(|text| parse_cpu_list(text.trim()));
     list.ok_or_else(|| {
         Refusal::new(Status::NOT_SUPPORTED, format!("{path} does not list the CPUs"))
             .fix("mount sysfs on /sys")
@@ -105,5 +116,15 @@ pub fn cpu_list(which: &str) -> Result<Vec<u32>, Refusal> {
 
 /// The number in `/proc/sys/kernel/NAME`.
 pub fn sysctl(name: &str) -> Option<i64> {
-    std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
+    std::fs::read_to_string(root().join("proc/sys/kernel").join(name)).ok()?.trim().parse().ok()
+}
+
+/// Whether the driver of `pmu` heeds `precise_ip`. Arm's accepts any level, and ignores it.
+pub fn has_precise_samples(pmu: &str) -> bool {
+    root().join("sys/bus/event_source/devices").join(pmu).join("caps/max_precise").exists()
+}
+
+/// Whether this machine can run guests.
+pub fn has_kvm() -> bool {
+    root().join("sys/class/misc/kvm").exists()
 }

@@ -9,8 +9,12 @@ pub mod records;
 pub mod ring_buffer;
 pub mod thread_identity;
 
-mod calls;
+mod counter_fd;
+mod descriptors;
 mod errors;
+mod threads;
 
-pub use calls::*;
-pub use errors::system_failure;
+pub use counter_fd::{open, open_is_served, CounterFd};
+pub use descriptors::with_descriptors;
+pub use errors::{address_space_limit, system_failure};
+pub use threads::{wake_promptly, with_signals_blocked};

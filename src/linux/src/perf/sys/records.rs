@@ -224,7 +224,8 @@ fn sample<'a>(mut fields: Fields<'a>, misc: u16, attr: &Attr) -> Option<RawSampl
     let period = if has(SampleType::PERIOD) { fields.word()? } else { attr.sample_period };
     let in_kernel = misc & MISC_MODE != MODE_USER;
     // The later modes are a hypervisor's and a guest's, whose addresses would get the host's names.
-    let pc = if misc & MISC_MODE > MODE_USER { 0 } else { pc };
+    let in_guest = misc & MISC_MODE > MODE_USER;
+    let pc = if in_guest { 0 } else { pc };
     let mut sample = RawSample { pc, in_kernel, pid, tid, period, ..RawSample::default() };
     if has(SampleType::READ) {
         sample.group = fields.values(attr.read_format)?;
@@ -236,7 +237,8 @@ fn sample<'a>(mut fields: Fields<'a>, misc: u16, attr: &Attr) -> Option<RawSampl
         (sample.kernel_frames, sample.user_frames) = (addresses(kernel), addresses(user));
     }
     if has(SampleType::BRANCH_STACK) {
-        sample.branches = fields.counted()?;
+        let branches = fields.counted()?;
+        sample.branches = if in_guest { &[] } else { branches };
     }
     if has(SampleType::REGS_USER) {
         let abi = fields.word()?;

@@ -3,23 +3,26 @@
 #![allow(unsafe_code)]
 
 use super::attr::{Attr, Flags, Site};
-use super::calls;
+use super::counter_fd::{open, CounterFd};
 use super::mmap::Mapping;
+use crate::seam::stand_in;
 use rustix::io::Errno;
 use rustix::mm::ProtFlags;
 use std::ops::Range;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 // Offsets in `perf_event_mmap_page`.
 const DATA_HEAD: usize = 1024;
 const DATA_TAIL: usize = 1032;
+/// A ring that is larger than four times this is so in order to outlast a late reader.
+const MOST_BEFORE_WAKEUP: usize = 4 << 20;
 
 /// A ring, mapped from a dummy event of its own. Counters are redirected into it, so it outlives
 /// any one thread, and a CPU's absence.
 pub struct RingBuffer {
     mapping: Mapping,
-    owner: OwnedFd,
+    owner: CounterFd,
     size: usize,
     /// Positions count the bytes ever written. Ours to read are `tail..head`.
     tail: u64,
@@ -31,14 +34,14 @@ impl RingBuffer {
     pub fn new(site: Site, size: usize) -> Result<Self, Errno> {
         let mut attr = Attr::dummy();
         attr.flags |= Flags::WATERMARK;
-        attr.wakeup_watermark = (size / 4) as u32;
-        let owner = calls::open(&attr, site, None)?;
+        attr.wakeup_watermark = (size / 4).min(MOST_BEFORE_WAKEUP) as u32;
+        let owner = open(&attr, site, None)?;
         let len = rustix::param::page_size() + size;
         let mapping = Mapping::new(owner.as_fd(), len, ProtFlags::READ | ProtFlags::WRITE)?;
         Ok(Self { mapping, owner, size, tail: 0, head: 0 })
     }
 
-    /// Becomes readable when the ring is a quarter full.
+    /// Becomes readable when the ring is a quarter full, or sooner.
     pub fn owner(&self) -> BorrowedFd<'_> {
         self.owner.as_fd()
     }
@@ -90,6 +93,23 @@ impl RingBuffer {
         scratch.extend_from_slice(first);
         scratch.extend_from_slice(piece(0, len - first.len()));
         Some(scratch)
+    }
+
+    /// As [`bytes`](Self::bytes), for one whole record.
+    pub fn record<'a>(
+        &'a self,
+        position: u64,
+        len: usize,
+        scratch: &'a mut Vec<u8>,
+    ) -> Option<&'a [u8]> {
+        if let Some(kernel) = stand_in() {
+            let record = self.bytes(position, len, scratch)?;
+            if let Some(other) = kernel.record(self.owner().as_raw_fd(), record) {
+                *scratch = other;
+                return Some(scratch);
+            }
+        }
+        self.bytes(position, len, scratch)
     }
 
     /// Gives the room before `position` back to the kernel.

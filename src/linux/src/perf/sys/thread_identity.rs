@@ -6,25 +6,24 @@
 //! or starts such a program, and a counter can join only a group that is still on its thread.
 
 use super::attr::{Attr, Site};
-use super::calls;
-use std::os::fd::{AsFd, OwnedFd};
+use super::counter_fd::{open, CounterFd};
 
 /// A dummy counter on a thread.
 pub(crate) struct ThreadIdentity {
     site: Site,
     /// `None` if it could not be opened. Then it never holds.
-    leader: Option<OwnedFd>,
+    leader: Option<CounterFd>,
 }
 
 impl ThreadIdentity {
     pub fn new(tid: u32) -> Self {
         let site = Site { thread: Some(tid), cpu: None };
-        Self { site, leader: calls::open(&Attr::dummy(), site, None).ok() }
+        Self { site, leader: open(&Attr::dummy(), site, None).ok() }
     }
 
     /// Whether the id is still that thread's, and it has started no privileged program since.
     pub fn holds(&self) -> bool {
-        let joins = |leader: &OwnedFd| calls::open(&Attr::dummy(), self.site, Some(leader.as_fd()));
+        let joins = |leader: &CounterFd| open(&Attr::dummy(), self.site, Some(leader));
         self.leader.as_ref().is_some_and(|leader| joins(leader).is_ok())
     }
 }

@@ -3,14 +3,14 @@
 #![allow(unsafe_code)]
 
 use crate::perf::sys::mmap::Mapping;
-use crate::perf::sys::system_failure;
-use crate::perf::sys::with_descriptors;
+use crate::perf::sys::{address_space_limit, system_failure, with_descriptors};
 use perfmon_abi::protocol::Buffer;
 use perfmon_abi::{Refusal, Status};
 use perfmon_controller::MapHandle;
 use rustix::fs::{self, MemfdFlags, SealFlags};
 use rustix::io::{fcntl_dupfd_cloexec, Errno};
 use rustix::mm::ProtFlags;
+use rustix::process::{getrlimit, Resource};
 use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -51,6 +51,23 @@ impl Memfd {
             return Err(Refusal::new(Status::BAD_STATE, "the buffer is in use by another run"));
         }
         Ok(Writer { start, memfd: Arc::clone(self) })
+    }
+}
+
+/// Refuses `count` buffers of `size` bytes if this process's limits have no room for them.
+pub fn check_limits(size: usize, count: u32) -> Result<(), Refusal> {
+    // Buffers up to this size serve for counting, which seldom maps more than one.
+    const SMALL: usize = 1 << 20;
+    // A memfd counts as a file, and sizing one past the limit raises SIGXFSZ.
+    if let Some(limit) = getrlimit(Resource::Fsize).current.filter(|&limit| limit < size as u64) {
+        let cause = format!("`ulimit -f` limits a file, and so a buffer, to {limit} bytes");
+        return Err(Refusal::new(Status::NO_MEMORY, cause).fix("raise that limit"));
+    }
+    // The controller and the client each map a buffer. The program needs the other half.
+    let mapped = 2 * size as u64 * u64::from(count);
+    match getrlimit(Resource::As).current {
+        Some(limit) if size > SMALL && mapped > limit / 2 => Err(address_space_limit(limit)),
+        _ => Ok(()),
     }
 }
 

@@ -90,12 +90,18 @@ impl Sink {
     ) {
         let mut record = Record::Sample(sample);
         self.grant.censor(&mut record);
+        let branches = requested.last_branch.then(|| {
+            let mut record =
+                Record::LastBranch { event: requested.id, aspace: sample.pid.into(), branches };
+            self.grant.censor(&mut record);
+            record
+        });
         let (buffer, limit) = (&mut self.buffers[cpu as usize], self.limits.samples);
         let written = match record {
             Record::Sample(sample) if self.upstream => {
                 buffer.upstream_sample(time, requested, sample, followers, branches, limit)
             }
-            _ => buffer.segment.append(time, [record], limit),
+            _ => buffer.segment.append(time, std::iter::once(record).chain(branches), limit),
         };
         if written.is_none() {
             self.overflow(Some(cpu), requested.id, LossKind::Samples);
@@ -157,6 +163,9 @@ impl Sink {
             if pending_losses.iter().filter(|loss| loss.kind == kind).count() >= MOST_DETACHED {
                 return self.lose(cpu, EventId::NONE, LossKind::Tracking, 1);
             }
+        } else if kind == LossKind::CpuAdded {
+            // The amount is a CPU's number.
+            pending_losses.retain(|loss| (loss.kind, loss.amount) != (kind, amount));
         } else if let Some(loss) = pending_losses.iter_mut().find(is_alike) {
             loss.amount += amount;
             return;
@@ -214,7 +223,7 @@ impl CpuBuffer {
         requested: &RequestedEvent,
         sample: Sample<'_>,
         followers: &[EventId],
-        branches: Branches<'_>,
+        branches: Option<Record<'_>>,
         limit: usize,
     ) -> Option<()> {
         let (event, aspace) = (requested.id, sample.pid.into());
@@ -225,7 +234,7 @@ impl CpuBuffer {
         let increases = || followers.iter().copied().zip(sample.followers.iter());
         let records = std::iter::once(tick)
             .chain(increases().map(|(event, count)| Record::Count { event, count }))
-            .chain(requested.last_branch.then_some(Record::LastBranch { event, aspace, branches }));
+            .chain(branches);
         self.segment.append(time, records, limit)?;
         for (event, count) in increases().chain([(event, sample.period)]) {
             *self.already_reported.entry(event).or_default() += count;

@@ -2,8 +2,8 @@
 
 use super::format::{unless_default, Decoded, Decoder, Encoder, Field, Text, Vector, Wire};
 use perfmon_abi::extended::{
-    Caveat, CaveatKind, EventInfo, Flushed, Kind, Modes, Origin, Plan, PlannedEvent, Rate, Scope,
-    Split, Staged, MAX_NAME_BYTES, MAX_PLAN_EVENTS, MAX_SCOPE_ENTRIES,
+    Applied, Caveat, CaveatKind, EventInfo, Flushed, GuestFilter, Kind, Modes, Origin, Plan,
+    PlannedEvent, Rate, Scope, Split, Staged, MAX_NAME_BYTES, MAX_PLAN_EVENTS, MAX_SCOPE_ENTRIES,
 };
 use perfmon_abi::{Refusal, Status};
 
@@ -42,6 +42,7 @@ enums! {
     Kind [Counter, Gauge, Share] unknown_matters: true;
     Modes [Allowed, User, Kernel, Both] unknown_matters: true;
     Origin [Other, Hardware, Clock, Software, Tracepoint] unknown_matters: false;
+    GuestFilter [Any, Guest, Host] unknown_matters: true;
     Split [Total, Cpu, Thread] unknown_matters: true;
     CaveatKind [
         Other, KernelLeftOut, ModesIgnored, TotalOnly, FollowersNotInherited, ThreadsMissed
@@ -152,6 +153,9 @@ impl Wire for PlannedEvent {
             unless_default(&self.rate),
             unless_default(&self.group),
             unless_default(&self.timebase),
+            self.precision.as_ref().map(|level| level as &dyn Field),
+            unless_default(&self.guests),
+            unless_default(&self.branches),
         ];
         out.table(at, &fields);
     }
@@ -164,6 +168,9 @@ impl Wire for PlannedEvent {
             event.rate = table.field()?;
             event.group = table.field()?;
             event.timebase = table.field()?;
+            event.precision = table.optional()?;
+            event.guests = table.field()?;
+            event.branches = table.field()?;
             Ok(event)
         })
     }
@@ -241,7 +248,15 @@ impl Wire for Staged {
     fn encode(&self, out: &mut Encoder, at: usize) {
         let refused: Answers<_> = Vector(self.refused.clone());
         let caveats: Answers<_> = Vector(self.caveats.clone());
-        out.table(at, &[unless_default(&refused), unless_default(&caveats)]);
+        let applied: Answers<_> = Vector(self.applied.clone());
+        let shrunk: Answers<_> = Vector(self.shrunk.clone());
+        let fields = [
+            unless_default(&refused),
+            unless_default(&caveats),
+            unless_default(&applied),
+            unless_default(&shrunk),
+        ];
+        out.table(at, &fields);
     }
 
     fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
@@ -249,7 +264,36 @@ impl Wire for Staged {
             let mut staged = Self::default();
             staged.refused = table.field::<Answers<_>>()?.0;
             staged.caveats = table.field::<Answers<_>>()?.0;
+            staged.applied = table.field::<Answers<_>>()?.0;
+            staged.shrunk = table.field::<Answers<_>>()?.0;
             Ok(staged)
+        })
+    }
+}
+
+impl Wire for Applied {
+    const SIZE: usize = EXTENSIBLE;
+
+    fn encode(&self, out: &mut Encoder, at: usize) {
+        let parts: Answers<Prose> = Vector(self.parts_left_out.iter().cloned().map(Text).collect());
+        let fields = [
+            unless_default(&self.id),
+            unless_default(&self.rate),
+            self.precision.as_ref().map(|level| level as &dyn Field),
+            unless_default(&parts),
+        ];
+        out.table(at, &fields);
+    }
+
+    fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
+        input.table(at, |table| {
+            let mut applied = Self::default();
+            applied.id = table.field()?;
+            applied.rate = table.field()?;
+            applied.precision = table.optional()?;
+            let parts = table.field::<Answers<Prose>>()?.0;
+            applied.parts_left_out = parts.into_iter().map(|part| part.0).collect();
+            Ok(applied)
         })
     }
 }

@@ -150,6 +150,11 @@ fn every_field_survives_the_trip() {
     let why = Refusal::new(Status::ACCESS_DENIED, "cause").fix("fix").event(EventId(3));
     let mut staged = Staged::default();
     staged.refused.push(why.clone());
+    staged.shrunk.push(why.clone());
+    let mut applied = perfmon_abi::extended::Applied::default();
+    (applied.rate, applied.precision) = (Rate::Period(3), Some(0));
+    applied.parts_left_out.push("cpu_atom".into());
+    staged.applied.push(applied);
     staged.caveats.push(Caveat { kind: CaveatKind::ThreadsMissed, why });
     assert_eq!(Answer::decode(&header.with(&staged), header), Ok(Answer::Body(staged)));
 }

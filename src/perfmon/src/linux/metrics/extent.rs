@@ -4,7 +4,7 @@
 //! tasks. If they also shared a counter with other events, they must have had it at the same
 //! moments, which only a group ensures.
 
-use crate::linux::{Count, Modes};
+use crate::linux::{Count, GuestFilter, Modes};
 
 /// The work that a count saw. Fill one in by hand for a count that was stored.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub struct Extent {
     pub group: u16,
     /// Whether it had a counter for only part of the time.
     pub multiplexed: bool,
+    /// Whether it was limited to guests or to the host.
+    pub guests: GuestFilter,
 }
 
 /// Why counts cannot be divided or compared.
@@ -42,6 +44,9 @@ pub enum Mismatch {
         "a whole CPU's clock runs while it idles, and its cycles do not; count Linux_power_cpu_freq"
     )]
     IdleTime,
+    /// They differ in `:G` or `:H`.
+    #[error("only some of its events are limited to guests or to the host")]
+    Guests,
 }
 
 impl Extent {
@@ -49,9 +54,14 @@ impl Extent {
     pub fn of(count: &Count, of_cpus: bool) -> Self {
         let event = count.event();
         let info = event.info.as_ref().ok();
+        let parts = info.iter().flat_map(|info| &info.parts);
         Self {
             modes: event.modes(),
-            core_types: info.map(|info| info.parts.clone()).unwrap_or_default(),
+            core_types: parts
+                .filter(|part| !event.parts_left_out.contains(part))
+                .cloned()
+                .collect(),
+            guests: event.spec.guests,
             of_cpus,
             system_wide: info.is_some_and(|info| info.system_wide),
             group: event.spec.group,
@@ -67,6 +77,8 @@ impl Extent {
             Err(Mismatch::Scope)
         } else if differ(modes) {
             Err(Mismatch::Modes)
+        } else if differ(extents.iter().map(|it| it.guests)) {
+            Err(Mismatch::Guests)
         } else if differ(core_types) {
             Err(Mismatch::CoreTypes)
         } else {
