@@ -39,6 +39,11 @@ impl Failure {
         Self { status, message: None }
     }
 
+    /// Adds a line to the message.
+    pub fn and(self, line: &str) -> Self {
+        Self { message: self.message.map(|message| format!("{message}\n{line}")), ..self }
+    }
+
     /// The exit status, and the message if there is one.
     pub fn into_parts(self) -> (u8, Option<String>) {
         (self.status, self.message)

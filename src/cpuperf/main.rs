@@ -19,7 +19,6 @@ mod record;
 mod recording;
 mod report;
 mod stat;
-mod statistics;
 mod table;
 mod target;
 mod upstream;
@@ -27,7 +26,11 @@ mod upstream;
 use clap::{CommandFactory, Parser, Subcommand};
 use connect::Connector;
 use failure::{Failure, Outcome};
+use perfmon_linux::{launch, ExitOnFailure};
 use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: ExitOnFailure<{ failure::INTERNAL }> = ExitOnFailure;
 
 // With the unwinder linked in, start-up has one shared library fewer to load.
 #[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
@@ -103,6 +106,13 @@ fn run(cli: Cli) -> Outcome {
 }
 
 fn main() -> ExitCode {
+    launch::survive_file_size_limit();
     let cli = Cli::try_parse().unwrap_or_else(|error| upstream::exit(error));
-    ExitCode::from(run(cli).unwrap_or_else(output::report))
+    ExitCode::from(run(cli).unwrap_or_else(|failure| {
+        // Giving up on a blocked reader or service is how an interrupt ends the program.
+        match (output::report(failure), launch::interruption()) {
+            (failure::INTERNAL, Some(signal)) => 128 + signal as u8,
+            (status, _) => status,
+        }
+    }))
 }

@@ -4,8 +4,10 @@ use crate::failure::Failure;
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use perfmon::{text, Replacement};
+use perfmon_linux::launch::write_interruptibly;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,23 +25,22 @@ pub fn show_all_notes(all: bool) {
 }
 
 enum Sink {
-    Stream(Box<dyn Write>),
+    Stdout,
+    Stderr,
     File(Replacement),
 }
 
 impl Write for Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self {
-            Self::Stream(stream) => stream.write(bytes),
-            Self::File(file) => file.write(bytes),
+            Self::Stdout => write_interruptibly(io::stdout().as_fd(), bytes),
+            Self::Stderr => write_interruptibly(io::stderr().as_fd(), bytes),
+            Self::File(replacement) => write_interruptibly(replacement.file().as_fd(), bytes),
         }
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        match self {
-            Self::Stream(stream) => stream.flush(),
-            Self::File(file) => file.flush(),
-        }
+        Ok(())
     }
 }
 
@@ -54,27 +55,32 @@ impl Output {
     /// Standard output.
     pub fn stdout() -> Self {
         let coloured = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
-        Self::new(Sink::Stream(Box::new(io::stdout())), "standard output".into(), coloured)
+        Self::new(Sink::Stdout, "standard output".into(), coloured)
     }
 
     /// Standard error.
     pub fn stderr() -> Self {
         let coloured = AutoStream::choice(&io::stderr()) != ColorChoice::Never;
-        Self::new(Sink::Stream(Box::new(io::stderr())), "standard error".into(), coloured)
+        Self::new(Sink::Stderr, "standard error".into(), coloured)
     }
 
     /// The file that `-o` named, which stays as it is until a [`print`](Self::print) succeeds;
-    /// standard output for `-`; else `default`.
+    /// standard output for `-`; else `default`. A FIFO waits for its reader, so open it before a
+    /// run blocks signals.
     pub fn open(path: Option<&Path>, default: fn() -> Self) -> Result<Self, Failure> {
         match path {
             None => Ok(default()),
             Some(path) if path == Path::new("-") => Ok(Self::stdout()),
-            Some(path) => {
-                let name = path.display().to_string();
-                let file = Replacement::create(path).map_err(|error| cannot_write(&name, error))?;
-                Ok(Self::new(Sink::File(file), name, false))
-            }
+            Some(path) => match Replacement::create(path) {
+                Ok(file) => Ok(Self::file(file, path)),
+                Err(error) => Err(cannot_write(path.display(), error)),
+            },
         }
+    }
+
+    /// The successor of the file at `path`.
+    pub fn file(file: Replacement, path: &Path) -> Self {
+        Self::new(Sink::File(file), path.display().to_string(), false)
     }
 
     fn new(sink: Sink, name: String, coloured: bool) -> Self {
@@ -95,7 +101,7 @@ impl Output {
     fn commit(&mut self) -> io::Result<()> {
         self.flush()?;
         match self.sink.get_mut() {
-            Sink::Stream(_) => Ok(()),
+            Sink::Stdout | Sink::Stderr => Ok(()),
             Sink::File(file) => file.commit(),
         }
     }
@@ -156,8 +162,9 @@ pub fn is_same_file(a: &Path, b: &Path) -> bool {
     same(a, b) || (a.file_name() == b.file_name() && same_directory())
 }
 
-fn cannot_write(name: &str, error: io::Error) -> Failure {
-    Failure::internal(format!("cannot write to {name}: {error}"))
+pub fn cannot_write(name: impl Display, error: io::Error) -> Failure {
+    let fix = if error.kind() == io::ErrorKind::FileTooLarge { "; see `ulimit -f`" } else { "" };
+    Failure::internal(format!("cannot write to {name}: {error}{fix}"))
 }
 
 /// Prints a failure's message. If that fails too, the exit status is all that is left.

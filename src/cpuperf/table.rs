@@ -1,8 +1,8 @@
 //! Aligned tables, and numbers for people to read.
 
 use crate::output::Output;
-use crate::statistics::Summary;
 use anstyle::Style;
+use cpuperf_runs::Summary;
 use perfmon::text;
 pub use perfmon::text::separated;
 use std::io::{self, Write};

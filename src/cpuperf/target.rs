@@ -1,15 +1,20 @@
 //! The options that say what to measure, and for how long.
 
 use crate::failure::Failure;
+use perfmon::gap::{Gap, Kind};
 use perfmon_abi::extended::{Scope, MAX_SCOPE_ENTRIES};
 use perfmon_abi::Refusal;
-use perfmon_linux::launch::{self, End, Ending, Held, Run};
+use perfmon_linux::launch::{self, Children, Descendants, Ending, Held, Orphans, Run, Wake};
+use perfmon_linux::system::Proc;
 use rustix::io::Errno;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+/// How many times to attach to a server that forks meanwhile.
+const ATTACH_ATTEMPTS: usize = 3;
 
 #[derive(clap::Args)]
 pub struct TargetArgs {
@@ -27,6 +32,10 @@ pub struct TargetArgs {
     #[arg(value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
     pids: Vec<u32>,
 
+    /// Include the children that -p's processes already have, and wait for those that outlive CMD
+    #[arg(long)]
+    with_children: bool,
+
     /// Stop after this many seconds
     #[arg(long, value_name = "S", value_parser = seconds)]
     duration: Option<Duration>,
@@ -40,29 +49,37 @@ impl TargetArgs {
     /// Forks the command, if there is one, and holds it short of `exec`. Call this before starting
     /// any thread: from here on, only the [`Run`] notices Ctrl-C.
     pub fn prepare(&self) -> Result<Target, Failure> {
-        let command = (!self.command.is_empty()).then(|| Held::spawn(&self.command, [None; 3]));
-        let command = command.transpose().map_err(cannot_launch)?;
-        let pids = BTreeSet::from_iter(self.pids.iter().copied());
-        let scope = match (&self.cpus, &command) {
+        let command = (!self.command.is_empty()).then(|| spawn(&self.command, [None; 3]));
+        let command = command.transpose()?;
+        let mut scope = match (&self.cpus, &command) {
             (Some(cpus), _) => Scope::Cpus(cpus.iter().copied().collect()),
             _ if self.all_cpus => Scope::System,
-            _ if !pids.is_empty() => Scope::Processes(pids.iter().copied().collect()),
-            (_, Some(command)) => Scope::Command(command.pid()),
+            _ if !self.pids.is_empty() => Scope::Processes(Vec::new()),
+            (_, Some((command, _))) => Scope::Command(command.pid()),
             _ => {
                 return Err(Failure::usage(
                     "there is nothing to measure; give a command, -p PID, -C LIST or -a",
                 ))
             }
         };
-        let mut run = Run::new(command, self.duration).map_err(cannot_launch)?;
-        for pid in pids {
-            match run.attach(pid) {
-                // Staging names the processes that have ended, and refuses if all have.
-                Err(error) if Errno::from_io_error(&error) == Some(Errno::SRCH) => {}
-                attached => attached.map_err(|error| cannot_attach(pid, error))?,
+        let mut run = new_run(command, self.duration, self.with_children)?;
+        let mut gaps = Vec::new();
+        if let Scope::Processes(attached) = &mut scope {
+            for pid in BTreeSet::from_iter(self.pids.iter().copied()) {
+                match run.attach(pid) {
+                    Ok(()) => attached.push(pid),
+                    Err(error) if Errno::from_io_error(&error) == Some(Errno::SRCH) => {
+                        gaps.push(Gap::new(Kind::AlreadyExited).subject(pid))
+                    }
+                    Err(error) => return Err(cannot_attach(pid, error)),
+                }
+            }
+            if attached.is_empty() {
+                let pids = Vec::from_iter(gaps.iter().map(|gap| &*gap.subject)).join(" or ");
+                return Err(Failure::usage(format!("there is no process {pids}")));
             }
         }
-        Ok(Target { scope, run })
+        Ok(Target { scope, run, with_children: self.with_children, gaps })
     }
 
     /// Whether a measurement ends by itself, so that another like it can follow.
@@ -92,10 +109,34 @@ impl TargetArgs {
     }
 }
 
+fn spawn(
+    words: &[OsString],
+    streams: [Option<BorrowedFd<'_>>; 3],
+) -> Result<(Held, Orphans), Failure> {
+    let orphans = Orphans::adopt().map_err(cannot_launch)?;
+    Ok((Held::spawn(words, streams).map_err(cannot_launch)?, orphans))
+}
+
+fn new_run(
+    command: Option<(Held, Orphans)>,
+    duration: Option<Duration>,
+    with_children: bool,
+) -> Result<Run, Failure> {
+    let (held, orphans) = command.unzip();
+    let mut run = Run::new(held, duration).map_err(cannot_launch)?;
+    if let Some(orphans) = orphans {
+        run.follow_orphans(orphans, with_children);
+    }
+    Ok(run)
+}
+
 /// Something to measure, before it runs.
 pub struct Target {
     scope: Scope,
     run: Run,
+    with_children: bool,
+    /// What is known to be left out before the run.
+    gaps: Vec<Gap>,
 }
 
 impl Target {
@@ -103,36 +144,97 @@ impl Target {
     pub fn command(
         words: &[OsString],
         streams: [Option<BorrowedFd<'_>>; 3],
+        with_children: bool,
     ) -> Result<Self, Failure> {
-        let held = Held::spawn(words, streams).map_err(cannot_launch)?;
-        let scope = Scope::Command(held.pid());
-        Ok(Self { scope, run: Run::new(Some(held), None).map_err(cannot_launch)? })
+        let command = spawn(words, streams)?;
+        let scope = Scope::Command(command.0.pid());
+        let run = new_run(Some(command), None, with_children)?;
+        Ok(Self { scope, run, with_children, gaps: Vec::new() })
     }
 
-    /// The scope to stage.
-    pub fn scope(&self) -> Scope {
-        self.scope.clone()
+    /// Has `open` open counters on the scope.
+    ///
+    /// A child that an attached process forks meanwhile may have inherited them or not. If there
+    /// is one, this drops the result and starts over, so that every child is either measured or
+    /// known to be left out.
+    pub fn stage<T>(
+        &mut self,
+        mut open: impl FnMut(Scope) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let Scope::Processes(roots) = &self.scope else { return open(self.scope.clone()) };
+        let proc = match Proc::check() {
+            Ok(proc) => proc,
+            Err(refusal) if self.with_children => return Err(refusal.into()),
+            Err(refusal) => {
+                let cause =
+                    format!("any children that were already running are left out: {refusal}");
+                self.gaps.push(Gap::new(Kind::Caveat).cause(cause));
+                return open(self.scope.clone());
+            }
+        };
+        let (mut known, mut attempts) = (Descendants::of(proc, roots), 0);
+        loop {
+            let children = known.pids().filter(|_| self.with_children);
+            let opened = open(Scope::Processes(roots.iter().copied().chain(children).collect()))?;
+            attempts += 1;
+            let (before, now) = (BTreeSet::from_iter(known.pids()), Descendants::of(proc, roots));
+            let new = now.pids().filter(|pid| !before.contains(pid)).count();
+            if new == 0 || attempts == ATTACH_ATTEMPTS {
+                self.gaps.extend(
+                    (new > 0).then(|| Gap::new(Kind::ForkedDuringAttach).count(new as u64)),
+                );
+                self.run.follow_descendants(known, self.with_children);
+                return Ok(opened);
+            }
+            known = now;
+        }
     }
 
     /// Lets the command go, once the counters have started.
-    pub fn release(mut self) -> Result<Run, Failure> {
+    pub fn release(mut self) -> Result<Running, Failure> {
         self.run.release().map_err(|error| Failure::new(error.status(), error))?;
-        Ok(self.run)
+        Ok(Running(self))
     }
 }
 
-/// What to tell the user when a command did not end by itself.
-pub fn remark(ending: &Ending) -> Option<String> {
-    match (ending.left_running, ending.cause, ending.usage) {
-        (Some(pid), ..) => Some(format!("the command is still running, as process {pid}")),
-        (_, End::TimeUp, Some(_)) => {
-            Some("the duration passed, so the command was terminated".into())
-        }
-        _ => None,
+/// A [`Target`] that has been released.
+pub struct Running(Target);
+
+impl Running {
+    pub fn started(&self) -> Instant {
+        self.0.run.started()
+    }
+
+    /// Sleeps until the run ends or `tick` comes.
+    pub fn wait(&mut self, tick: Option<Instant>) -> Result<Wake, Failure> {
+        self.0.run.wait(tick).map_err(cannot_wait)
+    }
+
+    /// Waits for the end. Stop the counters first: a command whose time is up is terminated now.
+    pub fn finish(self) -> Result<Finished, Failure> {
+        let Target { scope, run, gaps, .. } = self.0;
+        let (ending, children) = run.finish_with_children().map_err(cannot_wait)?;
+        Ok(Finished { ending, children, scope, gaps })
     }
 }
 
-/// The failure for an error from [`Run::wait`] or [`Run::finish`].
+/// How a [`Target`] ended.
+pub struct Finished {
+    pub ending: Ending,
+    pub children: Children,
+    scope: Scope,
+    gaps: Vec<Gap>,
+}
+
+impl Finished {
+    /// What a measurement that covered `cpu_time` of the target missed.
+    pub fn gaps(&self, cpu_time: Option<Duration>) -> Vec<Gap> {
+        let at_end =
+            cpuperf_runs::ending::gaps(&self.scope, &self.ending, &self.children, cpu_time);
+        self.gaps.iter().cloned().chain(at_end).collect()
+    }
+}
+
 pub fn cannot_wait(error: io::Error) -> Failure {
     Failure::internal(format!("cannot wait for the run to end: {error}"))
 }

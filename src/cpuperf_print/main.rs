@@ -3,5 +3,6 @@
 #![forbid(unsafe_code)]
 
 fn main() -> std::process::ExitCode {
+    perfmon_linux::launch::survive_file_size_limit();
     perfmon::tool::cpuperf_print(std::env::args_os().skip(1))
 }

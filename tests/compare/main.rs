@@ -30,7 +30,7 @@ impl Bench {
     }
 
     fn compare(&self, flags: &str, commands: &[&str]) -> Ran {
-        self.cpuperf(&format!("compare {flags}"), commands)
+        self.cpuperf(&format!("compare --all-notes {flags}"), commands)
     }
 
     fn read(&self, name: &str) -> String {

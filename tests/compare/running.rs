@@ -27,7 +27,7 @@ fn a_failing_command_stops_it_with_its_status() {
     let Some(bench) = Bench::new() else { return };
     let ran = bench.compare("-r 5", &[LOGGERS[0], "echo why >&2; exit 7"]).expect(7).says("why\n");
     assert_eq!((&*ran.stdout, &*bench.read("log")), ("", "a"));
-    bench.compare("-r 5", &["true", "sh -c 'kill -9 $$'"]).expect(137);
+    bench.compare("-r 5", &["true", "sh -c 'kill -9 $$'"]).expect(137).says("killed by SIGKILL");
     bench.compare("-r 5", &["true", "./absent"]).expect(127).says("cannot run ./absent");
 }
 
@@ -63,4 +63,35 @@ fn bad_usage_is_named() {
     bench.compare("-e wall-time:u", &LOGGERS).expect(2).says("no modifiers");
     bench.compare("--save no/such/file", &LOGGERS).expect(125).says("cannot save");
     assert!(!bench.0.join("log").exists());
+}
+
+#[test]
+fn bashs_syntax_runs_under_bash() {
+    let Some(bench) = Bench::new() else { return };
+    let quiet = format!("{A_FIFTH_MORE} &>/dev/null");
+    let flags = "-r 5 -e faults --fail-above 5";
+    bench.compare(&format!("{flags} --save saved"), &[USUAL, &quiet]).expect(1).says("`bash -c`");
+    let ran = bench.compare(&format!("{flags} --baseline saved"), &[USUAL]);
+    ran.expect(0).says("the baseline had bash");
+}
+
+#[test]
+fn work_left_behind_is_said_or_waited_for_and_never_passes() {
+    let Some(bench) = Bench::new() else { return };
+    let commands = [USUAL, &format!("(sleep 0.3; {A_FIFTH_MORE}) >/dev/null 2>&1 &")];
+    let compare = |flags| bench.compare(&format!("-r 3 -w 0 -e faults {flags}"), &commands);
+    let line = compare("--json").expect(0).says("still running").line("faults");
+    assert!(line["caveats"][0].as_str().unwrap().contains("--with-children"), "{line}");
+    compare("--fail-above 5").expect(125).says("cannot judge").says("still running");
+    compare("--fail-above 5 --with-children").expect(1).says("above the limit");
+}
+
+#[test]
+fn fail_unsure_fails_an_interval_that_reaches_above_the_limit() {
+    let Some(bench) = Bench::new() else { return };
+    let wild = "printf a >>log; ./known_work pages $(($(wc -c <log) % 2 * 5000))";
+    let flags = "-r 6 -w 0 -e faults --fail-above 5";
+    bench.compare(flags, &[USUAL, wild]).expect(0).says("passes, but its interval");
+    let ran = bench.compare(&format!("{flags} --fail-unsure"), &[USUAL, wild]);
+    ran.expect(1).says("fails, as its interval");
 }

@@ -186,7 +186,7 @@ fn a_setuid_program_is_refused_and_one_that_starts_later_is_reported() {
 fn a_recording_says_whose_mappings_it_could_not_read() {
     let Some(service) = service() else { return };
     let _others = service.target(ANOTHER_USER, "", "open");
-    let words = "./cpuperf record -a -e cpu-clock -F 99 --duration 1";
+    let words = "./cpuperf record --all-notes -a -e cpu-clock -F 99 --duration 1";
     assert_has(run(&mut service.as_nobody(SYSTEM, words), 0), "may not read the mappings");
 }
 

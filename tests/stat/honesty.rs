@@ -32,8 +32,11 @@ fn context_switches_are_true_or_absent() {
 #[test]
 fn an_ordinary_user_is_told_what_is_left_out() {
     let Some(bench) = user_mode_only() else { return };
-    let ran =
-        bench.run("true").expect(0).says("(user mode only)").says("left out context-switches");
+    let ran = bench
+        .run("--all-notes true")
+        .expect(0)
+        .says("(user mode only)")
+        .says("migrations: left out");
     assert!(!ran.stderr.contains("not counted"), "{ran:#?}");
     let lines = bench.json("-e faults,faults:u true");
     assert!(lines[0]["caveats"][0].as_str().unwrap().contains("kernel"), "{lines:?}");
@@ -58,7 +61,7 @@ fn hardware_events_have_values_or_one_line_of_reason() {
         let lines = bench.json(words);
         if let Some(reason) = lines[0]["reason"].as_str() {
             assert!(lines[0]["value"].is_null());
-            bench.run(words).says(&format!("cannot count cycles, instructions: {reason}\n"));
+            bench.run(words).says(&format!("cycles, instructions: not counted, as {reason}.\n"));
         } else {
             assert!(value(&lines[0]) > 100_000, "{lines:?}");
         }
@@ -96,8 +99,9 @@ fn a_setuid_program_is_no_false_zero() {
 
     let script = "./known_work spin 200; true";
     let line = &bench.run_script("--json -e task-clock", script).expect(0).json()[0];
-    assert!(line["caveats"].to_string().contains("setuid"), "{line}");
-    bench.run_script("-e task-clock", script).says("(incomplete)").says("setuid");
+    assert!(line["caveats"].to_string().contains("was not counted"), "{line}");
+    assert!(line["gaps"].to_string().contains("uncounted-time"), "{line}");
+    bench.run_script("-e task-clock", script).says("(incomplete)").says("was not counted");
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! `cpuperf stat`, run as users run it, on programs whose counts are known.
 
+mod children;
 mod counts;
+mod endings;
 mod honesty;
 mod launching;
 mod output;

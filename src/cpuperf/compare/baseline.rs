@@ -1,20 +1,20 @@
 //! Keeps results for a later comparison, and says when the machine has changed since.
 
-use super::results::{check_size, Results, Runs, MOST_BYTES};
 use crate::failure::Failure;
+use crate::output::Output;
+use cpuperf_runs::{CommandResults, Results};
 use perfmon::Replacement;
 use perfmon_linux::Machine;
-use rustix::fs::{access, Access};
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::Path;
 
 pub fn load(path: &Path) -> Result<Results, Failure> {
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(Results::MOST_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| error.to_string())
         .and_then(|_| Results::parse(&bytes))
         .map_err(|cause| {
@@ -22,20 +22,25 @@ pub fn load(path: &Path) -> Result<Results, Failure> {
         })
 }
 
-/// Finds out before the runs whether they can be saved. The file stays as it is.
-pub fn check_writable(path: &Path) -> Result<(), Failure> {
-    if path.is_dir() {
-        return Err(cannot_save(path, "it is a directory"));
-    }
-    let place = if path.exists() { path.into() } else { path.with_file_name(".") };
-    access(place, Access::WRITE_OK).map_err(|error| cannot_save(path, error))
+/// The file that `--save` names. It stays as it is until the results are whole.
+pub struct Destination<'a> {
+    path: &'a Path,
+    file: Replacement,
 }
 
-pub fn save(results: &Results, path: &Path) -> Result<(), Failure> {
-    let json = serde_json::to_string(results).map_err(|error| cannot_save(path, error))? + "\n";
-    check_size(json.as_bytes())
-        .map_err(|cause| cannot_save(path, format!("{cause}; use fewer runs or events")))?;
-    Replacement::write_whole(path, json.as_bytes()).map_err(|error| cannot_save(path, error))
+impl<'a> Destination<'a> {
+    /// Finds out before the runs whether they can be saved.
+    pub fn open(path: &'a Path) -> Result<Self, Failure> {
+        Ok(Self {
+            path,
+            file: Replacement::create(path).map_err(|error| cannot_save(path, error))?,
+        })
+    }
+
+    pub fn save(self, results: &Results) -> Result<(), Failure> {
+        let json = results.to_json().map_err(|cause| cannot_save(self.path, cause))?;
+        Output::file(self.file, self.path).print(|out| out.write_all(&json))
+    }
 }
 
 fn cannot_save(path: &Path, cause: impl Display) -> Failure {
@@ -60,20 +65,24 @@ pub fn this_machine() -> BTreeMap<String, String> {
     facts.into_iter().map(|(name, fact)| (name.into(), fact)).collect()
 }
 
+/// True of any baseline.
+pub const DRIFT: &str = "the baseline's runs were not interleaved with these, so any drift in the \
+                         machine's speed since then shows as a change in time";
+
 /// What to say about comparing `now` with `saved`.
 pub fn remarks(saved: &Results, now: &Results) -> Vec<String> {
     let changes = Vec::from_iter(now.machine.iter().filter_map(|(name, is)| {
         let was = saved.machine.get(name).filter(|was| *was != is)?;
         Some(format!("{name} was {was}, and is {is}"))
     }));
-    let drift = "the baseline's runs were not interleaved with these, so any drift in the \
-                 machine's speed since then shows as a change in time";
     let differs = format!("the machine differs from the baseline's: {}", changes.join("; "));
     let mut remarks = Vec::from_iter((!changes.is_empty()).then_some(differs));
-    if now.shell && !saved.shell {
-        remarks.push("the baseline ran without a shell, so the shell shows as a change".into());
+    if let Some(shell) = now.shell().program().filter(|_| now.shell() != saved.shell()) {
+        let was =
+            saved.shell().program().map_or("without a shell".into(), |it| format!("under {it}"));
+        remarks.push(format!("the baseline ran {was}, so the start of {shell} shows as a change"));
     }
-    for Runs { command, .. } in &now.commands {
+    for CommandResults { command, .. } in &now.commands {
         let reference = &saved.reference_for(command).command;
         if reference != command && saved.commands.len() > 1 {
             remarks.push(format!(
@@ -82,6 +91,5 @@ pub fn remarks(saved: &Results, now: &Results) -> Vec<String> {
             ));
         }
     }
-    remarks.push(drift.into());
     remarks
 }

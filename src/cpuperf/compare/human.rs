@@ -1,11 +1,9 @@
 //! The tables.
 
-use super::comparison::{Row, Section};
-use super::results::Measure;
 use crate::output::Output;
-use crate::statistics::Change;
 use crate::table::{separated, spread, Align, Cell, Table};
 use anstyle::{AnsiColor, Style};
+use cpuperf_runs::{Change, Measure, Row, Section};
 use perfmon::text;
 use std::io::{self, Write};
 
@@ -22,8 +20,8 @@ pub fn write(sections: &[Section], out: &mut Output) -> io::Result<()> {
     sections.iter().for_each(|section| fill(&mut table, section));
     table.discard_rows();
     for (index, section) in sections.iter().enumerate() {
-        let (bold, command) = (out.style(BOLD), text::for_terminal(&section.runs.command));
-        let (gap, runs) = (if index == 0 { "" } else { "\n" }, section.runs.count());
+        let (bold, command) = (out.style(BOLD), text::for_terminal(&section.results.command));
+        let (gap, runs) = (if index == 0 { "" } else { "\n" }, section.results.count());
         let plural = if runs == 1 { "" } else { "s" };
         let saved = if section.is_saved { ", from the baseline" } else { "" };
         writeln!(out, "{gap}{bold}{command}{bold:#} ({runs} run{plural}{saved})")?;

@@ -1,7 +1,7 @@
 //! JSON and CSV. Fields may be added, at the end, but none is ever changed.
 
-use super::comparison::{Row, Section};
 use crate::output::Output;
+use cpuperf_runs::{Row, Section};
 use perfmon::text;
 use serde::Serialize;
 use std::io::{self, Write};
@@ -49,9 +49,11 @@ fn line(section: &Section, row: &Row) -> Line {
     let finite = |value: f64| value.is_finite().then_some(value);
     let from_zero = (change.is_some_and(|it| it.estimate.is_infinite()))
         .then_some("it rose from zero, which is no finite change");
+    let sides = section.reference.into_iter().chain([section.results]);
+    let cut_off = sides.filter_map(|results| Some(results.left_running.as_ref()?.clause()));
     Line {
         event: row.measure.name.clone(),
-        command: section.runs.command.clone(),
+        command: section.results.command.clone(),
         change: change.and_then(|it| finite(it.estimate)),
         low: change.and_then(|it| finite(it.low)),
         high: change.and_then(|it| finite(it.high)),
@@ -69,7 +71,7 @@ fn line(section: &Section, row: &Row) -> Line {
         reference_spread: before.and_then(|it| it.spread),
         reference_runs: before.map_or(0, |it| it.runs),
         reason: row.reason().or(from_zero).map(String::from),
-        caveats: Caveats::List(row.caveats.iter().map(|&it| it.into()).collect()),
+        caveats: Caveats::List(cut_off.chain(row.caveats.iter().map(|&it| it.into())).collect()),
     }
 }
 

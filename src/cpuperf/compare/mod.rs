@@ -2,26 +2,23 @@
 
 mod baseline;
 mod command;
-mod comparison;
-mod gate;
 mod human;
 mod machine;
-mod results;
+mod notes;
 mod runner;
-mod schedule;
+mod verdict;
 
 use crate::connect::Connector;
 use crate::event_args::EventArgs;
 use crate::failure::{Failure, Outcome};
 use crate::metric_args::MetricArgs;
 use crate::output::{is_same_file, Output};
-use crate::stat::by_cause;
-use crate::statistics::MOST_RUNS;
-use comparison::Section;
+use cpuperf_runs::{CommandResults, Results, Schedule, Section, Shell, Turn};
+use cpuperf_runs::{MOST_RUNS, PEAK_MEMORY, WALL_TIME};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use perfmon::linux::EventSpec;
-use results::{Results, Runs, PEAK_MEMORY, WALL_TIME};
+use perfmon::text::lines_by_cause;
 use runner::{Runner, Stop};
-use schedule::Schedule;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -45,8 +42,16 @@ pub struct Args {
     ///
     /// This judges the events named by -e, among which may be wall-time and peak-memory. Without
     /// -e, it judges wall time.
-    #[arg(long, value_name = "PCT", value_parser = gate::limit, allow_negative_numbers = true)]
+    #[arg(long, value_name = "PCT", value_parser = verdict::limit, allow_negative_numbers = true)]
     fail_above: Option<f64>,
+
+    /// With --fail-above, also exit with 1 if an interval only reaches above PCT
+    #[arg(long, requires = "fail_above")]
+    fail_unsure: bool,
+
+    /// Wait for the processes that outlive a command, and measure them with it
+    #[arg(long)]
+    with_children: bool,
 
     /// Keep every run's values in FILE, for a later --baseline
     #[arg(long, value_name = "FILE")]
@@ -96,15 +101,27 @@ impl Args {
                 )));
             }
         }
-        self.save.as_deref().map_or(Ok(()), baseline::check_writable)
+        Ok(())
     }
 
     /// Gives up after the first round if the rest could not answer what was asked.
-    fn check_first_round(&self, judged: &[String], round: &[Runs]) -> Result<(), Failure> {
+    fn check_first_round(
+        &self,
+        judged: &[String],
+        round: &[CommandResults],
+    ) -> Result<(), Failure> {
+        for CommandResults { command, left_running, .. } in round {
+            if let Some(gap) = left_running.as_ref().filter(|_| self.fail_above.is_some()) {
+                return Err(Failure::internal(format!(
+                    "cannot judge `{command}`: {}",
+                    gap.clause()
+                )));
+            }
+        }
         let measures = round.iter().flat_map(|runs| &runs.measures);
         let measures = || measures.clone().filter(|measure| judged.contains(&measure.name));
         let reasons = measures().filter_map(|it| Some((&*it.name, it.reason.clone()?)));
-        let lines = by_cause("cannot count", reasons);
+        let lines = lines_by_cause("cannot count", reasons);
         let hopeless = self.fail_above.is_some() || measures().all(|it| it.reason.is_some());
         match hopeless && !lines.is_empty() {
             true => Err(Failure::internal(lines.join("\n"))),
@@ -116,8 +133,8 @@ impl Args {
 pub fn run(args: Args, connector: &Connector) -> Outcome {
     args.check()?;
     let saved = args.baseline.as_deref().map(baseline::load).transpose()?;
-    let had_shell = saved.as_ref().is_some_and(|saved| saved.shell);
-    let (commands, through_shell) = command::parse(&args.commands, had_shell)?;
+    let saved_shell = saved.as_ref().map_or(Shell::None, Results::shell);
+    let (commands, shell) = command::parse(&args.commands, saved_shell)?;
     let mut specs = args.events.specs()?;
     specs.iter_mut().try_for_each(respell_own_measure)?;
     let asked = !specs.is_empty() || !args.metrics.is_empty();
@@ -127,60 +144,91 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     }
     specs.retain(|spec| ![WALL_TIME, PEAK_MEMORY].contains(&&*spec.label));
     let metrics = args.metrics.add_events(&mut specs, connector)?;
-    let runner = Runner::new(connector, asked.then_some(specs), metrics, args.show_output)?;
+    let runner = Runner::new(
+        connector,
+        asked.then_some(specs),
+        metrics,
+        args.show_output,
+        args.with_children,
+    )?;
+    let destination = args.save.as_deref().map(baseline::Destination::open).transpose()?;
     let mut out = Output::open(args.output.as_deref(), Output::stdout)?;
 
-    let schedule = Schedule {
-        runner: &runner,
-        commands: &commands,
-        warmup: args.warmup.into(),
-        runs: args.runs.map(usize::from),
-        judged: &judged,
-        show_progress: !args.show_output,
+    let mut runs = Vec::from_iter(args.commands.iter().map(|text| CommandResults::new(text)));
+    let bar = progress_bar(!args.show_output);
+    let run = |turn: Turn, results: &mut CommandResults| {
+        bar.set_length(turn.planned as u64);
+        bar.set_message(if turn.is_warmup { "warming up" } else { "measuring" });
+        let mut run = || runner.run(&commands[turn.command], turn.is_first, results);
+        // A first run may print errors.
+        if turn.is_first { bar.suspend(run) } else { run() }.map(|()| bar.inc(1))
     };
-    let no_runs = |text: &String| Runs { command: text.clone(), measures: Vec::new() };
-    let mut runs = Vec::from_iter(args.commands.iter().map(no_runs));
-    let interrupted = match schedule.run(&mut runs, |round| args.check_first_round(&judged, round))
-    {
+    let schedule = Schedule::new(args.warmup.into(), args.runs.map(usize::from), &judged);
+    let ran = schedule.run(&mut runs, run, |round| Ok(args.check_first_round(&judged, round)?));
+    drop(bar);
+    let interrupted = match ran {
         Ok(()) => None,
         Err(Stop::Failed(failure)) => return Err(failure),
         Err(Stop::Interrupted(status)) if runs.iter().all(|it| it.count() > 0) => Some(status),
         Err(Stop::Interrupted(status)) => return Err(Failure::silent(status)),
     };
     let left_out = runner.finish(&mut runs)?;
-    let results = Results::new(baseline::this_machine(), through_shell, runs);
-    let sections = comparison::sections(&results, saved.as_ref());
+    let results = Results::new(baseline::this_machine(), shell, runs);
+    let sections = Section::all(&results, saved.as_ref());
 
-    let reasons = left_out.iter().filter_map(|it| Some((&*it.name, it.reason.clone()?)));
-    let mut notes = by_cause("left out", reasons);
-    if let Some(socket) = connector.service() {
-        notes.push(format!("measured through the service at {}", socket.display()));
-    }
-    if through_shell {
-        let cause = if had_shell { "the baseline had" } else { "a command needs" };
-        notes.push(format!("{cause} a shell, so all ran under `sh -c`, whose start is included"));
-    }
-    notes.extend(saved.iter().flat_map(|saved| baseline::remarks(saved, &results)));
-    let watched = |name: &str| name == WALL_TIME || judged.iter().any(|it| it == name);
-    notes.extend(comparison::warnings(&sections, watched));
-    if args.fail_above.is_some() && !args.metrics.is_empty() {
-        notes.push(format!("--fail-above judges {}, and no metric", judged.join(", ")));
-    }
+    // The notes are gathered gravest first.
+    let mut notes = notes::left_running(&sections);
     let mut outcome = Ok(interrupted.unwrap_or(0));
     match (interrupted, args.fail_above) {
         (Some(_), _) => {
             notes.push("interrupted: these are the runs so far, neither judged nor saved".into())
         }
-        (_, Some(limit)) => match gate::judge(&sections, &judged, limit) {
+        (_, Some(limit)) => match verdict::judge(&sections, &judged, limit, args.fail_unsure) {
             Ok(doubts) => notes.extend(doubts),
             Err(failure) => outcome = Err(failure),
         },
         _ => {}
     }
+    if args.fail_above.is_some() && !args.metrics.is_empty() {
+        notes.push(format!("--fail-above judges {}, and no metric", judged.join(", ")));
+    }
+    notes.extend(saved.iter().flat_map(|saved| baseline::remarks(saved, &results)));
+    let is_table = !args.json && !args.csv;
+    let [reasons, caveats] =
+        if is_table { notes::reasons_and_caveats(&sections) } else { Default::default() };
+    notes.extend(reasons);
+    if let Some(program) = shell.program() {
+        let cause = if shell == saved_shell { "the baseline had" } else { "a command needs" };
+        let needed = if shell == Shell::Bash { "bash" } else { "a shell" };
+        notes.push(format!(
+            "{cause} {needed}, so all ran under `{program} -c`, whose start is included"
+        ));
+    }
+    notes.extend(notes::noise(&sections, |name| {
+        name == WALL_TIME || judged.iter().any(|it| it == name)
+    }));
+    notes.extend(caveats);
+    notes.extend(saved.is_some().then(|| baseline::DRIFT.into()));
+    if let Some(socket) = connector.service() {
+        notes.push(format!("measured through the service at {}", socket.display()));
+    }
+    let reasons = left_out.iter().filter_map(|it| Some((&*it.name, it.reason.clone()?)));
+    notes.extend(lines_by_cause("left out", reasons));
+
     // Neither the file nor the report is lost because the other could not be written.
-    let path = args.save.as_deref().filter(|_| interrupted.is_none());
-    let saving = path.map_or(Ok(()), |path| baseline::save(&results, path));
+    let destination = destination.filter(|_| interrupted.is_none());
+    let saving = destination.map_or(Ok(()), |destination| destination.save(&results));
     saving.and(print(&args, &sections, &notes, &mut out)).and(outcome)
+}
+
+/// It is drawn only on a terminal, and only between runs.
+fn progress_bar(is_wanted: bool) -> ProgressBar {
+    match ProgressStyle::with_template("{msg:10} {wide_bar} {pos}/{len} runs, {eta} left") {
+        Ok(style) if is_wanted => {
+            ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
+        }
+        _ => ProgressBar::hidden(),
+    }
 }
 
 /// Like events, wall time and peak memory may be typed in any letter case.
@@ -206,16 +254,11 @@ fn print(
         out.print(|out| write(sections, out))?;
         return Output::stderr().print(|out| out.notes(notes));
     }
-    let rows = || sections.iter().flat_map(|section| &section.rows);
-    let reasons = rows().filter_map(|row| Some((&*row.measure.name, row.reason()?.into())));
-    let caveats =
-        rows().flat_map(|row| row.caveats.iter().map(|&it| (&*row.measure.name, it.into())));
-    let notes = [&by_cause("cannot compare", reasons), &by_cause("for", caveats), notes].concat();
     out.print(|out| {
         human::write(sections, out)?;
         if !notes.is_empty() {
             std::io::Write::write_all(out, b"\n")?;
         }
-        notes.iter().try_for_each(|note| out.note(note))
+        out.notes(notes)
     })
 }

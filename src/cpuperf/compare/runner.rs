@@ -1,12 +1,12 @@
-//! Runs a command once, and adds what it measured to the command's results.
+//! CommandResults a command once, and adds what it measured to the command's results.
 
 use super::command::Command;
-use super::results::{Measure, Runs, PEAK_MEMORY, WALL_TIME};
 use crate::connect::Connector;
 use crate::failure::Failure;
 use crate::metric_args::AskedMetric;
 use crate::stat::{Counted, Counting};
-use crate::target::{self, Target};
+use crate::target::{self, Finished, Target};
+use cpuperf_runs::{ending, CommandResults, Measure, PEAK_MEMORY, WALL_TIME};
 use perfmon::linux::metrics::{self, Derived, Extent};
 use perfmon::linux::{Count, EventSpec, Modes, Setup, Stream, Tally};
 use perfmon_linux::launch::{self, End};
@@ -17,9 +17,6 @@ use std::os::fd::AsFd;
 const DEFAULT_EVENTS: [&str; 6] =
     ["task-clock", "page-faults", "cycles", "instructions", "cache-misses", "branch-misses"];
 const DEFAULT_METRIC: &str = "ipc";
-/// How far the memory that a child inherits may vary, with its search of `PATH` and the kernel's
-/// batched accounts.
-const FLOOR_MARGIN: u64 = 512 << 10;
 
 pub struct Runner<'a> {
     connector: &'a Connector,
@@ -30,6 +27,7 @@ pub struct Runner<'a> {
     /// The metrics for which this machine has no events.
     missing: Vec<Measure>,
     show_output: bool,
+    with_children: bool,
     null: File,
 }
 
@@ -53,6 +51,7 @@ impl<'a> Runner<'a> {
         events: Option<Vec<EventSpec>>,
         wanted: Vec<AskedMetric>,
         show_output: bool,
+        with_children: bool,
     ) -> Result<Self, Failure> {
         let asked = events.is_some();
         let events = events.unwrap_or_else(|| DEFAULT_EVENTS.map(EventSpec::named).into());
@@ -70,33 +69,41 @@ impl<'a> Runner<'a> {
         let missing = wanted.into_iter().filter_map(missing).collect();
         let null = File::options().read(true).write(true).open("/dev/null");
         let null = null.map_err(|e| Failure::internal(format!("cannot open /dev/null: {e}")))?;
-        Ok(Self { connector, events, asked, metrics, missing, show_output, null })
+        Ok(Self { connector, events, asked, metrics, missing, show_output, with_children, null })
     }
 
-    /// Runs `command`, which must succeed. Its errors are shown if this is its `first` run.
-    pub fn run(&self, command: &Command, first: bool, runs: &mut Runs) -> Result<(), Stop> {
+    /// CommandResults `command`, which must succeed. Its errors are shown if this is its `first` run.
+    pub fn run(
+        &self,
+        command: &Command,
+        first: bool,
+        runs: &mut CommandResults,
+    ) -> Result<(), Stop> {
         let (null, stderr) = (Some(self.null.as_fd()), std::io::stderr());
         let streams = match self.show_output {
             true => [null, Some(stderr.as_fd()), None],
             false => [null, null, null.filter(|_| !first)],
         };
-        let target = Target::command(&command.words, streams)?;
-        let mut setup = Setup::new(self.events.clone(), target.scope());
-        setup.obstacle = launch::obstacle(&command.words[0]);
+        let mut target = Target::command(&command.words, streams, self.with_children)?;
         // A session that outlived its run would pass to the next child, whose time would include
         // closing it.
         let mut stream = Stream::new(self.connector.connect()?);
-        stream.stage(&setup)?;
+        target.stage(|scope| {
+            let mut setup = Setup::new(self.events.clone(), scope);
+            setup.obstacle = launch::obstacle(&command.words[0]);
+            Ok(stream.stage(&setup)?)
+        })?;
 
-        let (tally, ending) = if stream.events().iter().any(|event| event.info.is_ok()) {
-            stream.start()?;
-            let mut counting = Counting::new(stream, target.release()?);
-            counting.next(None)?;
-            let Counted { total, ending, .. } = counting.finish()?;
-            (total, ending)
-        } else {
-            (Tally::new(&stream), target.release()?.finish().map_err(target::cannot_wait)?)
-        };
+        let (tally, Finished { ending, children, .. }) =
+            if stream.events().iter().any(|event| event.info.is_ok()) {
+                stream.start()?;
+                let mut counting = Counting::new(stream, target.release()?);
+                counting.next(None)?;
+                let Counted { total, finished, .. } = counting.finish()?;
+                (total, finished)
+            } else {
+                (Tally::new(&stream), target.release()?.finish()?)
+            };
         if let End::Interrupted(signal) = ending.cause {
             return Err(Stop::Interrupted(128 + signal as u8));
         }
@@ -104,10 +111,15 @@ impl<'a> Runner<'a> {
             let (text, status) = (&command.text, ending.status);
             let fix =
                 if self.show_output { "" } else { "; --show-output shows all that it prints" };
-            return Err(
-                Failure::new(status, format!("`{text}` ended with status {status}{fix}")).into()
-            );
+            let how = match ending.failure.filter(|exit| exit.code().is_none()) {
+                Some(exit) => format!("was killed by {}", ending::failure(exit).subject),
+                None => format!("ended with status {status}"),
+            };
+            return Err(Failure::new(status, format!("`{text}` {how}{fix}")).into());
         };
+        if runs.left_running.is_none() {
+            runs.left_running = ending::left_running(&ending, &children);
+        }
 
         let counts = Vec::from_iter(tally.totals());
         if runs.measures.is_empty() {
@@ -140,18 +152,9 @@ impl<'a> Runner<'a> {
     }
 
     /// Completes the results. What was not asked for and never worked is taken out, and returned.
-    pub fn finish(&self, commands: &mut [Runs]) -> Result<Vec<Measure>, Failure> {
-        let floor = launch::inherited_memory().map_err(target::cannot_wait)? + FLOOR_MARGIN;
-        let all = commands.iter_mut().flat_map(|runs| &mut runs.measures);
-        for memory in all.filter(|measure| measure.name == PEAK_MEMORY) {
-            if memory.values.iter().any(|&peak| peak <= floor as f64) {
-                memory.values.clear();
-                memory.reason = Some(format!(
-                    "a run was under {:.1} MiB, where Linux's figure may be that of cpuperf's fork",
-                    floor as f64 / f64::from(1 << 20)
-                ));
-            }
-        }
+    pub fn finish(&self, commands: &mut [CommandResults]) -> Result<Vec<Measure>, Failure> {
+        let inherited = launch::inherited_memory().map_err(target::cannot_wait)?;
+        commands.iter_mut().for_each(|results| results.check_peak_memory(inherited));
         let never_worked = |measure: &&Measure| {
             let mut namesakes = commands.iter().filter_map(|runs| runs.measure(&measure.name));
             !self.asked && measure.name != PEAK_MEMORY && namesakes.all(|it| it.values.is_empty())

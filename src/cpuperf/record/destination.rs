@@ -1,17 +1,21 @@
-//! The output file, which is left as it was until the run has really begun.
+//! The output file. Its name leads to a readable recording at all times: the earlier one until the
+//! run has begun, and the new one from then on.
 
 use crate::failure::Failure;
+use perfmon::Replacement;
+use perfmon_linux::launch;
 use std::fmt;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 pub struct Destination {
     path: PathBuf,
-    file: File,
-    is_regular: bool,
+    replacement: Replacement,
     /// Whether the file was made for a run that has not begun.
-    provisional: bool,
+    is_provisional: bool,
+    has_begun: bool,
     written: u64,
 }
 
@@ -23,45 +27,69 @@ impl Destination {
                 "standard output belongs to the measured program; give -o a file or a pipe",
             ));
         }
-        let cannot = |cause: &dyn fmt::Display| {
+        let replacement = check_unused(path).and_then(|()| Replacement::create(path));
+        let replacement = replacement.map_err(|error| {
             let path = path.display();
-            Failure::internal(format!("cannot write to {path}: {cause}; name another file with -o"))
-        };
-        let (file, provisional) = match File::create_new(path) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                (File::options().write(true).create(true).truncate(false).open(path), false)
-            }
-            file => (file, true),
-        };
-        let file = file.map_err(|error| cannot(&error))?;
-        let is_regular = file.metadata().map_err(|error| cannot(&error))?.is_file();
-        if is_regular && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
-            return Err(cannot(&"another cpuperf is recording to it"));
-        }
-        Ok(Self { path: path.into(), file, is_regular, provisional, written: 0 })
+            Failure::internal(format!("cannot write to {path}: {error}; name another file with -o"))
+        })?;
+        let path = path.into();
+        Ok(Self { path, replacement, is_provisional: false, has_begun: false, written: 0 })
     }
 
-    /// Gives up the previous contents.
-    pub fn begin(&mut self) -> io::Result<()> {
-        self.provisional = false;
-        if self.is_regular {
-            self.file.set_len(0)?;
+    /// Call this with the header written, just before the command starts. If there is no earlier
+    /// file to keep should the command fail to start, the new one appears now.
+    pub fn prepare(&mut self) -> io::Result<()> {
+        check_unused(&self.path)?;
+        if !self.path.exists() {
+            self.commit()?;
+            self.is_provisional = true;
         }
         Ok(())
     }
 
+    /// The run has begun, so the earlier file is replaced.
+    pub fn begin(&mut self) -> io::Result<()> {
+        self.is_provisional = false;
+        self.commit()?;
+        self.has_begun = true;
+        Ok(())
+    }
+
+    fn commit(&mut self) -> io::Result<()> {
+        self.replacement.commit()?;
+        // Some file systems have no locks, and that is no reason not to record.
+        let _ = self.replacement.file().try_lock();
+        Ok(())
+    }
+
+    /// How many bytes the file has.
     pub fn written(&self) -> u64 {
-        self.written
+        if self.has_begun {
+            self.written
+        } else {
+            0
+        }
+    }
+}
+
+fn check_unused(path: &Path) -> io::Result<()> {
+    let file = path.is_file().then(|| File::open(path).ok()).flatten();
+    match file.map(|file| file.try_lock_shared()) {
+        Some(Err(TryLockError::WouldBlock)) => {
+            Err(io::Error::other("another cpuperf is recording to it"))
+        }
+        _ => Ok(()),
     }
 }
 
 impl Write for Destination {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes).inspect(|&length| self.written += length as u64)
+        launch::write_interruptibly(self.replacement.file().as_fd(), bytes)
+            .inspect(|&length| self.written += length as u64)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        Ok(())
     }
 }
 
@@ -73,7 +101,7 @@ impl fmt::Display for Destination {
 
 impl Drop for Destination {
     fn drop(&mut self) {
-        if self.provisional {
+        if self.is_provisional {
             let _ = fs::remove_file(&self.path);
         }
     }

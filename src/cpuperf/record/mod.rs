@@ -5,9 +5,9 @@ mod status;
 
 use crate::connect::Connector;
 use crate::event_args::EventArgs;
-use crate::failure::{Failure, Outcome, INTERNAL};
+use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
-use crate::target::{self, TargetArgs};
+use crate::target::{Running, TargetArgs};
 use anstyle::Style;
 use cpuperf_profile::file::DEFAULT_PATH;
 use cpuperf_profile::model::{Facts, Rate};
@@ -16,7 +16,7 @@ use destination::Destination;
 use perfmon::linux::Stream;
 use perfmon::text;
 use perfmon_abi::extended::MAX_STACK_BYTES;
-use perfmon_linux::launch::{Run, Wake};
+use perfmon_linux::launch::Wake;
 use status::StatusLine;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -71,67 +71,71 @@ pub struct Args {
 pub fn run(args: Args, connector: &Connector) -> Outcome {
     perfmon_linux::return_freed_memory();
     let events = args.events.specs()?;
-    let target = args.target.prepare()?;
-    let mut options = Options::new(target.scope(), args.target.describe());
-    options.obstacle = args.target.obstacle(&options.scope);
-    options.events = events;
-    options.rate = args.count.map_or(Rate::Frequency(args.frequency), Rate::Period);
-    options.stack_bytes = args.stack_size.next_multiple_of(8).min(MAX_STACK_BYTES);
-
     let mut destination = Destination::open(&args.output)?;
-    let mut recorder = Recorder::start(Stream::new(connector.connect()?), &options)?;
-    let mut run = target.release()?;
-    if let Err(error) = follow(&mut recorder, &mut run, &mut destination, args.quiet) {
+    let mut target = args.target.prepare()?;
+    let mut recorder = target.stage(|scope| {
+        let mut options = Options::new(scope, args.target.describe());
+        options.obstacle = args.target.obstacle(&options.scope);
+        options.events = events.clone();
+        options.rate = args.count.map_or(Rate::Frequency(args.frequency), Rate::Period);
+        options.stack_bytes = args.stack_size.next_multiple_of(8).min(MAX_STACK_BYTES);
+        Ok(Recorder::start(Stream::new(connector.connect()?), &options)?)
+    })?;
+    // The first flush writes the header.
+    (recorder.flush(&mut destination).and_then(|()| Ok(destination.prepare()?)))
+        .map_err(|error| explain(error, &destination))?;
+
+    let mut running = target.release()?;
+    if let Err(failure) = follow(&mut recorder, &mut running, &mut destination, args.quiet) {
         drop(recorder);
-        output::error(error);
+        let status = output::report(failure);
         // The command is the user's work, and is not lost with the recording.
         if !args.target.command.is_empty() {
-            run.finish().map_err(target::cannot_wait)?;
+            running.finish()?;
         }
-        return Err(Failure::silent(INTERNAL));
+        return Err(Failure::silent(status));
     }
-    let ending = run.finish().map_err(target::cannot_wait)?;
-    let used = ending.usage.map(|usage| (usage.user, usage.system));
+    let finished = running.finish()?;
+    for gap in finished.gaps(recorder.facts().cpu_time.map(Duration::from_nanos)) {
+        recorder.add_gap(gap);
+    }
     let facts = recorder
-        .finish(used, &mut destination)
-        .map_err(|error| Failure::internal(explain(error, &destination)))?;
+        .finish(cpuperf_runs::ending::usage(&finished.ending), &mut destination)
+        .map_err(|error| explain(error, &destination))?;
     if !args.quiet {
-        Output::stderr().print(|out| {
-            summarize(out, &facts, connector.service(), &destination)?;
-            target::remark(&ending).into_iter().try_for_each(|remark| out.note(remark))
-        })?;
+        Output::stderr().print(|out| summarize(out, &facts, connector.service(), &destination))?;
     }
-    Ok(ending.status)
+    Ok(finished.ending.status)
 }
 
-/// Records until the run ends.
+/// Records until the run ends, and stops the counters.
 fn follow(
     recorder: &mut Recorder,
-    run: &mut Run,
+    running: &mut Running,
     destination: &mut Destination,
     quiet: bool,
-) -> Result<(), String> {
+) -> Result<(), Failure> {
     destination.begin().map_err(|error| explain(error.into(), destination))?;
     let mut status = StatusLine::new(quiet);
     let mut interval = FIRST_FLUSH;
     let mut next = Instant::now() + interval;
-    while run.wait(Some(next)).map_err(|error| format!("cannot wait: {error}"))? == Wake::Tick {
+    while running.wait(Some(next))? == Wake::Tick {
         interval = FLUSH_INTERVAL.min(interval * 2);
         next = Instant::now() + interval;
         recorder.flush(destination).map_err(|error| explain(error, destination))?;
         status.show(recorder.facts(), destination.written());
     }
-    Ok(())
+    recorder.stop().map_err(|error| explain(error, destination))
 }
 
-fn explain(error: RecordError, destination: &Destination) -> String {
-    let cause = match error {
-        RecordError::Write(error) => format!("cannot write to {destination}: {error}"),
-        error => format!("cannot go on recording: {error}"),
+fn explain(error: RecordError, destination: &Destination) -> Failure {
+    let failure = match error {
+        RecordError::Write(error) => output::cannot_write(destination, error),
+        error => Failure::internal(format!("cannot go on recording: {error}")),
     };
     match destination.written() {
-        0 => cause,
-        _ => format!("{cause}\nWhat was written before is kept, and is marked incomplete."),
+        0 => failure,
+        _ => failure.and("What was written before is kept, and is marked incomplete."),
     }
 }
 
@@ -147,5 +151,5 @@ fn summarize(
     for (label, value) in facts.summary().into_iter().chain(service).chain([("file", file)]) {
         writeln!(out, "{bold}{label:>9}{bold:#}  {}", text::for_terminal(&value))?;
     }
-    facts.caveats().into_iter().try_for_each(|caveat| out.note(text::for_terminal(&caveat)))
+    out.notes(&facts.caveats())
 }

@@ -1,15 +1,16 @@
 //! Follows one run from its release to its end.
 
 use crate::failure::Failure;
-use crate::{output, target};
+use crate::output;
+use crate::target::{Finished, Running};
 use perfmon::linux::{Stream, Tally};
-use perfmon_linux::launch::{End, Ending, Run, Wake};
+use perfmon_linux::launch::Wake;
 use std::time::{Duration, Instant};
 
 /// A run in progress.
 pub struct Counting {
     stream: Stream,
-    run: Run,
+    run: Running,
     total: Tally,
     /// The latest flush alone.
     pub latest: Tally,
@@ -20,11 +21,11 @@ pub struct Counted {
     pub total: Tally,
     /// The last flush alone.
     pub latest: Tally,
-    pub ending: Ending,
+    pub finished: Finished,
 }
 
 impl Counting {
-    pub fn new(stream: Stream, run: Run) -> Self {
+    pub fn new(stream: Stream, run: Running) -> Self {
         Self { total: Tally::new(&stream), latest: Tally::new(&stream), stream, run }
     }
 
@@ -36,7 +37,7 @@ impl Counting {
             now + period
                 - Duration::from_nanos(((now - started).as_nanos() % period.as_nanos()) as u64)
         });
-        if self.run.wait(tick).map_err(target::cannot_wait)? == Wake::Ended {
+        if self.run.wait(tick)? == Wake::Ended {
             return Ok(None);
         }
         let time = started.elapsed();
@@ -55,14 +56,13 @@ impl Counting {
         self.stream.stop()?;
         self.flush()?;
         let Self { run, mut total, mut latest, .. } = self;
-        let ending = run.finish().map_err(target::cannot_wait)?;
-        // A command that was terminated ran on after the counters stopped.
-        let usage = ending.usage.filter(|_| ending.cause != End::TimeUp);
-        if let Some(gap) = usage.and_then(|usage| total.unseen(usage.user, usage.system)) {
+        let finished = run.finish()?;
+        let usage = cpuperf_runs::ending::usage(&finished.ending);
+        if let Some(gap) = usage.and_then(|(user, system)| total.unseen(user, system)) {
             total.qualify(gap);
             latest.qualify(gap);
         }
-        Ok(Counted { total, latest, ending })
+        Ok(Counted { total, latest, finished })
     }
 
     /// Gives up counting. A command is not made to suffer for it, and is still waited for.

@@ -70,7 +70,8 @@ pub fn lacking(report: &Report) -> Vec<(&'static str, String)> {
     let missing =
         asked.iter().filter_map(|m| Some((m.metric.name, m.missing.as_ref()?.to_string())));
     let failed = metrics(report).into_iter().filter(|figure| {
-        report.view.asks_for(figure) && figure.inputs.iter().all(|row| row.count.value().is_ok())
+        report.view.asks_for(&figure.derived)
+            && figure.inputs.iter().all(|row| row.count.value().is_ok())
     });
     missing.chain(failed.filter_map(|f| Some((f.derived.metric.name, f.value.err()?)))).collect()
 }

@@ -1,10 +1,11 @@
 //! The table.
 
+use super::derived;
 use super::rows::{Place, Report, Row, Span};
-use super::{derived, notes};
 use crate::output::Output;
 use crate::table::{separated, spread, Align, Cell, Table};
 use anstyle::{AnsiColor, Style};
+use perfmon::gap::{self, Gap, Kind};
 use perfmon::linux::{Modes, Value};
 use perfmon::text;
 use std::collections::BTreeSet;
@@ -59,13 +60,14 @@ impl Human {
                 writeln!(out, "\n{}", elapsed.trim_end())?;
             }
         }
-        for note in notes(report) {
-            if !self.noted.contains(&note) {
-                out.note(&note)?;
-                self.noted.insert(note);
-            }
+        if let Some(gap) = report.gaps.iter().find(|gap| gap.kind == Kind::OffCpu) {
+            let seconds = gap.amount.unwrap_or(0) as f64 / 1e9;
+            let percent = (gap.share().unwrap_or(0.0) * 100.0).floor();
+            writeln!(out, "{seconds:.6} s or more of that with nothing running ({percent}%)")?;
         }
-        Ok(())
+        let mut notes = notes(report);
+        notes.retain(|note| self.noted.insert(note.clone()));
+        out.notes(&notes)
     }
 }
 
@@ -144,18 +146,10 @@ fn warnings(row: &Row) -> String {
 }
 
 fn notes(report: &Report) -> Vec<String> {
-    let counts = || report.rows.iter().map(|row| (&*row.count.event().spec.label, &row.count));
-    let reasons =
-        counts().filter_map(|(label, count)| Some((label, count.value().err()?.to_string())));
-    let caveats =
-        counts().flat_map(|(label, count)| count.caveats().map(move |text| (label, text)));
-    [
-        notes::by_cause("cannot count", reasons),
-        notes::by_cause("cannot compute", derived::lacking(report).into_iter()),
-        notes::by_cause("for", caveats),
-        report.notes.clone(),
-    ]
-    .concat()
+    let lacking = derived::lacking(report).into_iter();
+    let lacking = lacking.map(|(name, why)| Gap::new(Kind::NotComputed).event(name).cause(why));
+    let of_rows = report.rows.iter().flat_map(Row::gaps);
+    gap::notes(&Vec::from_iter(of_rows.chain(lacking).chain(report.gaps.iter().cloned())))
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use super::derived::{self, Figure};
 use super::rows::{Place, Report, Row, Span};
+use perfmon::gap::{self, Gap};
 use perfmon::linux::{Count, Kind, Value};
 use perfmon::text;
 use serde::Serialize;
@@ -37,8 +38,8 @@ struct Line<'a> {
     reason: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     caveats: Vec<String>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    notes: &'a [String],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     runs: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,25 +54,38 @@ struct Line<'a> {
     max: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     service: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    gaps: Vec<Gap>,
 }
 
 /// Every line has a count's shape, so that a reader needs no cases. The metrics of `-M` follow the
-/// events, and the notes ride on the first line.
+/// events, and the first line also has the gaps and notes of the whole run.
 fn lines<'a>(report: &'a Report, figures: &'a [Figure]) -> impl Iterator<Item = Line<'a>> {
     let counts = report.rows.iter().map(|row| count_line(row, report.span));
-    let asked = figures.iter().filter(|figure| report.view.asks_for(figure));
+    let asked = figures.iter().filter(|figure| report.view.asks_for(&figure.derived));
     let missing = report.view.metrics.iter().filter_map(|asked| {
         Some(Line {
             event: asked.metric.name,
             unit: asked.metric.unit,
             kind: Some("metric"),
             reason: Some(asked.missing.as_ref()?.to_string()),
+            gaps: vec![not_computed(asked.metric.name, asked.missing.as_ref()?)],
             ..timed(report.span)
         })
     });
-    let (mut notes, service) = (&report.notes[..], report.view.service.as_deref());
-    (counts.chain(asked.map(|figure| metric_line(figure, report.span))).chain(missing))
-        .map(move |line| Line { notes: std::mem::take(&mut notes), service, ..line })
+    let (mut of_run, service) = (&report.gaps[..], report.view.service.as_deref());
+    (counts.chain(asked.map(|figure| metric_line(figure, report.span))).chain(missing)).map(
+        move |mut line| {
+            let of_run = std::mem::take(&mut of_run);
+            line.gaps.extend_from_slice(of_run);
+            gap::sort(&mut line.gaps);
+            Line { notes: gap::notes(of_run), service, ..line }
+        },
+    )
+}
+
+fn not_computed(metric: &str, cause: impl ToString) -> Gap {
+    Gap::new(gap::Kind::NotComputed).event(metric).cause(cause)
 }
 
 fn timed<'a>(span: Span) -> Line<'a> {
@@ -85,6 +99,7 @@ fn timed<'a>(span: Span) -> Line<'a> {
 /// A metric has the caveats of all its events, and the least of their shares of time.
 fn metric_line<'a>(figure: &'a Figure, span: Span) -> Line<'a> {
     let counts = || figure.inputs.iter().map(|row| &row.count);
+    let no_value = figure.value.as_ref().err().map(|why| not_computed(&figure.derived.name, why));
     Line {
         event: &figure.derived.name,
         value: figure.value.clone().ok().map(Value::Real),
@@ -93,6 +108,7 @@ fn metric_line<'a>(figure: &'a Figure, span: Span) -> Line<'a> {
         kind: Some("metric"),
         reason: figure.value.clone().err(),
         caveats: Vec::from_iter(BTreeSet::from_iter(counts().flat_map(Count::caveats))),
+        gaps: no_value.into_iter().chain(counts().flat_map(Count::missed)).collect(),
         ..line(figure.inputs[0], span)
     }
 }
@@ -120,6 +136,7 @@ fn line(row: &Row, span: Span) -> Line<'_> {
         system_wide: info.is_some_and(|info| info.system_wide),
         reason: count.value().err().map(|reason| reason.to_string()),
         caveats: count.caveats().collect(),
+        gaps: row.gaps().collect(),
         ..timed(span)
     };
     match &row.place {

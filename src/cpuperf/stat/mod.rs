@@ -4,7 +4,6 @@ mod counting;
 mod derived;
 mod human;
 mod machine;
-mod notes;
 mod repeat;
 mod rows;
 
@@ -13,16 +12,16 @@ use crate::event_args::EventArgs;
 use crate::failure::{self, Failure, Outcome};
 use crate::metric_args::{AskedMetric, MetricArgs};
 use crate::output::Output;
-use crate::statistics::MOST_RUNS;
-use crate::target::{self, Target, TargetArgs};
+use crate::target::{Target, TargetArgs};
 pub use counting::{Counted, Counting};
-pub use notes::by_cause;
+use cpuperf_runs::MOST_RUNS;
 use perfmon::linux::{EventSpec, Scope, Setup, Split, Stream, Tally};
+use perfmon::text;
 use rows::{Report, Span, View};
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// Counted after a clock when no events are named, as far as they work here.
+/// The events that follow a clock when none are named. Those that do not work here are left out.
 const DEFAULT_EVENTS: [&str; 7] = [
     "context-switches",
     "cpu-migrations",
@@ -108,17 +107,17 @@ impl Args {
         }
     }
 
-    /// What to stage: the events `asked` for, then those that are welcome if they work.
+    /// What to stage: the events `asked` for, then the defaults, which are shown only if they work.
     fn setup(&self, asked: &[EventSpec], scope: Scope) -> Setup {
-        let mut welcome = Vec::new();
+        let mut defaults = Vec::new();
         if asked.is_empty() && self.metrics.is_empty() {
-            welcome.push(if rows::is_cpus(&scope) { "cpu-clock" } else { "task-clock" });
-            welcome.extend(DEFAULT_EVENTS);
+            defaults.push(if scope.is_cpus() { "cpu-clock" } else { "task-clock" });
+            defaults.extend(DEFAULT_EVENTS);
         }
         if self.detailed {
-            welcome.extend(DETAILED_EVENTS);
+            defaults.extend(DETAILED_EVENTS);
         }
-        let events = asked.iter().cloned().chain(welcome.into_iter().map(EventSpec::named));
+        let events = asked.iter().cloned().chain(defaults.into_iter().map(EventSpec::named));
         let mut setup = Setup::new(events.collect(), scope);
         setup.obstacle = self.target.obstacle(&setup.scope);
         setup.split = match (self.per_cpu, self.per_thread) {
@@ -164,19 +163,19 @@ fn stage(
     asked: &[EventSpec],
     metrics: &[AskedMetric],
     connector: &Connector,
+    printer: &mut Printer,
 ) -> Result<(Target, Stream, View), Failure> {
     // A service can check who we are while we fork.
     let mut stream = Stream::new(connector.connect()?);
-    let target = args.target.prepare()?;
-    let setup = args.setup(asked, target.scope());
-    stream.stage(&setup)?;
+    let mut target = args.target.prepare()?;
+    target.stage(|scope| Ok(stream.stage(&args.setup(asked, scope))?))?;
     let mut view = View::new(&stream, asked.len(), metrics.to_vec(), args.target.describe());
     view.service = connector.service().map(|socket| socket.display().to_string());
     if let Some(socket) = &view.service {
         view.subject += &format!(", through the service at {socket}");
     }
     if !view.counts_something() {
-        return Err(nothing_to_count(args, &view, &stream));
+        return Err(nothing_to_count(args, &view, &stream, printer));
     }
     Ok((target, stream, view))
 }
@@ -192,12 +191,12 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         None => {}
     }
 
-    let (target, mut stream, view) = stage(&args, &asked, &metrics, connector)?;
     let mut printer = Printer::new(&args)?;
+    let (target, mut stream, view) = stage(&args, &asked, &metrics, connector, &mut printer)?;
     stream.start()?;
     let mut counting = Counting::new(stream, target.release()?);
     let period = args.interval.map(|ms| Duration::from_millis(ms.into()));
-    let mut notes = view.left_out();
+    let mut gaps = view.left_out();
     let mut start = Duration::ZERO;
     while let Some(end) =
         counting.next(period.or(args.per_thread.then_some(THREAD_FLUSH_PERIOD)))?
@@ -206,15 +205,16 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
             continue;
         }
         let mut report = view.report(&counting.latest, Span::Interval { start, end });
-        report.notes.append(&mut notes);
+        report.gaps.append(&mut gaps);
         if let Err(failure) = printer.print(&report) {
             return Err(counting.abandon(failure, !args.target.command.is_empty()));
         }
         start = end;
     }
 
-    let Counted { total, latest, ending } = counting.finish()?;
-    notes.extend(target::remark(&ending));
+    let Counted { total, latest, finished } = counting.finish()?;
+    let ending = finished.ending;
+    gaps.extend(finished.gaps(total.cpu_time()));
     let mut reports = Vec::new();
     if period.is_some() {
         reports.push(view.report(&latest, Span::Interval { start, end: ending.elapsed }));
@@ -225,25 +225,27 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         );
     }
     if let Some(last) = reports.last_mut() {
-        last.notes.append(&mut notes);
+        last.gaps.append(&mut gaps);
     }
     reports.iter().try_for_each(|report| printer.print(report))?;
     Ok(ending.status)
 }
 
 /// Programs get the reasons in the form that they asked for, and on stderr nothing else.
-fn nothing_to_count(args: &Args, view: &View, stream: &Stream) -> Failure {
+fn nothing_to_count(args: &Args, view: &View, stream: &Stream, printer: &mut Printer) -> Failure {
     let report =
         view.report(&Tally::new(stream), Span::Whole { elapsed: Duration::ZERO, usage: None });
-    if !matches!(args.format(), Format::Table(_)) {
-        match Printer::new(args).and_then(|mut printer| printer.print(&report)) {
+    if !matches!(printer.format, Format::Table(_)) {
+        match printer.print(&report) {
             Err(failure) => return failure,
             Ok(()) if args.output.is_none() => return Failure::silent(failure::INTERNAL),
             Ok(()) => {}
         }
     }
-    let mut lines = notes::by_cause("cannot count", notes::refusals(stream.events()));
-    lines.extend(notes::by_cause("cannot compute", derived::lacking(&report).into_iter()));
+    let refusals = (stream.events().iter())
+        .filter_map(|event| Some((&*event.spec.label, event.info.as_ref().err()?.to_string())));
+    let mut lines = text::lines_by_cause("cannot count", refusals);
+    lines.extend(text::lines_by_cause("cannot compute", derived::lacking(&report)));
     if !args.target.command.is_empty() {
         lines.push("the command was not run".into());
     }

@@ -6,56 +6,59 @@ use super::{stage, Args, Printer};
 use crate::connect::Connector;
 use crate::failure::Outcome;
 use crate::metric_args::AskedMetric;
-use crate::statistics::Summary;
-use crate::target;
-use perfmon::linux::{Count, EventSpec};
+use cpuperf_runs::{ending, Series, Summary};
+use perfmon::gap::{self, Gap, Kind};
+use perfmon::linux::EventSpec;
 use perfmon_linux::launch::End;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
-
-/// One row, over all the runs.
-struct Series {
-    /// The run that missed the most, whose qualifications then stand for all.
-    worst: Count,
-    values: Vec<f64>,
-}
 
 #[derive(Default)]
 struct Repeats {
     /// By the event's place in the list.
     rows: BTreeMap<(usize, Place), Series>,
     seconds: Vec<f64>,
+    off_cpu_seconds: Vec<f64>,
+    /// The other gaps of the runs' ends. The largest of each kind stands for all.
+    gaps: Vec<Gap>,
 }
 
 impl Repeats {
-    fn add(&mut self, view: &View, counted: &Counted) {
-        let elapsed = counted.ending.elapsed;
+    fn add(&mut self, view: &View, Counted { total, finished, .. }: &Counted) {
+        let elapsed = finished.ending.elapsed;
         self.seconds.push(elapsed.as_secs_f64());
         let span = Span::Whole { elapsed, usage: None };
-        for (event, Row { place, count, .. }) in view.all_rows(&counted.total, span) {
-            let first = || Series { worst: count.clone(), values: Vec::new() };
-            let series = self.rows.entry((event, place)).or_insert_with(first);
-            series.values.extend(count.value().map(f64::from));
-            if shortfall(&count) > shortfall(&series.worst) {
-                series.worst = count;
+        for (event, Row { place, count, .. }) in view.all_rows(total, span) {
+            self.rows.entry((event, place)).or_default().add(count);
+        }
+        for gap in finished.gaps(total.cpu_time()) {
+            match gap.kind {
+                Kind::OffCpu => self.off_cpu_seconds.extend(gap.amount.map(|ns| ns as f64 / 1e9)),
+                Kind::CommandFailed => {}
+                _ => self.gaps.push(gap),
             }
         }
+        gap::sort(&mut self.gaps);
+        let mut seen = BTreeSet::new();
+        let key =
+            |gap: &Gap| (gap.kind, (gap.kind == Kind::AlreadyExited).then(|| gap.subject.clone()));
+        self.gaps.retain(|gap| seen.insert(key(gap)));
     }
 
     fn report(self, view: &View) -> Report<'_> {
-        let row = |((_, place), Series { worst, values })| {
-            let repeats = Summary::of(&values).filter(|_| worst.value().is_ok());
-            Row { place, count: worst, repeats }
+        let row = |((_, place), series): (_, Series)| {
+            series.finish().map(|(count, repeats)| Row { place, count, repeats })
         };
-        let rows = self.rows.into_iter().map(row).collect();
+        let rows = self.rows.into_iter().filter_map(row).collect();
         let no_runs = Span::Whole { elapsed: Duration::ZERO, usage: None };
         let span = Summary::of(&self.seconds).map_or(no_runs, Span::Repeated);
-        Report { view, span, rows, notes: view.left_out() }
+        let off_cpu = Summary::of(&self.off_cpu_seconds).map(|seconds| {
+            let running = span.length().saturating_sub(Duration::from_secs_f64(seconds.centre));
+            ending::off_cpu(span.length(), running)
+        });
+        let gaps = view.left_out().into_iter().chain(self.gaps).chain(off_cpu).collect();
+        Report { view, span, rows, gaps }
     }
-}
-
-fn shortfall(count: &Count) -> (bool, usize, f64) {
-    (count.value().is_err(), count.gaps().len(), -count.running().unwrap_or(1.0))
 }
 
 /// A command that fails is run again all the same, since some fail by design.
@@ -66,39 +69,38 @@ pub fn run(
     metrics: &[AskedMetric],
     connector: &Connector,
 ) -> Outcome {
-    let (mut target, mut stream, view) = stage(args, asked, metrics, connector)?;
     let mut printer = Printer::new(args)?;
+    let (mut target, mut stream, view) = stage(args, asked, metrics, connector, &mut printer)?;
     let (mut repeats, mut failures) = (Repeats::default(), Vec::new());
+    let mut complete = 0;
     let last = loop {
         stream.start()?;
         let mut counting = Counting::new(stream, target.release()?);
         counting.next(None)?;
         let counted = counting.finish()?;
-        let ending = counted.ending;
+        let ending = counted.finished.ending;
         let interrupted = matches!(ending.cause, End::Interrupted(_));
         // A run that was cut short is no sample, but it is better than nothing.
         if !interrupted || repeats.seconds.is_empty() {
             repeats.add(&view, &counted);
+            failures.extend(ending.failure.map(|failure| (failure, ending.status)));
         }
-        if ending.cause == End::Exited && ending.status != 0 {
-            failures.push(ending.status);
-        }
+        complete += u64::from(!interrupted);
         if interrupted || repeats.seconds.len() == runs {
             break ending;
         }
-        (target, stream, _) = stage(args, asked, metrics, connector)?;
+        (target, stream, _) = stage(args, asked, metrics, connector, &mut printer)?;
     };
 
-    let done = repeats.seconds.len();
+    let (done, runs) = (repeats.seconds.len() as u64, runs as u64);
     let mut report = repeats.report(&view);
-    report.notes.extend(target::remark(&last));
-    if let Some(status) = failures.last() {
-        let failed = failures.len();
-        report.notes.push(format!("{failed} of {done} runs failed, the last with status {status}"));
+    let mut status = last.status;
+    if let Some(&(failure, its_status)) = failures.last() {
+        report.gaps.push(ending::failure(failure).amount(failures.len() as u64, "runs").of(done));
+        status = its_status;
     }
-    let mut status = failures.last().copied().unwrap_or(last.status);
     if let End::Interrupted(signal) = last.cause {
-        report.notes.push(format!("interrupted before {runs} runs were complete"));
+        report.gaps.push(Gap::new(Kind::Interrupted).amount(runs - complete, "runs").of(runs));
         status = 128 + signal as u8;
     }
     printer.print(&report)?;

@@ -1,18 +1,14 @@
 //! What there is to print, whatever the format.
 
-use super::derived::Figure;
-use super::notes;
 use crate::metric_args::AskedMetric;
-use crate::statistics::Summary;
-use perfmon::linux::{Count, Event, Kind, Scope, Split, Stream, Tally, ThreadCount, Value};
+use cpuperf_runs::Summary;
+use perfmon::gap::{self, Gap};
+use perfmon::linux::metrics::Derived;
+use perfmon::linux::{Count, Event, Kind, Split, Stream, Tally, ThreadCount, Value};
 use perfmon_abi::Refusal;
 use perfmon_linux::launch::Usage;
 use std::sync::Arc;
 use std::time::Duration;
-
-const ENDED_THREADS_MERGED: &str =
-    "threads that began during the run gave no counts of their own, as always on Linux 5.13 to \
-     6.18; attach with -p once they exist, or use `cpuperf record`";
 
 /// The part of the scope that a row covers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +35,13 @@ pub struct Row {
 impl Row {
     fn new(place: Place, count: Count) -> Self {
         Self { place, count, repeats: None }
+    }
+
+    /// Why it has no value, and what the value misses.
+    pub fn gaps(&self) -> impl Iterator<Item = Gap> + '_ {
+        let label = &self.count.event().spec.label;
+        let no_value = |refusal| Gap::new(gap::Kind::NotCounted).event(label).cause(refusal);
+        self.count.value().err().map(no_value).into_iter().chain(self.count.missed())
     }
 
     /// The count, or the centre of the runs' counts.
@@ -83,8 +86,8 @@ pub struct Report<'a> {
     pub view: &'a View,
     pub span: Span,
     pub rows: Vec<Row>,
-    /// Remarks that belong to no row.
-    pub notes: Vec<String>,
+    /// Those that belong to no row.
+    pub gaps: Vec<Gap>,
 }
 
 /// Which rows a run has.
@@ -102,10 +105,6 @@ pub struct View {
     split: Split,
 }
 
-pub fn is_cpus(scope: &Scope) -> bool {
-    scope.is_cpus()
-}
-
 impl View {
     pub fn new(stream: &Stream, asked: usize, metrics: Vec<AskedMetric>, subject: String) -> Self {
         let events = stream.events().to_vec();
@@ -113,15 +112,15 @@ impl View {
             subject,
             service: None,
             metrics,
-            of_cpus: is_cpus(stream.scope()),
+            of_cpus: stream.scope().is_cpus(),
             events,
             asked,
             split: stream.split(),
         }
     }
 
-    pub fn asks_for(&self, figure: &Figure) -> bool {
-        self.metrics.iter().any(|asked| asked.metric == figure.derived.metric)
+    pub fn asks_for(&self, derived: &Derived) -> bool {
+        self.metrics.iter().any(|asked| asked.metric == derived.metric)
     }
 
     pub fn counts_something(&self) -> bool {
@@ -129,15 +128,19 @@ impl View {
     }
 
     /// Why some of the default events have no rows.
-    pub fn left_out(&self) -> Vec<String> {
-        notes::by_cause("left out", notes::refusals(&self.events[self.asked..]))
+    pub fn left_out(&self) -> Vec<Gap> {
+        let gap = |event: &Arc<Event>| {
+            let refusal = event.info.as_ref().err()?;
+            Some(Gap::new(gap::Kind::DefaultLeftOut).event(&event.spec.label).cause(refusal))
+        };
+        self.events[self.asked..].iter().filter_map(gap).collect()
     }
 
     pub fn report(&self, tally: &Tally, span: Span) -> Report<'_> {
         let rows = self.all_rows(tally, span).into_iter().map(|(_, row)| row);
         let merged = matches!(span, Span::Whole { .. }) && tally.lacks_ended_threads();
-        let notes = Vec::from_iter(merged.then(|| ENDED_THREADS_MERGED.into()));
-        Report { view: self, span, rows: rows.collect(), notes }
+        let gaps = Vec::from_iter(merged.then(|| Gap::new(gap::Kind::ThreadsMerged)));
+        Report { view: self, span, rows: rows.collect(), gaps }
     }
 
     /// Each row, with its event's place in the list.

@@ -6,7 +6,7 @@ mod perf;
 
 pub use events::{format_cpu_list, nearest_name, parse_cpu_list, CoreType, Listed, Machine, Pmu};
 #[doc(hidden)]
-pub use heap::return_freed_memory;
+pub use heap::{return_freed_memory, ExitOnFailure};
 pub use perf::{check_kernel_version, KernelFeature};
 
 pub mod launch;

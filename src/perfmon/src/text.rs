@@ -60,6 +60,15 @@ pub fn by_cause<'a>(causes: impl IntoIterator<Item = (&'a str, String)>) -> Vec<
     groups.into_iter().map(|(labels, cause)| (labels.join(", "), cause)).collect()
 }
 
+/// `lead a, b: cause` for each cause that [`by_cause`] gives.
+pub fn lines_by_cause<'a>(
+    lead: &str,
+    causes: impl IntoIterator<Item = (&'a str, String)>,
+) -> Vec<String> {
+    let line = |(labels, cause)| format!("{lead} {labels}: {cause}");
+    by_cause(causes).into_iter().map(line).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -62,6 +62,19 @@ pub struct Usage {
     pub peak_memory: u64,
 }
 
+impl Usage {
+    pub(super) const NONE: Self =
+        Self { user: Duration::ZERO, system: Duration::ZERO, peak_memory: 0 };
+
+    pub(super) fn plus(self, other: Self) -> Self {
+        Self {
+            user: self.user + other.user,
+            system: self.system + other.system,
+            peak_memory: self.peak_memory.max(other.peak_memory),
+        }
+    }
+}
+
 /// A process that will become a command when its [`Run`](super::Run) is released. If it is dropped
 /// first, the command never runs.
 pub struct Held {
@@ -131,25 +144,31 @@ impl Held {
         let _ = process::pidfd_send_signal(&self.pidfd, signal);
     }
 
-    /// Whether what the terminal sends to us reaches it too.
-    pub(super) fn shares_our_group(&self) -> bool {
-        process::getpgid(Some(self.pid)) == Ok(process::getpgrp())
-    }
-
     /// The status and usage of a process that has ended.
     pub(super) fn reap(&self) -> io::Result<(ExitStatus, Usage)> {
-        let mut status = 0;
-        // SAFETY: `rusage` is all integers.
-        let mut usage: libc::rusage = unsafe { mem::zeroed() };
-        // SAFETY: Both pointers are to live values of the right types.
-        if unsafe { libc::wait4(self.pid.as_raw_pid(), &mut status, 0, &mut usage) } < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        let time = |t: libc::timeval| Duration::new(t.tv_sec as u64, t.tv_usec as u32 * 1000);
-        let (user, system) = (time(usage.ru_utime), time(usage.ru_stime));
-        let peak_memory = usage.ru_maxrss as u64 * 1024;
-        Ok((ExitStatus::from_raw(status), Usage { user, system, peak_memory }))
+        wait4(self.pid.as_raw_pid(), 0).map(|(_, status, usage)| (status, usage))
     }
+}
+
+/// The pid, status and usage of any one child that has ended.
+pub(super) fn reap_any() -> io::Result<Option<(u32, ExitStatus, Usage)>> {
+    match wait4(-1, libc::WNOHANG) {
+        Err(error) if error.raw_os_error() == Some(libc::ECHILD) => Ok(None),
+        result => result.map(|child| (child.0 != 0).then_some(child)),
+    }
+}
+
+fn wait4(pid: libc::pid_t, options: libc::c_int) -> io::Result<(u32, ExitStatus, Usage)> {
+    let mut status = 0;
+    // SAFETY: `rusage` is all integers.
+    let mut usage: libc::rusage = unsafe { mem::zeroed() };
+    // SAFETY: Both pointers are to live values of the right types.
+    let pid = unsafe { libc::wait4(pid, &mut status, options, &mut usage) };
+    let pid = u32::try_from(pid).map_err(|_| io::Error::last_os_error())?;
+    let time = |t: libc::timeval| Duration::new(t.tv_sec as u64, t.tv_usec as u32 * 1000);
+    let (user, system) = (time(usage.ru_utime), time(usage.ru_stime));
+    let peak_memory = usage.ru_maxrss as u64 * 1024;
+    Ok((pid, ExitStatus::from_raw(status), Usage { user, system, peak_memory }))
 }
 
 /// About the least [`Usage::peak_memory`] that a command launched now could have, in bytes. It is

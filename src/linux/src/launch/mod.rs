@@ -1,10 +1,23 @@
 //! Starts a command so that all of it is measured, and waits for a measurement to end.
 
 mod child;
+mod command;
+mod descendants;
+mod orphans;
 mod privileged;
+mod process_tree;
 mod run;
 mod signals;
 
 pub use child::{inherited_memory, ExecError, Held, Usage};
 pub use privileged::obstacle;
 pub use run::{End, Ending, Run, Wake};
+
+// For this project's own programs.
+#[doc(hidden)]
+pub use {
+    descendants::{Descendants, LeftOut},
+    orphans::Orphans,
+    run::Children,
+    signals::{interruption, survive_file_size_limit, write_interruptibly},
+};

@@ -1,13 +1,17 @@
 //! The one way to wait for a measurement to end.
 
 use super::child::{ExecError, Held, Usage};
-use super::signals::Interrupts;
+use super::command::Command;
+use super::descendants::{Descendants, LeftOut};
+use super::orphans::Orphans;
+use super::signals::{Interrupt, Interrupts};
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::process::{pidfd_open, Pid, PidfdFlags, Signal};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 /// How long an interrupted command has to end before the results are printed without it.
@@ -32,7 +36,7 @@ pub enum End {
     Exited,
     /// Its duration passed.
     TimeUp,
-    /// We were sent this signal: SIGINT or SIGTERM.
+    /// We were sent this signal: SIGINT, SIGTERM or SIGHUP.
     Interrupted(i32),
 }
 
@@ -51,15 +55,30 @@ pub struct Ending {
     pub usage: Option<Usage>,
     /// The command's process id, if it has not.
     pub left_running: Option<u32>,
+    /// How the command ended, if it failed or crashed of its own accord.
+    pub failure: Option<ExitStatus>,
+}
+
+/// The processes of a run's target that its measurement does not wholly cover.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Children {
+    /// The name and pid of each process of the command that outlived the run, if any did. The list
+    /// is empty if `/proc` does not show them.
+    pub left_running: Option<Vec<String>>,
+    /// The descendants of attached processes that had no counters.
+    pub left_out: Option<LeftOut>,
 }
 
 /// The span of a measurement: it lasts until a command ends, attached processes end, a duration
-/// passes, or SIGINT or SIGTERM comes. Attached processes are never signalled.
+/// passes, or SIGINT, SIGTERM or SIGHUP comes. Attached processes are never signalled.
 pub struct Run {
     interrupts: Interrupts,
-    command: Option<Held>,
-    /// Those that are still running.
-    attached: Vec<OwnedFd>,
+    command: Option<Command>,
+    /// Those that are still running; `None` if none was ever attached.
+    attached: Option<Vec<OwnedFd>>,
+    descendants: Option<Descendants>,
+    descendants_are_measured: bool,
     duration: Option<Duration>,
     started: Instant,
     /// When to give up waiting.
@@ -67,41 +86,66 @@ pub struct Run {
     /// What giving up will mean.
     cause: End,
     elapsed: Option<Duration>,
+    /// Whether the command's first process was still running when a signal was sent to it.
+    was_signalled: bool,
+    children: Children,
 }
 
 impl Run {
-    /// A run that has not begun. Make it before starting any thread: from here on SIGINT and
-    /// SIGTERM are blocked, and only [`wait`](Self::wait) notices them.
+    /// A run that has not begun. Make it before starting any thread: from here on SIGINT, SIGTERM
+    /// and SIGHUP are blocked, and only [`wait`](Self::wait) notices them.
     pub fn new(command: Option<Held>, duration: Option<Duration>) -> io::Result<Self> {
         Ok(Self {
             interrupts: Interrupts::catch()?,
-            command,
-            attached: Vec::new(),
+            command: command.map(Command::new),
+            attached: None,
+            descendants: None,
+            descendants_are_measured: false,
             duration,
             started: Instant::now(),
             deadline: None,
             cause: End::TimeUp,
             elapsed: None,
+            was_signalled: false,
+            children: Children::default(),
         })
     }
 
     /// Adds a running process. A run with no command ends when the last of them does.
     pub fn attach(&mut self, pid: u32) -> io::Result<()> {
         let pid = i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or(Errno::SRCH)?;
-        self.attached.push(pidfd_open(pid, PidfdFlags::empty())?);
+        let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
+        self.attached.get_or_insert_default().push(pidfd);
         Ok(())
+    }
+
+    /// Keeps track of the processes that outlive the command. If `wait`, the run lasts until they
+    /// have all ended, and they get the signals that the command gets.
+    #[doc(hidden)]
+    pub fn follow_orphans(&mut self, orphans: Orphans, wait: bool) {
+        if let Some(command) = &mut self.command {
+            (command.orphans, command.with_children) = (Some(orphans), wait);
+        }
+    }
+
+    /// Keeps track of the attached processes' descendants. If they `are_measured`, the run waits
+    /// for them as it does for the attached ones. Otherwise it adds up what they use.
+    #[doc(hidden)]
+    pub fn follow_descendants(&mut self, descendants: Descendants, are_measured: bool) {
+        (self.descendants, self.descendants_are_measured) = (Some(descendants), are_measured);
     }
 
     /// Starts the clock and the command.
     pub fn release(&mut self) -> Result<(), ExecError> {
-        // One that came before the fork has not reached the command, whoever sent it.
+        self.descendants.iter_mut().for_each(Descendants::start);
+        // A signal that came before the fork has not reached the command, whoever sent it.
         if let Ok(Some(interrupt)) = self.interrupts.take() {
-            self.interrupt(interrupt.signal, false);
+            self.interrupt(Interrupt { reached_our_group: false, ..interrupt });
         } else {
             self.deadline = self.duration.and_then(|duration| Instant::now().checked_add(duration));
         }
         self.started = Instant::now();
-        self.command.as_mut().map_or(Ok(()), Held::release)
+        self.command.as_mut().map_or(Ok(()), |command| command.held.release())
     }
 
     /// When it was released.
@@ -112,90 +156,145 @@ impl Run {
     /// Sleeps until the run ends or `tick` comes.
     pub fn wait(&mut self, tick: Option<Instant>) -> io::Result<Wake> {
         while self.elapsed.is_none() {
-            // All must end, so it is enough to watch one at a time.
-            let watched =
-                self.command.as_ref().map(Held::pidfd).or(self.attached.last().map(AsFd::as_fd));
-            let until = [tick, self.deadline].into_iter().flatten().min();
-            let [interrupted, ended] = readable([Some(self.interrupts.as_fd()), watched], until)?;
+            let [target, orphans] = match &self.command {
+                Some(command) => command.watched(),
+                // All must end, so it is enough to watch one at a time.
+                None => [self.attached.iter().flatten().last().map(AsFd::as_fd), None],
+            };
+            let next_poll = self.descendants.as_ref().and_then(Descendants::next_poll);
+            let until = [tick, self.deadline, next_poll].into_iter().flatten().min();
+            let [interrupted, target, orphans] =
+                readable([Some(self.interrupts.as_fd()), target, orphans], until)?;
             let now = Instant::now();
+            let has_come = |time: Option<Instant>| time.is_some_and(|time| time <= now);
+            if has_come(next_poll) {
+                self.descendants.iter_mut().for_each(Descendants::poll);
+            }
             if interrupted {
                 if let Some(interrupt) = self.interrupts.take()? {
-                    self.interrupt(interrupt.signal, interrupt.from_terminal);
+                    self.interrupt(interrupt);
                 }
-            } else if ended {
-                self.attached.pop();
-                if self.command.is_some() || self.attached.is_empty() {
-                    self.elapsed = Some(now - self.started);
-                    if self.cause == End::TimeUp {
-                        self.cause = End::Exited;
-                    }
+            } else if self.target_has_ended([target, orphans])? {
+                if self.cause == End::TimeUp {
+                    self.cause = End::Exited;
                 }
-            } else if self.deadline.is_some_and(|deadline| deadline <= now) {
-                self.elapsed = Some(now - self.started);
-            } else if tick.is_some_and(|tick| tick <= now) {
+                self.end(now);
+            } else if has_come(self.deadline) {
+                self.end(now);
+            } else if has_come(tick) {
                 return Ok(Wake::Tick);
             }
         }
         Ok(Wake::Ended)
     }
 
-    fn interrupt(&mut self, signal: Signal, from_terminal: bool) {
-        let mut grace = Duration::ZERO;
-        if let Some(command) = &self.command {
-            if !(from_terminal && command.shares_our_group()) {
-                command.signal(signal);
-            }
-            grace = INTERRUPT_GRACE;
+    fn target_has_ended(&mut self, readable: [bool; 2]) -> io::Result<bool> {
+        if let Some(command) = &mut self.command {
+            return command.reap(readable);
         }
+        let Some(attached) = &mut self.attached else { return Ok(false) };
+        if readable[0] {
+            attached.pop();
+        }
+        let awaited = self.descendants.as_ref().filter(|_| self.descendants_are_measured);
+        Ok(attached.is_empty() && !awaited.is_some_and(Descendants::any_running))
+    }
+
+    /// Looks at the children at once, since any that end later were still cut off.
+    fn end(&mut self, now: Instant) {
+        self.elapsed = Some(now - self.started);
+        if self.cause == End::Exited {
+            self.children.left_running = self.command.as_ref().and_then(Command::running);
+        }
+        let unmeasured = self.descendants.as_mut().filter(|_| !self.descendants_are_measured);
+        self.children.left_out = unmeasured.and_then(Descendants::left_out);
+    }
+
+    fn interrupt(&mut self, interrupt: Interrupt) {
+        let grace = if self.command.is_some() { INTERRUPT_GRACE } else { Duration::ZERO };
+        self.signal(interrupt);
         if self.cause == End::TimeUp {
-            self.cause = End::Interrupted(signal.as_raw());
+            self.cause = End::Interrupted(interrupt.signal.as_raw());
             self.deadline = Some(Instant::now() + grace);
+        }
+    }
+
+    fn signal(&mut self, interrupt: Interrupt) {
+        if let Some(command) = &self.command {
+            self.was_signalled |= command.exit().is_none();
+            command.signal(interrupt);
         }
     }
 
     /// Collects the command, after waiting for the run to end. One whose time is up is terminated.
     /// One that has outlived an interrupt is left to deal with it.
-    pub fn finish(mut self) -> io::Result<Ending> {
+    pub fn finish(self) -> io::Result<Ending> {
+        Ok(self.finish_with_children()?.0)
+    }
+
+    /// As [`finish`](Self::finish), with what became of the children that the run followed.
+    #[doc(hidden)]
+    pub fn finish_with_children(mut self) -> io::Result<(Ending, Children)> {
         self.wait(None)?;
-        let mut ending = Ending {
-            cause: self.cause,
-            status: if let End::Interrupted(signal) = self.cause { 128 + signal as u8 } else { 0 },
-            elapsed: self.elapsed.unwrap_or_default(),
-            usage: None,
-            left_running: None,
-        };
-        let Some(command) = &self.command else { return Ok(ending) };
-        let ends_within = |time| {
-            readable([Some(command.pidfd()), None], Some(Instant::now() + time))
-                .map(|[ended, _]| ended)
-        };
         if self.cause == End::TimeUp {
             for signal in [Signal::TERM, Signal::KILL] {
-                command.signal(signal);
-                if ends_within(TERMINATE_GRACE)? {
+                self.signal(Interrupt { signal, reached_our_group: false });
+                if self.command_ends_within(TERMINATE_GRACE)? {
                     break;
                 }
             }
         }
-        if self.cause == End::Exited || ends_within(Duration::ZERO)? {
-            let (status, usage) = command.reap()?;
-            ending.status =
-                status.signal().map_or(status.code(), |n| Some(128 + n)).unwrap_or(0) as u8;
-            ending.usage = Some(usage);
-        } else {
-            ending.left_running = Some(command.pid());
+        if self.cause != End::Exited {
+            self.command_ends_within(Duration::ZERO)?;
+            self.children.left_running = self.command.as_ref().and_then(Command::running);
         }
-        Ok(ending)
+
+        let (exit, usage) = self.command.as_ref().and_then(Command::exit).unzip();
+        let status = match (exit, self.cause) {
+            (Some(exit), _) => exit.signal().map_or(exit.code(), |n| Some(128 + n)).unwrap_or(0),
+            (None, End::Interrupted(signal)) => 128 + signal,
+            (None, _) => 0,
+        };
+        // Any status may answer a request to stop, but a crash on the way out is still a crash.
+        let asked = [Signal::INT, Signal::TERM, Signal::HUP, Signal::KILL].map(Signal::as_raw);
+        let obeyed = |exit: &ExitStatus| exit.signal().is_none_or(|signal| asked.contains(&signal));
+        let ending = Ending {
+            cause: self.cause,
+            status: status as u8,
+            elapsed: self.elapsed.unwrap_or_default(),
+            usage,
+            left_running: self.command.filter(|_| exit.is_none()).map(|it| it.held.pid()),
+            failure: exit.filter(|exit| !(exit.success() || self.was_signalled && obeyed(exit))),
+        };
+        Ok((ending, self.children))
+    }
+
+    fn command_ends_within(&mut self, time: Duration) -> io::Result<bool> {
+        let Some(command) = &mut self.command else { return Ok(true) };
+        let until = Instant::now() + time;
+        let mut wait = Instant::now();
+        loop {
+            let readable = readable(command.watched(), Some(wait))?;
+            let has_ended = command.reap(readable)?;
+            if has_ended || Instant::now() >= until {
+                return Ok(has_ended);
+            }
+            wait = until;
+        }
     }
 }
 
-/// Which of `fds` can be read, once any can or `until` has come. The absent ones come last.
-fn readable(fds: [Option<BorrowedFd<'_>>; 2], until: Option<Instant>) -> io::Result<[bool; 2]> {
+/// Which of `fds` can be read, once any can or `until` has come.
+fn readable<const N: usize>(
+    fds: [Option<BorrowedFd<'_>>; N],
+    until: Option<Instant>,
+) -> io::Result<[bool; N]> {
     let mut polled: Vec<_> =
         fds.into_iter().flatten().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
     rustix::io::retry_on_intr(|| {
         let left = until.map(|until| until.saturating_duration_since(Instant::now()));
         poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref())
     })?;
-    Ok([0, 1].map(|index| polled.get(index).is_some_and(|fd| !fd.revents().is_empty())))
+    let mut results = polled.iter().map(|fd| !fd.revents().is_empty());
+    Ok(fds.map(|fd| fd.is_some() && results.next() == Some(true)))
 }

@@ -2,7 +2,7 @@
 
 /// The share that a gap with no total is presumed to put in doubt, which orders the notes.
 const ALL: f64 = 1.01;
-const HALF: f64 = 0.5;
+const MOST: f64 = 1.0;
 const MUCH: f64 = 0.25;
 const SOME: f64 = 0.03;
 const LITTLE: f64 = 0.0;
@@ -46,6 +46,10 @@ kinds! {
 
     /// The event was not measured at all, for `cause`.
     NotCounted = "not-counted", MUCH;
+    /// The event was not asked for by name, and does not work here, for `cause`.
+    DefaultLeftOut = "default-left-out", LITTLE;
+    /// The metric named in `event` has no value, for `cause`.
+    NotComputed = "not-computed", MUCH;
     /// The event is measured in user mode alone, for `cause`.
     KernelLeftOut = "kernel-left-out", LITTLE;
     /// Something else that the controller said, in `cause`.
@@ -63,23 +67,29 @@ kinds! {
     NeverScheduled = "never-scheduled", MUCH;
     /// `amount` of the `total` CPU time that the command used was not measured.
     UncountedTime = "uncounted-time", MUCH;
+    /// Threads that began during the run are in their ancestors' rows.
+    ThreadsMerged = "threads-merged", SOME;
 
     // Processes and their ends.
 
     /// The command did not succeed. `subject` is how it ended: `status 3`, or a signal such as
     /// `SIGSEGV`. Of several runs, `amount` of the `total` failed.
-    CommandFailed = "command-failed", HALF;
+    CommandFailed = "command-failed", MOST;
     /// The command was terminated when the duration passed, at `from`.
     CommandTerminated = "command-terminated", LITTLE;
     /// `count` processes of the command were still running at the end. `subject` names the first.
-    LeftRunning = "left-running", HALF;
+    LeftRunning = "left-running", MOST;
     /// `count` descendants of the attached processes were already running, and were not measured.
     /// They used `amount` of the `total` CPU time. `subject` names the busiest.
     ChildrenLeftOut = "children-left-out", MUCH;
+    /// A signal came when `amount` of the `total` runs were still to be completed.
+    Interrupted = "interrupted", MUCH;
+    /// `count` processes were forked while counters were being attached, and may lack them.
+    ForkedDuringAttach = "forked-during-attach", SOME;
     /// The process `subject` had exited before the run.
     AlreadyExited = "already-exited", MUCH;
     /// For at least `amount` of the `total` elapsed time, nothing of the target was on a CPU.
-    OffCpu = "off-cpu", LITTLE;
+    OffCpu = "off-cpu", ALL;
 
     // Samples.
 

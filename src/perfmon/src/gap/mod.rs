@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::time::Duration;
 
+/// Starting and ending a process can keep it off the CPU for this many nanoseconds.
+const BRIEF_WAIT: u64 = 20_000_000;
+
 /// Something that a result missed, or that qualifies it. Each [`Kind`] says which fields it uses.
 ///
 /// It displays as a sentence, and serializes as the object that cpuperf's JSON has under `gaps`.
@@ -109,12 +112,15 @@ impl Gap {
 
     /// What notes are ordered by: the share of the result that is in doubt.
     fn size(&self) -> f64 {
-        self.share().map_or(self.kind.presumed_share(), |share| share.min(1.0))
+        // If the run was mostly spent waiting, every other figure is about the lesser part of it.
+        let share = self.share().filter(|_| self.kind != Kind::OffCpu || self.is_negligible());
+        share.map_or(self.kind.presumed_share(), |share| share.min(1.0))
     }
 
     /// Whether it is as small as it is in any run, so that a note would only be noise.
     pub fn is_negligible(&self) -> bool {
-        self.share().is_some_and(|share| share < self.kind.negligible_share())
+        let is_brief = self.kind == Kind::OffCpu && self.amount < Some(BRIEF_WAIT);
+        is_brief || self.share().is_some_and(|share| share < self.kind.negligible_share())
     }
 }
 

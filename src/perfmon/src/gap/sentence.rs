@@ -12,6 +12,8 @@ pub(super) fn clause(gap: &Gap) -> String {
     let count = separated(gap.count.unwrap_or(0));
     match gap.kind {
         Kind::NotCounted => format!("not counted, as {cause}"),
+        Kind::DefaultLeftOut => format!("left out, as {cause}"),
+        Kind::NotComputed => format!("not computed, as {cause}"),
         Kind::KernelLeftOut | Kind::Caveat => cause.clone(),
 
         Kind::CpuOffline => format!("CPU {subject} went offline, and was not counted for {amount}"),
@@ -29,6 +31,9 @@ pub(super) fn clause(gap: &Gap) -> String {
             "{part} of the command's CPU time was not counted; count whole CPUs with -a to \
              include it"
         ),
+        Kind::ThreadsMerged => "threads that began during the run have no rows of their own, as on \
+                                Linux 5.13 to 6.18; attach with -p once they exist"
+            .into(),
 
         Kind::CommandFailed => {
             let how = if subject.starts_with("status") { "failed with" } else { "was killed by" };
@@ -46,16 +51,23 @@ pub(super) fn clause(gap: &Gap) -> String {
                 Some(_) => format!("{count} processes, such as {subject}, were"),
                 None => "a process that the command started was".into(),
             };
-            let fix = if cause.is_empty() { "--with-children waits for all" } else { cause };
-            format!("{which} still running at the end, so later work is left out; {fix}")
+            match cause.is_empty() {
+                true => format!(
+                    "{which} still running when the command ended, so later work is left out; add \
+                     --with-children to wait"
+                ),
+                false => format!("{which} still running at the end: {cause}"),
+            }
         }
         Kind::ChildrenLeftOut => {
             let which = match gap.count {
                 Some(1) => format!("1 child process that was already running, {subject}, is"),
                 _ => format!("{count} child processes that were already running are"),
             };
-            format!("{which} left out, with {part} of the CPU time; add --with-children")
+            format!("{which} left out, with {part} of CPU time; add --with-children")
         }
+        Kind::Interrupted => format!("the runs were interrupted, with {part} still to go"),
+        Kind::ForkedDuringAttach => format!("{count} of the children began while counters were being attached, and may be left out"),
         Kind::AlreadyExited => format!("process {subject} had already exited, and is left out"),
         Kind::OffCpu => format!(
             "nothing was running for at least {part} of the elapsed time; `cpuperf record --wall` \

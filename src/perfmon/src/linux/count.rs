@@ -1,7 +1,8 @@
 //! One event's result, and all that qualifies it.
 
 use super::Event;
-use perfmon_abi::extended::Kind;
+use crate::gap;
+use perfmon_abi::extended::{CaveatKind, Kind};
 use perfmon_abi::{Refusal, Status};
 use std::fmt;
 use std::sync::Arc;
@@ -66,32 +67,26 @@ pub enum Gap {
     },
 }
 
+impl From<Gap> for gap::Gap {
+    fn from(gap: Gap) -> Self {
+        use gap::Kind;
+        match gap {
+            Gap::Offline { cpu, time } => Self::new(Kind::CpuOffline).subject(cpu).time(time),
+            Gap::Detached { thread, threads } => {
+                Self::new(Kind::Detached).subject(thread).count(threads)
+            }
+            Gap::Lost => Self::new(Kind::LostReadings),
+            Gap::NeverRanSomewhere => Self::new(Kind::NeverScheduled),
+            Gap::Unseen { measured, used } => Self::new(Kind::UncountedTime)
+                .time(used.saturating_sub(measured))
+                .of(used.as_nanos() as u64),
+        }
+    }
+}
+
 impl fmt::Display for Gap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SETUID: &str = "starts a setuid or unreadable program";
-        match self {
-            Self::Offline { cpu, time } => {
-                write!(f, "CPU {cpu} went offline, and was not counted for {time:.1?}")
-            }
-            Self::Detached { thread, threads } => write!(
-                f,
-                "Linux stops counting a thread that {SETUID}, as {threads} did (first {thread}); \
-                 count whole CPUs with -a to include them"
-            ),
-            Self::Lost => f.write_str(
-                "some readings were lost, so the count may be low; read more often, or count \
-                 fewer events",
-            ),
-            Self::NeverRanSomewhere => f.write_str(
-                "on some CPUs it never had a counter, and they are left out; count fewer events",
-            ),
-            Self::Unseen { measured, used } => write!(
-                f,
-                "only {measured:.1?} of the command's {used:.1?} of CPU time was counted: Linux \
-                 stops counting a process that {SETUID}, or has begun to exit; count whole CPUs \
-                 with -a to include the rest"
-            ),
-        }
+        f.write_str(&gap::Gap::from(*self).clause())
     }
 }
 
@@ -170,9 +165,21 @@ impl Count {
         &self.gaps
     }
 
-    /// All that the value misses, known before the run or during it, in words.
+    /// All that the value misses, known before the run or during it.
+    pub fn missed(&self) -> impl Iterator<Item = gap::Gap> + '_ {
+        let before = self.event.caveats.iter().map(|caveat| {
+            let kind = match caveat.kind {
+                CaveatKind::KernelLeftOut => gap::Kind::KernelLeftOut,
+                _ => gap::Kind::Caveat,
+            };
+            gap::Gap::new(kind).cause(&caveat.why)
+        });
+        let all = before.chain(self.gaps.iter().map(|&gap| gap.into()));
+        all.map(|gap| gap.event(&self.event.spec.label))
+    }
+
+    /// The same as [`missed`](Self::missed), in words.
     pub fn caveats(&self) -> impl Iterator<Item = String> + '_ {
-        let before = self.event.caveats.iter().map(|caveat| caveat.why.to_string());
-        before.chain(self.gaps.iter().map(Gap::to_string))
+        self.missed().map(|gap| gap.clause())
     }
 }

@@ -184,11 +184,18 @@ impl Tally {
         }
     }
 
+    /// The CPU time for which the scope's threads were measured. There is none if the scope is
+    /// CPUs, or if no event follows it.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        let follows_task = |count: &Count| count.event.info.as_ref().is_ok_and(|i| !i.system_wide);
+        let times = self.totals().filter(follows_task).map(|count| count.enabled());
+        times.max().filter(|_| !self.of_cpus)
+    }
+
     /// Compares a whole run of a command with the CPU time that its `wait` reported. When a
     /// process starts a setuid program, Linux stops counting it and leaves no other sign.
     pub fn unseen(&self, user: Duration, system: Duration) -> Option<Gap> {
-        let follows_task = |count: &Count| count.event.info.as_ref().is_ok_and(|i| !i.system_wide);
-        let measured = self.totals().filter(follows_task).map(|count| count.enabled()).max()?;
+        let measured = self.cpu_time()?;
         // Exiting takes system time that is never measured, and much of it for a large process.
         let suspect = user > measured * 5 / 4 + USUAL_UNSEEN_TIME
             || user + system > measured * 3 / 2 + USUAL_UNSEEN_TIME;

@@ -48,6 +48,11 @@ impl Facts {
             lines
                 .push(("coverage", format!("{sampled} sampled of {cpu} CPU time ({percent:.1}%)")));
         }
+        let off_cpu = self.stored.iter().find(|gap| gap.kind == Kind::OffCpu);
+        if let Some((time, share)) = off_cpu.and_then(|gap| gap.amount.zip(gap.share())) {
+            let (time, percent) = (span(time), (share * 100.0).floor());
+            lines.push(("waiting", format!("{time} or more with nothing running ({percent}%)")));
+        }
         lines
     }
 }

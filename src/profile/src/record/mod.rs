@@ -55,6 +55,7 @@ pub struct Recorder {
     stream: Stream,
     tally: Tally,
     recording: Recording,
+    is_stopped: bool,
 }
 
 impl Recorder {
@@ -70,7 +71,7 @@ impl Recorder {
             Scope::Processes(pids) => pids.iter().for_each(|&pid| _ = processes.get(pid)),
             _ => procfs::ids("/proc").for_each(|pid| _ = processes.get(pid)),
         }
-        Ok(Self { tally: Tally::new(&stream), stream, recording })
+        Ok(Self { tally: Tally::new(&stream), stream, recording, is_stopped: false })
     }
 
     /// The facts as of the latest flush.
@@ -88,6 +89,24 @@ impl Recorder {
         Ok(self.recording.commit(&self.tally, out)?)
     }
 
+    /// Stops the counters and reads them for the last time, so that [`facts`](Self::facts) has the
+    /// totals. Only [`add_gap`](Self::add_gap) and [`finish`](Self::finish) may follow.
+    pub fn stop(&mut self) -> Result<(), RecordError> {
+        if !std::mem::replace(&mut self.is_stopped, true) {
+            self.stream.stop()?;
+            self.recording.facts.duration = self.recording.elapsed();
+            self.gather()?;
+            let timebase = self.tally.total(self.recording.plan.columns[0].staged);
+            self.recording.facts.cpu_time = Some(timebase.enabled().as_nanos() as u64);
+        }
+        Ok(())
+    }
+
+    /// Adds something that the caller knows the recording to miss.
+    pub fn add_gap(&mut self, gap: perfmon::gap::Gap) {
+        self.recording.facts.add_gap(gap);
+    }
+
     /// Stops the counters and completes the recording. `used` is the user and system time of a
     /// command that has ended, which shows whether Linux stopped measuring part of it.
     pub fn finish(
@@ -95,9 +114,7 @@ impl Recorder {
         used: Option<(Duration, Duration)>,
         out: &mut impl Write,
     ) -> Result<Facts, RecordError> {
-        self.stream.stop()?;
-        self.recording.facts.duration = self.recording.elapsed();
-        self.gather()?;
+        self.stop()?;
         if let Some(gap) = used.and_then(|(user, system)| self.tally.unseen(user, system)) {
             self.tally.qualify(gap);
         }

@@ -3,12 +3,8 @@
 //! A round runs every command once, in a new random order. Whatever drifts, such as heat or other
 //! load, then falls on all of them alike.
 
-use super::command::Command;
-use super::results::Runs;
-use super::runner::{Runner, Stop};
-use crate::failure::Failure;
+use crate::results::CommandResults;
 use crate::statistics::{Summary, PILOT_RUNS};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::time::{Duration, Instant};
 
 /// When the number of runs is ours to choose, each command gets at least this long,
@@ -19,44 +15,59 @@ const MOST_TIME: Duration = Duration::from_secs(5);
 const MOST_TIME_IF_NOISY: Duration = Duration::from_secs(20);
 const MOST_CHOSEN_RUNS: usize = 1000;
 
+/// How many times to run each command.
 pub struct Schedule<'a> {
-    pub runner: &'a Runner<'a>,
-    pub commands: &'a [Command],
-    pub warmup: usize,
-    pub runs: Option<usize>,
-    /// The names of the measures that matter most.
-    pub judged: &'a [String],
-    pub show_progress: bool,
+    warmup: usize,
+    runs: Option<usize>,
+    judged: &'a [String],
 }
 
-impl Schedule<'_> {
-    /// Fills `results`, which has an entry for each command. `check` sees the first round's values.
-    pub fn run(
+/// One run that is due.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Turn {
+    /// The index of the command.
+    pub command: usize,
+    /// Whether this is the command's first run.
+    pub is_first: bool,
+    /// Whether its values will be discarded.
+    pub is_warmup: bool,
+    /// How many runs of all the commands are planned so far.
+    pub planned: usize,
+}
+
+impl<'a> Schedule<'a> {
+    /// `warmup` unmeasured rounds, and then `runs`. With `None`, there are as many as the measures
+    /// named in `judged` need.
+    pub fn new(warmup: usize, runs: Option<usize>, judged: &'a [String]) -> Self {
+        Self { warmup, runs, judged }
+    }
+
+    /// Has `run` add each run to its command's entry in `results`. `check` sees the first round's
+    /// values, and can give up before time is wasted.
+    pub fn run<E>(
         &self,
-        results: &mut [Runs],
-        check: impl Fn(&[Runs]) -> Result<(), Failure>,
-    ) -> Result<(), Stop> {
+        results: &mut [CommandResults],
+        mut run: impl FnMut(Turn, &mut CommandResults) -> Result<(), E>,
+        check: impl Fn(&[CommandResults]) -> Result<(), E>,
+    ) -> Result<(), E> {
         let pilot = self.runs.unwrap_or(PILOT_RUNS);
         let mut rounds = self.warmup + pilot;
-        let bar = self.progress_bar();
-        let mut order = Vec::from_iter(0..self.commands.len());
+        let mut order = Vec::from_iter(0..results.len());
         let (mut round, mut began) = (0, Instant::now());
         while round < rounds {
-            let warming = round < self.warmup;
-            bar.set_length((rounds * order.len()) as u64);
-            bar.set_message(if warming { "warming up" } else { "measuring" });
+            let (is_first, is_warmup) = (round == 0, round < self.warmup);
             // The first round's errors are shown, so they had better come in the order typed.
-            if round > 0 || !warming {
+            if !(is_first && is_warmup) {
                 fastrand::shuffle(&mut order);
             }
-            let ran = order.iter().try_for_each(|&index| {
-                let mut run =
-                    || self.runner.run(&self.commands[index], round == 0, &mut results[index]);
-                if round == 0 { bar.suspend(run) } else { run() }.map(|()| bar.inc(1))
+            let planned = rounds * order.len();
+            let ran = order.iter().try_for_each(|&command| {
+                run(Turn { command, is_first, is_warmup, planned }, &mut results[command])
             });
-            let ran = ran.and_then(|()| if round == 0 { Ok(check(results)?) } else { Ok(()) });
-            if warming {
-                results.iter_mut().for_each(|runs| runs.measures.clear());
+            let ran = ran.and_then(|()| if is_first { check(results) } else { Ok(()) });
+            if is_warmup {
+                results.iter_mut().for_each(|results| results.measures.clear());
                 began = Instant::now();
             }
             ran?;
@@ -69,22 +80,10 @@ impl Schedule<'_> {
         Ok(())
     }
 
-    fn runs_wanted(&self, results: &[Runs]) -> usize {
-        let measures = results.iter().flat_map(|runs| &runs.measures);
+    fn runs_wanted(&self, results: &[CommandResults]) -> usize {
+        let measures = results.iter().flat_map(|results| &results.measures);
         let judged = measures.filter(|measure| self.judged.contains(&measure.name));
         judged.filter_map(|it| Some(Summary::of(&it.values)?.runs_wanted())).max().unwrap_or(0)
-    }
-
-    /// It is drawn only on a terminal, and only between runs.
-    fn progress_bar(&self) -> ProgressBar {
-        let style =
-            ProgressStyle::with_template("{msg:10} {wide_bar} {pos}/{len} runs, {eta} left");
-        match style {
-            Ok(style) if self.show_progress => {
-                ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
-            }
-            _ => ProgressBar::hidden(),
-        }
     }
 }
 

@@ -13,21 +13,27 @@ use statrs::statistics::{Data, OrderStatistics, Statistics};
 /// The most runs that `-r` accepts.
 pub const MOST_RUNS: i64 = 10_000;
 /// The runs from which [`Summary::runs_wanted`] judges how many are needed.
-pub const PILOT_RUNS: usize = 10;
+pub(crate) const PILOT_RUNS: usize = 10;
 /// One in this many runs is set aside at each end.
 const TRIM_ONE_IN: usize = 5;
 /// The standard error to aim for, over the centre. A change is then known to about 1%.
 const WANTED_ERROR: f64 = 0.0035;
+/// Far more than the error of a division, and far less than any real change.
+const ROUNDING: f64 = 1e-12;
 
 /// What some runs' values amount to.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Summary {
+    /// How many values there are.
     pub runs: usize,
     /// The trimmed mean.
     pub centre: f64,
     /// The standard deviation of all the runs. One run has none.
     pub spread: Option<f64>,
+    /// The lowest value.
     pub min: f64,
+    /// The highest value.
     pub max: f64,
     /// How many runs lie far from the rest.
     pub outliers: usize,
@@ -51,9 +57,10 @@ impl Summary {
             let winsorized = sorted.iter().map(|value| value.clamp(lowest, highest));
             winsorized.variance() * (runs - 1) as f64 / (count * (count - 1.0))
         } else {
-            // Counts often tie, and two runs may agree by luck. So may the kept ones, if the next
-            // run on either side differs: allow for one of them having had its value. Runs further
-            // out must not matter, or one cold run would hide a change in an exact count.
+            // The kept runs all have one value, which for a count may be luck. If the nearest
+            // trimmed run on either side differs, the error is that of one kept run having had that
+            // value. Runs further out are ignored, or one cold run would hide a change in an exact
+            // count. Two runs prove nothing, and get an error of one unit.
             let beyond = trimmed.saturating_sub(1);
             let steps = [beyond, runs - 1 - beyond].map(|next| (sorted[next] - lowest).abs());
             let step = steps.into_iter().filter(|&step| step > 0.0).reduce(f64::min);
@@ -73,7 +80,7 @@ impl Summary {
 
     /// How many runs like these would fix the centre well. It is asked once, of each command by
     /// itself: to run until a difference looks significant is to find one that is not there.
-    pub fn runs_wanted(&self) -> usize {
+    pub(crate) fn runs_wanted(&self) -> usize {
         let excess = self.variance / (self.centre * WANTED_ERROR).powi(2);
         if excess.is_finite() {
             (self.runs as f64 * excess).ceil() as usize
@@ -100,15 +107,19 @@ fn critical_value(freedom: f64) -> Option<f64> {
 /// A relative change, with its 95% interval: 0.2 is 20% more. A rise from zero is infinite, and so
 /// is the upper end for a rise from what may be zero.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Change {
+    /// The ratio of the centres, less 1.
     pub estimate: f64,
+    /// The interval's lower end.
     pub low: f64,
+    /// The interval's upper end.
     pub high: f64,
 }
 
 impl Change {
     /// The change from `before` to `after`, or why there is no telling.
-    pub fn between(before: &Summary, after: &Summary) -> Result<Self, &'static str> {
+    pub(crate) fn between(before: &Summary, after: &Summary) -> Result<Self, &'static str> {
         let (a, b, var_a, var_b) = (before.centre, after.centre, before.variance, after.variance);
         if a < 0.0 || b < 0.0 {
             return Err("a value below zero has no relative change");
@@ -143,7 +154,12 @@ impl Change {
     }
 
     /// Whether the whole interval lies above `limit`. Rounding does not put an exact count there.
-    pub fn exceeds(&self, limit: f64) -> bool {
-        self.low > limit + 1e-12
+    pub(crate) fn exceeds(&self, limit: f64) -> bool {
+        self.low > limit + ROUNDING
+    }
+
+    /// Whether any of the interval lies above `limit`.
+    pub(crate) fn may_exceed(&self, limit: f64) -> bool {
+        self.high > limit + ROUNDING
     }
 }

@@ -1,25 +1,30 @@
 //! What the results show, whatever the format.
 
-use super::results::{Measure, Results, Runs};
+use crate::results::{CommandResults, Measure, Results};
 use crate::statistics::{Change, Summary};
 use std::collections::BTreeSet;
 
-/// An interval that reaches this far from no change could hide one that most people would mind.
-const NOISY: f64 = 0.05;
-
 /// A command's runs, and their changes from a reference's.
+#[non_exhaustive]
 pub struct Section<'a> {
-    pub runs: &'a Runs,
+    /// The command's runs.
+    pub results: &'a CommandResults,
+    /// Whether they are from a baseline.
     pub is_saved: bool,
     /// `None` for a command that is itself the reference.
-    pub reference: Option<&'a Runs>,
+    pub reference: Option<&'a CommandResults>,
+    /// One for each measure.
     pub rows: Vec<Row<'a>>,
 }
 
+/// One measure of one command.
+#[non_exhaustive]
 pub struct Row<'a> {
+    /// The values.
     pub measure: &'a Measure,
+    /// What they amount to, if every run gave one.
     pub summary: Option<Summary>,
-    /// The reference's.
+    /// The reference's summary.
     pub before: Option<Summary>,
     /// The change or why there is no telling, if there is a reference.
     pub change: Option<Result<Change, String>>,
@@ -27,30 +32,35 @@ pub struct Row<'a> {
     pub caveats: Vec<&'a str>,
 }
 
-/// The first command and then the others; or, with a baseline, each after its saved runs.
-pub fn sections<'a>(now: &'a Results, saved: Option<&'a Results>) -> Vec<Section<'a>> {
-    let mut sections: Vec<Section> = Vec::new();
-    for (index, runs) in now.commands.iter().enumerate() {
-        let reference = saved.map(|saved| saved.reference_for(&runs.command));
-        let previous = sections.last().and_then(|section| section.reference);
-        if let Some(new) = reference.filter(|&it| previous.is_none_or(|p| !std::ptr::eq(p, it))) {
-            let mut section = Section::new(new, None, true);
-            section.rows.retain(|row| runs.measure(&row.measure.name).is_some());
-            sections.push(section);
-        }
-        let reference = reference.or((index > 0).then_some(&now.commands[0]));
-        sections.push(Section::new(runs, reference, false));
-    }
-    sections
-}
-
 impl<'a> Section<'a> {
-    fn new(runs: &'a Runs, reference: Option<&'a Runs>, is_saved: bool) -> Self {
+    /// The first command and then the others; or, with a baseline, each after its saved runs.
+    pub fn all(now: &'a Results, saved: Option<&'a Results>) -> Vec<Self> {
+        let mut sections: Vec<Self> = Vec::new();
+        for (index, results) in now.commands.iter().enumerate() {
+            let reference = saved.map(|saved| saved.reference_for(&results.command));
+            let previous = sections.last().and_then(|section| section.reference);
+            if let Some(new) = reference.filter(|&it| previous.is_none_or(|p| !std::ptr::eq(p, it)))
+            {
+                let mut section = Self::new(new, None, true);
+                section.rows.retain(|row| results.measure(&row.measure.name).is_some());
+                sections.push(section);
+            }
+            let reference = reference.or((index > 0).then_some(&now.commands[0]));
+            sections.push(Self::new(results, reference, false));
+        }
+        sections
+    }
+
+    fn new(
+        results: &'a CommandResults,
+        reference: Option<&'a CommandResults>,
+        is_saved: bool,
+    ) -> Self {
         // An event may be counted twice, for -e and for a metric.
         let mut names = BTreeSet::new();
-        let distinct = runs.measures.iter().filter(|measure| names.insert(&measure.name));
+        let distinct = results.measures.iter().filter(|measure| names.insert(&measure.name));
         let rows = distinct.map(|measure| Row::new(measure, reference)).collect();
-        Self { runs, is_saved, reference, rows }
+        Self { results, is_saved, reference, rows }
     }
 }
 
@@ -60,7 +70,10 @@ fn summary(measure: &Measure) -> Option<Summary> {
 }
 
 impl<'a> Row<'a> {
-    fn new(measure: &'a Measure, reference: Option<&'a Runs>) -> Self {
+    /// An interval that reaches this far from no change could hide one that most people would mind.
+    pub const NOISY: f64 = 0.05;
+
+    fn new(measure: &'a Measure, reference: Option<&'a CommandResults>) -> Self {
         let earlier = reference.and_then(|runs| runs.measure(&measure.name));
         let (summary, before) = (summary(measure), earlier.and_then(summary));
         let change = reference.map(|_| {
@@ -83,6 +96,7 @@ impl<'a> Row<'a> {
         Self { measure, summary, before, change, caveats: caveats.map(String::as_str).collect() }
     }
 
+    /// The change, if there is one.
     pub fn known_change(&self) -> Option<Change> {
         self.change.as_ref()?.as_ref().ok().copied()
     }
@@ -95,32 +109,7 @@ impl<'a> Row<'a> {
 
     /// Whether no difference was found, but a sizeable one could have been missed.
     pub fn is_noisy(&self) -> bool {
-        self.known_change().is_some_and(|it| !it.is_significant() && it.high.max(-it.low) > NOISY)
+        self.known_change()
+            .is_some_and(|it| !it.is_significant() && it.high.max(-it.low) > Self::NOISY)
     }
-}
-
-/// Warnings about the measures called `watched`.
-pub fn warnings(sections: &[Section], watched: impl Fn(&str) -> bool) -> Vec<String> {
-    let mut warnings = Vec::new();
-    for section in sections.iter().filter(|section| !section.is_saved) {
-        let command = &section.runs.command;
-        let rows = || section.rows.iter().filter(|row| watched(&row.measure.name));
-        let outliers = Vec::from_iter(rows().filter_map(|row| {
-            let Summary { outliers, runs, .. } = row.summary.filter(|it| it.outliers > 0)?;
-            Some(format!("{outliers} of {runs} in {}", row.measure.name))
-        }));
-        if !outliers.is_empty() {
-            warnings.push(format!("`{command}` had outliers: {}", outliers.join(", ")));
-        }
-        let noisy = Vec::from_iter(rows().filter(|row| row.is_noisy()).map(|it| &*it.measure.name));
-        if !noisy.is_empty() {
-            warnings.push(format!(
-                "too noisy to tell whether `{command}` changes {} by {}%; stop other work on this \
-                 machine, or make more runs with -r",
-                noisy.join(", "),
-                NOISY * 100.0
-            ));
-        }
-    }
-    warnings
 }

@@ -1,18 +1,23 @@
 //! Every run's values, which is also what `--save` writes and `--baseline` reads.
 
+use perfmon::gap::Gap;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+/// The name of the measure of elapsed time.
 pub const WALL_TIME: &str = "wall-time";
+/// The name of the measure of the largest resident size.
 pub const PEAK_MEMORY: &str = "peak-memory";
 
-pub const MOST_BYTES: usize = 16 << 20;
-/// They are counted by their commas, before any is read.
+/// How far the memory that a child inherits may vary, with its search of `PATH` and the kernel's
+/// batched accounts.
+const FLOOR_MARGIN: u64 = 512 << 10;
+/// The values in a file, counted by their commas before any is parsed.
 const MOST_VALUES: usize = 1_500_000;
-/// Of quotes and opening brackets. A short string or list takes far more room in memory than in
-/// the file, so the file's size is no bound. This has room for 10,000 measures.
+/// The quotes and opening brackets in a file, enough for 10,000 measures. A short string or list
+/// takes far more room in memory than in the file, so the file's size is no bound.
 const MOST_MARKS: usize = 250_000;
-/// Of one measure, with room for later versions to write more.
+/// The caveats of one measure, with room for later versions to write more.
 const MOST_CAVEATS: usize = 100;
 const FORMAT: &str = "cpuperf-compare";
 /// Adding a field does not change this.
@@ -20,17 +25,43 @@ const VERSION: u32 = 1;
 /// Above any count, and far below where a square overflows.
 const LARGEST_VALUE: f64 = 1e30;
 
+/// What the commands of a comparison run under. Each can run all that those before it can.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Shell {
+    /// They are run directly.
+    None,
+    /// `sh -c`.
+    Sh,
+    /// `bash -c`.
+    Bash,
+}
+
+impl Shell {
+    /// The shell's program.
+    pub fn program(self) -> Option<&'static str> {
+        match self {
+            Self::None => None,
+            Self::Sh => Some("sh"),
+            Self::Bash => Some("bash"),
+        }
+    }
+}
+
+/// The runs of all the commands of one comparison.
 #[derive(Serialize, Deserialize)]
 pub struct Results {
     #[serde(flatten, skip_deserializing)]
     header: Header,
     /// What the machine is, under names for people.
     pub machine: BTreeMap<String, String>,
-    /// Whether the commands ran under `sh -c`.
+    /// Whether the commands ran under a shell.
     #[serde(default)]
-    pub shell: bool,
+    shell: bool,
+    /// Whether that was bash.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    bash: bool,
     /// There is at least one.
-    pub commands: Vec<Runs>,
+    pub commands: Vec<CommandResults>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -41,15 +72,24 @@ struct Header {
 
 /// The runs of one command.
 #[derive(Serialize, Deserialize)]
-pub struct Runs {
+#[non_exhaustive]
+pub struct CommandResults {
+    /// The command, as typed.
     pub command: String,
+    /// What was measured.
     pub measures: Vec<Measure>,
+    /// The processes that outlived a run, for the first run that left any. Warm-up runs count,
+    /// since a daemon that one starts may do the work of the later runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left_running: Option<Gap>,
 }
 
 /// An event, a metric, wall time or peak memory.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Measure {
+    /// Its name, as typed.
     pub name: String,
+    /// Empty for occurrences.
     pub unit: String,
     /// One for each run, unless there is a `reason`.
     pub values: Vec<f64>,
@@ -59,14 +99,40 @@ pub struct Measure {
     /// Whether the kernel's part is left out.
     #[serde(default)]
     pub user_only: bool,
+    /// What the values miss.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,
 }
 
 impl Results {
-    pub fn new(machine: BTreeMap<String, String>, shell: bool, commands: Vec<Runs>) -> Self {
+    /// The size of the largest file that can be saved or read.
+    pub const MOST_BYTES: usize = 16 << 20;
+
+    /// The results of `commands`, which must not be empty.
+    pub fn new(
+        machine: BTreeMap<String, String>,
+        shell: Shell,
+        commands: Vec<CommandResults>,
+    ) -> Self {
         let header = Header { format: FORMAT.into(), version: VERSION };
-        Self { header, machine, shell, commands }
+        Self { header, machine, shell: shell != Shell::None, bash: shell == Shell::Bash, commands }
+    }
+
+    /// What the commands ran under.
+    pub fn shell(&self) -> Shell {
+        match (self.shell, self.bash) {
+            (false, _) => Shell::None,
+            (true, false) => Shell::Sh,
+            (true, true) => Shell::Bash,
+        }
+    }
+
+    /// The file to save, unless it would be too large for [`parse`](Self::parse).
+    pub fn to_json(&self) -> Result<Vec<u8>, String> {
+        let mut json = serde_json::to_vec(self).map_err(|error| error.to_string())?;
+        json.push(b'\n');
+        check_size(&json).map_err(|cause| format!("{cause}; use fewer runs or events"))?;
+        Ok(json)
     }
 
     /// Reads a saved file. An error gives the cause and the fix.
@@ -96,15 +162,15 @@ impl Results {
     }
 
     /// What `command` is compared with: its own earlier runs, or else the first command's.
-    pub fn reference_for(&self, command: &str) -> &Runs {
+    pub fn reference_for(&self, command: &str) -> &CommandResults {
         self.commands.iter().find(|runs| runs.command == command).unwrap_or(&self.commands[0])
     }
 }
 
 /// Whether a file is small enough to read.
-pub fn check_size(bytes: &[u8]) -> Result<(), String> {
-    if bytes.len() > MOST_BYTES {
-        return Err(format!("it is larger than {} MiB", MOST_BYTES >> 20));
+fn check_size(bytes: &[u8]) -> Result<(), String> {
+    if bytes.len() > Results::MOST_BYTES {
+        return Err(format!("it is larger than {} MiB", Results::MOST_BYTES >> 20));
     }
     let more_than = |most, of: &[u8]| bytes.iter().filter(|it| of.contains(it)).nth(most).is_some();
     if more_than(MOST_MARKS, b"\"[{") {
@@ -116,18 +182,40 @@ pub fn check_size(bytes: &[u8]) -> Result<(), String> {
     Ok(())
 }
 
-impl Runs {
+impl CommandResults {
+    /// Those of a command that has not run.
+    pub fn new(command: &str) -> Self {
+        Self { command: command.into(), measures: Vec::new(), left_running: None }
+    }
+
+    /// Discards the peak memory if any run's is near `inherited`. Linux's figure starts from what
+    /// the launcher's fork held, so such a value may say nothing of the command.
+    pub fn check_peak_memory(&mut self, inherited: u64) {
+        let floor = (inherited + FLOOR_MARGIN) as f64;
+        for memory in self.measures.iter_mut().filter(|measure| measure.name == PEAK_MEMORY) {
+            if memory.values.iter().any(|&peak| peak <= floor) {
+                memory.values.clear();
+                memory.reason = Some(format!(
+                    "a run was under {:.1} MiB, where Linux's figure may be that of cpuperf's fork",
+                    floor / f64::from(1 << 20)
+                ));
+            }
+        }
+    }
+
+    /// The first measure of this name.
     pub fn measure(&self, name: &str) -> Option<&Measure> {
         self.measures.iter().find(|measure| measure.name == name)
     }
 
-    /// How many there were.
+    /// How many runs there were.
     pub fn count(&self) -> usize {
         self.measure(WALL_TIME).map_or(0, |measure| measure.values.len())
     }
 }
 
 impl Measure {
+    /// One with no runs.
     pub fn new(name: &str, unit: &str) -> Self {
         Self { name: name.into(), unit: unit.into(), ..Self::default() }
     }

@@ -1,0 +1,105 @@
+//! What the end of a run shows that its measurement missed.
+
+use perfmon::gap::{Gap, Kind};
+use perfmon::linux::Scope;
+use perfmon_linux::launch::{Children, End, Ending};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+/// The gaps of a run whose counters were on for `measured` of the CPU time of `scope`.
+pub fn gaps(
+    scope: &Scope,
+    ending: &Ending,
+    children: &Children,
+    measured: Option<Duration>,
+) -> Vec<Gap> {
+    let measured = measured.filter(|_| !scope.is_cpus());
+    let terminated = (ending.cause == End::TimeUp && ending.usage.is_some())
+        .then(|| Gap::new(Kind::CommandTerminated).during(ending.elapsed, ending.elapsed));
+    // What the tree used and the counters did not see is the left-out children's.
+    let others = children.left_out.as_ref().map_or(Duration::ZERO, |left_out| {
+        let rest = left_out.tree_time.zip(measured).map(|(tree, it)| tree.saturating_sub(it));
+        rest.unwrap_or_default().max(left_out.cpu_time)
+    });
+    let left_out = children.left_out.as_ref().map(|left_out| {
+        let gap = Gap::new(Kind::ChildrenLeftOut).count(left_out.count as u64);
+        let mut gap = gap.subject(&left_out.busiest).time(others);
+        gap.total = measured.map(|measured| nanoseconds(measured + others));
+        gap
+    });
+    // Time that the counters missed is still time in which something ran.
+    let used = usage(ending)
+        .filter(|_| matches!(scope, Scope::Command(_)))
+        .map(|(user, system)| user + system);
+    let off_cpu = measured.map(|it| off_cpu(ending.elapsed, used.unwrap_or(it).max(it) + others));
+    let gaps = [off_cpu, ending.failure.map(failure), left_running(ending, children), left_out];
+    gaps.into_iter().chain([terminated]).flatten().collect()
+}
+
+/// The user and system time of the command during the run. One that was terminated went on using
+/// time after the counters stopped, and has none.
+pub fn usage(ending: &Ending) -> Option<(Duration, Duration)> {
+    ending.usage.filter(|_| ending.cause != End::TimeUp).map(|usage| (usage.user, usage.system))
+}
+
+/// How long nothing was running, at the least, in a run that used `cpu_time`. That is exact if no
+/// two threads ever ran at once. Otherwise their overlap hides an equal time of waiting.
+pub fn off_cpu(elapsed: Duration, cpu_time: Duration) -> Gap {
+    Gap::new(Kind::OffCpu).time(elapsed.saturating_sub(cpu_time)).of(nanoseconds(elapsed))
+}
+
+/// That a command ended with `status`, which is no success.
+pub fn failure(status: ExitStatus) -> Gap {
+    Gap::new(Kind::CommandFailed).subject(match status.signal() {
+        Some(signal) => signal_hook::low_level::signal_name(signal)
+            .map_or_else(|| format!("signal {signal}"), String::from),
+        None => format!("status {}", status.code().unwrap_or_default()),
+    })
+}
+
+/// The processes of a command that outlived the run, if any did.
+pub fn left_running(ending: &Ending, children: &Children) -> Option<Gap> {
+    let names = children.left_running.as_ref()?;
+    let mut gap = Gap::new(Kind::LeftRunning);
+    if let Some(first) = names.first() {
+        gap = gap.count(names.len() as u64).subject(first);
+    }
+    Some(match ending.cause {
+        End::Exited => gap,
+        _ => gap.cause("the signal did not end all of the command"),
+    })
+}
+
+fn nanoseconds(time: Duration) -> u64 {
+    time.as_nanos() as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use perfmon::gap;
+
+    #[test]
+    fn a_failure_names_its_status_or_signal() {
+        assert_eq!(
+            [3 << 8, 11, 0x80 | 6, 40].map(|raw| failure(ExitStatus::from_raw(raw)).to_string()),
+            [
+                "The command failed with status 3.",
+                "The command was killed by SIGSEGV.",
+                "The command was killed by SIGABRT.",
+                "The command was killed by signal 40."
+            ]
+        );
+    }
+
+    #[test]
+    fn waiting_is_the_first_note_if_it_is_most_of_the_run() {
+        let notes = |elapsed, busy| {
+            let waited = off_cpu(Duration::from_millis(elapsed), Duration::from_millis(busy));
+            gap::notes(&[failure(ExitStatus::from_raw(9)), waited])
+        };
+        assert!(notes(1000, 490)[0].contains("at least 510.0ms of 1.0s (51.0%)"));
+        assert_eq!([(1000, 510), (1000, 4000), (3, 1)].map(|(a, b)| notes(a, b).len()), [1; 3]);
+    }
+}
