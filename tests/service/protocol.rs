@@ -3,7 +3,7 @@
 use crate::*;
 use perfmon_abi::extended::{Plan, PlannedEvent, MAX_PLAN_EVENTS};
 use perfmon_abi::protocol::Allocation;
-use perfmon_abi::{EventId, Status};
+use perfmon_abi::{EventId, Refusal, Status};
 use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use std::io::IoSlice;
 use std::mem::MaybeUninit;
@@ -235,4 +235,38 @@ fn a_forced_service_that_is_missing_is_an_error_and_not_a_fallback() {
     let text = run(scratch.command(CPUPERF).args(words), 125);
     assert_has(text, "cannot connect to the service at ./absent");
     assert!(!scratch.join("ran").exists());
+}
+
+#[test]
+fn released_ids_are_given_out_again() {
+    let Some(service) = Service::own("") else { return };
+    for controller in [service.connect(), perfmon_linux::embedded()] {
+        // A connection has 2,048 ids, and each round takes 500 new ones.
+        let mut stream = Stream::new(controller);
+        for name in ["faults:u", "minor-faults:u"].iter().cycle().take(6) {
+            let mut setup = setup(&[*name; 500].join(","), this_thread());
+            setup.obstacle = Some(Refusal::new(Status::BAD_STATE, "only resolved"));
+            stream.stage(&setup).unwrap();
+            assert_has(stream.events()[499].info.as_ref().unwrap_err(), "only resolved");
+        }
+    }
+}
+
+#[test]
+fn the_service_lists_and_describes_what_an_embedded_controller_does() {
+    use perfmon_abi::extended::Listing;
+    if !test_support::has_tracefs() {
+        return;
+    }
+    let service = Service::start("");
+    let (mut theirs, mut ours) = (service.connect(), perfmon_linux::embedded());
+    assert_eq!(theirs.describe().unwrap(), ours.describe().unwrap());
+    assert_eq!(theirs.list(Listing::Events).unwrap(), ours.list(Listing::Events).unwrap());
+    // These fill more than one message. Other tests' probes come and go.
+    let [theirs, ours] = [theirs, ours].map(|mut controller| {
+        let mut names = controller.list(Listing::Tracepoints).unwrap();
+        names.retain(|it| ["sched:", "syscalls:", "timer:"].iter().any(|s| it.name.starts_with(s)));
+        names
+    });
+    assert!(ours.len() > 500 && theirs == ours);
 }

@@ -1,10 +1,13 @@
-//! `cpuperf.extended`: the three calls that Linux adds to [`Controller`].
+//! `cpuperf.extended`: the calls that Linux adds to [`Controller`].
 //!
 //! A session staged here has version-1 buffers. Each CPU's buffer is then two equal halves with a
 //! header each: the controller writes one while the client reads the other.
 
+pub use crate::description::{
+    CoreDescription, Description, Feature, ListedEvent, Listing, PmuDescription,
+};
 use crate::protocol::Controller;
-use crate::{EventId, Refusal};
+use crate::{EventId, Refusal, Status};
 
 /// The longest event name, in bytes.
 pub const MAX_NAME_BYTES: usize = 1024;
@@ -19,8 +22,8 @@ pub const MAX_PRECISION: u8 = 3;
 
 /// A [`Controller`] that also knows events by name, follows processes, and streams.
 pub trait ExtendedController: Controller {
-    /// Gives one event name, without modifiers, an id that lasts as long as the connection. Every
-    /// call gives a new id, so one event can be staged twice. The id works in
+    /// Gives one event name, without modifiers, an id that lasts until it is released or the
+    /// connection ends. Every call gives a new id, so one event can be staged twice. The id works in
     /// [`stage_config`](Controller::stage_config) too.
     ///
     /// `NOT_FOUND` and `INVALID_ARGS` mean that the name is wrong; other statuses, that the event
@@ -37,6 +40,22 @@ pub trait ExtendedController: Controller {
     /// If a record is handed over, so is every record that led to it, on any CPU: merging one
     /// flush's buffers by time puts each mapping ahead of the samples inside it.
     fn flush(&mut self) -> Result<Flushed, Refusal>;
+
+    /// Lets [`resolve`](Self::resolve) give these ids out again. What is staged is not affected.
+    /// A controller that cannot do so keeps them.
+    fn release(&mut self, _ids: &[EventId]) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// The names that [`resolve`](Self::resolve) takes on this machine.
+    fn list(&mut self, _which: Listing) -> Result<Vec<ListedEvent>, Refusal> {
+        Err(Refusal::new(Status::NOT_SUPPORTED, "this controller cannot list its events"))
+    }
+
+    /// The machine's cores and PMUs, and what its kernel can do.
+    fn describe(&mut self) -> Result<Description, Refusal> {
+        Err(Refusal::new(Status::NOT_SUPPORTED, "this controller cannot describe its machine"))
+    }
 }
 
 /// How an event's values combine.

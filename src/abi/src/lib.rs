@@ -7,7 +7,11 @@ pub mod buffer;
 pub mod extended;
 pub mod mtrace;
 pub mod protocol;
+// Shared with the other crates of this repository, and not for programs outside it.
+#[doc(hidden)]
+pub mod suggest;
 
+mod description;
 mod event;
 mod model;
 mod refusal;

@@ -47,6 +47,8 @@ statuses! {
     BAD_STATE = -20,
     /// The time allowed has passed.
     TIMED_OUT = -21,
+    /// The call was given up, because a signal asked the program to end.
+    CANCELED = -23,
     /// The other end of the connection is gone.
     PEER_CLOSED = -24,
     /// No event or process has that name.

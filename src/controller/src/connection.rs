@@ -6,9 +6,11 @@
 
 use crate::request::check_plan;
 use crate::{Error, ExtendedKernel, Kernel, Request};
-use perfmon_abi::extended::{EventInfo, Flushed, Plan, Staged, MAX_NAME_BYTES};
+use perfmon_abi::extended::{
+    Description, EventInfo, Flushed, ListedEvent, Listing, Plan, Staged, MAX_NAME_BYTES,
+};
 use perfmon_abi::protocol::{Allocation, Config, Properties, MAX_BUFFER_PAGES, PAGE_SIZE};
-use perfmon_abi::Status;
+use perfmon_abi::{EventId, Status};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 const NOT_INITIALIZED: Error = Error::BadState("there is no session; initialize one first");
@@ -168,6 +170,24 @@ impl<K: ExtendedKernel> Connection<K> {
             return Err(Error::Invalid(format!("a name has at most {MAX_NAME_BYTES} bytes")));
         }
         self.controller.lock().kernel.resolve(name)
+    }
+
+    /// Lets `resolve` give these ids out again.
+    #[doc(hidden)]
+    pub fn release(&mut self, ids: &[EventId]) {
+        self.controller.lock().kernel.release(ids);
+    }
+
+    /// The names that `resolve` takes.
+    #[doc(hidden)]
+    pub fn list(&mut self, which: Listing) -> Result<Vec<ListedEvent>, Error> {
+        self.controller.lock().kernel.list(which)
+    }
+
+    /// The machine's cores and PMUs.
+    #[doc(hidden)]
+    pub fn describe(&mut self) -> Result<Description, Error> {
+        self.controller.lock().kernel.describe()
     }
 
     /// Chooses the events and the scope.

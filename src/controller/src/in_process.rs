@@ -1,9 +1,11 @@
 //! The client traits, implemented for a [`Connection`] to a controller in the same process.
 
 use crate::{Connection, ExtendedKernel, Kernel};
-use perfmon_abi::extended::{EventInfo, ExtendedController, Flushed, Plan, Staged};
+use perfmon_abi::extended::{
+    Description, EventInfo, ExtendedController, Flushed, ListedEvent, Listing, Plan, Staged,
+};
 use perfmon_abi::protocol::{Allocation, Buffer, Config, Controller, Properties};
-use perfmon_abi::Refusal;
+use perfmon_abi::{EventId, Refusal};
 
 /// A buffer handle that this process can map.
 pub trait MapHandle {
@@ -70,5 +72,18 @@ where
 
     fn flush(&mut self) -> Result<Flushed, Refusal> {
         Ok(Connection::flush(self)?)
+    }
+
+    fn release(&mut self, ids: &[EventId]) -> Result<(), Refusal> {
+        Connection::release(self, ids);
+        Ok(())
+    }
+
+    fn list(&mut self, which: Listing) -> Result<Vec<ListedEvent>, Refusal> {
+        Ok(Connection::list(self, which)?)
+    }
+
+    fn describe(&mut self) -> Result<Description, Refusal> {
+        Ok(Connection::describe(self)?)
     }
 }

@@ -1,8 +1,9 @@
 //! The interface between the state machine and an operating system.
 
 use crate::{Error, Request};
-use perfmon_abi::extended::{EventInfo, Flushed, Plan, Staged};
+use perfmon_abi::extended::{Description, EventInfo, Flushed, ListedEvent, Listing, Plan, Staged};
 use perfmon_abi::protocol::Properties;
+use perfmon_abi::{EventId, Refusal, Status};
 
 /// What the controller needs of a system: buffers, staging, and mtrace's seven actions.
 ///
@@ -51,4 +52,18 @@ pub trait ExtendedKernel: Kernel {
     /// Makes the records since the last flush readable. It is called once more after `fini`, for the
     /// last ones.
     fn flush(&mut self) -> Result<Flushed, Error>;
+
+    /// Lets `resolve` give these ids out again.
+    #[doc(hidden)]
+    fn release(&mut self, _ids: &[EventId]) {}
+    /// The names that `resolve` takes.
+    #[doc(hidden)]
+    fn list(&mut self, _which: Listing) -> Result<Vec<ListedEvent>, Error> {
+        Err(Refusal::new(Status::NOT_SUPPORTED, "this kernel cannot list its events").into())
+    }
+    /// The machine's cores and PMUs.
+    #[doc(hidden)]
+    fn describe(&mut self) -> Result<Description, Error> {
+        Err(Refusal::new(Status::NOT_SUPPORTED, "this kernel cannot describe its machine").into())
+    }
 }

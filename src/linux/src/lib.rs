@@ -9,6 +9,12 @@ pub use events::{format_cpu_list, nearest_name, parse_cpu_list, CoreType, Listed
 pub use heap::{return_freed_memory, ExitOnFailure};
 pub use perf::{check_kernel_version, KernelFeature};
 
+/// The syntax of event names, shared with `perfmon`. It is no part of the API.
+#[doc(hidden)]
+pub mod names {
+    pub use crate::events::{is_universal, EventName, NamePart, Term, Value};
+}
+
 pub mod launch;
 #[doc(hidden)]
 pub mod seam;

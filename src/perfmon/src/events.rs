@@ -1,7 +1,7 @@
 //! Finding events in the tables, by the names that people write.
 
 use crate::json::quoted;
-use crate::suggest;
+use perfmon_abi::suggest;
 use perfmon_abi::{Event, Group, Model, Refusal, Status};
 
 /// The groups that have tables, in the order in which upstream lists them.
@@ -35,7 +35,7 @@ pub fn find_event(model: Model, group: Group, name: &str) -> Result<&'static Eve
     lookup(model, group, name).ok_or_else(|| {
         let elsewhere = Model::ALL.iter().find(|&&other| lookup(other, group, name).is_some());
         let meant =
-            suggest::closest(name, model.events().map(|event| event.name)).and_then(|name| {
+            suggest::nearest(name, model.events().map(|event| event.name)).and_then(|name| {
                 [group]
                     .iter()
                     .chain(&TABLE_GROUPS)

@@ -24,7 +24,6 @@ mod read;
 mod replacement;
 mod session;
 mod spec;
-mod suggest;
 
 pub use capture::{BufferFile, Capture, CapturedEvent, Details, ResultFile};
 pub use config::{Config, Mode};

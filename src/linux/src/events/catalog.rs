@@ -97,24 +97,24 @@ impl Machine {
     }
 
     fn list_pmus(&self, list: &mut Vec<Listed>) {
-        let mut families = Vec::new();
+        let mut listed = Vec::new();
         for pmu in self.pmus().iter().filter(|pmu| pmu.class.is_some()) {
-            if families.contains(&pmu.family()) {
+            if listed.contains(&pmu.base_name()) {
                 continue;
             }
-            families.push(pmu.family());
-            let family = pmu.family();
+            listed.push(pmu.base_name());
+            let base = pmu.base_name();
             for event in pmu.events() {
                 let terms = pmu.event_file(event, "").unwrap_or_default();
                 let required = terms.split(',').filter(|term| term.ends_with("=?"));
                 let required: String = required.flat_map(|term| [",", term]).collect();
-                let mut names = vec![format!("{family}/{event}{required}/")];
+                let mut names = vec![format!("{base}/{event}{required}/")];
                 names.extend(Generic::named(event).is_none().then(|| event.clone()));
                 list.push(Listed::new("pmu", &names, &describe(pmu, event).unwrap_or(terms)));
             }
             if let Some(width) = pmu.width() {
                 let text = format!("Issue slots: {width} in each cycle");
-                list.push(Listed::new("pmu", &[&*format!("{family}/{SLOTS}/"), SLOTS], &text));
+                list.push(Listed::new("pmu", &[&*format!("{base}/{SLOTS}/"), SLOTS], &text));
             }
         }
     }
@@ -159,7 +159,7 @@ fn describe(pmu: &Pmu, event: &str) -> Option<String> {
             return Some(text);
         }
     }
-    let text = match (pmu.family(), event) {
+    let text = match (pmu.base_name(), event) {
         ("msr", "tsc") => "Ticks of the time-stamp counter",
         ("msr", "aperf") => "Cycles at the actual frequency, while not idle",
         ("msr", "mperf") => "Cycles at the nominal frequency, while not idle",

@@ -4,7 +4,7 @@ use super::generic::Generic;
 use super::machine::{across, Machine};
 use super::polled::{Only, Quantity};
 use super::terms::Term;
-use super::{suggest, Event};
+use super::{suggest, ResolvedEvent};
 use perfmon_abi::{Encoding, Event as Row, EventId, Group, Model, Refusal, Status};
 
 /// The generic event behind each of Intel's fixed and architectural ones, and whether it means the
@@ -36,7 +36,11 @@ pub(super) fn table(machine: &Machine) -> Model {
     machine.model().unwrap_or(Model::Intel)
 }
 
-pub(super) fn by_name(machine: &Machine, group: Group, name: &str) -> Result<Event, Refusal> {
+pub(super) fn by_name(
+    machine: &Machine,
+    group: Group,
+    name: &str,
+) -> Result<ResolvedEvent, Refusal> {
     let own = table(machine);
     let models = std::iter::once(&own).chain(Model::ALL);
     match models.clone().find_map(|model| Some((*model, model.event_named(group, name)?))) {
@@ -49,7 +53,7 @@ pub(super) fn by_name(machine: &Machine, group: Group, name: &str) -> Result<Eve
     }
 }
 
-pub(super) fn by_id(machine: &Machine, id: EventId) -> Result<Event, Refusal> {
+pub(super) fn by_id(machine: &Machine, id: EventId) -> Result<ResolvedEvent, Refusal> {
     let arch = table(machine).arch();
     let row = arch.event(id).ok_or_else(|| {
         Refusal::new(Status::INVALID_ARGS, format!("{} has no event {id}", arch.name()))
@@ -57,7 +61,7 @@ pub(super) fn by_id(machine: &Machine, id: EventId) -> Result<Event, Refusal> {
     event(machine, row)
 }
 
-fn event(machine: &Machine, row: &Row) -> Result<Event, Refusal> {
+fn event(machine: &Machine, row: &Row) -> Result<ResolvedEvent, Refusal> {
     let intel = INTEL.iter().find(|entry| (entry.0, entry.1) == (row.group(), row.name));
     let generic = |name| machine.generic(Generic::named(name).expect("these names are perf's"));
     let is_ours = machine.model().is_some_and(|model| model.event(row.id).is_some());
@@ -81,7 +85,7 @@ fn event(machine: &Machine, row: &Row) -> Result<Event, Refusal> {
     }
 }
 
-fn misc(machine: &Machine, row: &Row) -> Result<Event, Refusal> {
+fn misc(machine: &Machine, row: &Row) -> Result<ResolvedEvent, Refusal> {
     if row.name == "package_temperature" {
         return Ok(Quantity::PackageTemperature.event(&machine.root, Only::All));
     }
@@ -95,7 +99,7 @@ fn misc(machine: &Machine, row: &Row) -> Result<Event, Refusal> {
     }
     let event = across(&pmus, |pmu| pmu.event(&[Term::named(name)]))?;
     let unit = if bytes.is_some() { "bytes" } else { "" };
-    Ok(Event { scale: bytes.unwrap_or(1.0), unit: unit.into(), ..event })
+    Ok(ResolvedEvent { scale: bytes.unwrap_or(1.0), unit: unit.into(), ..event })
 }
 
 fn unsupported(cause: String) -> Refusal {

@@ -7,7 +7,7 @@ use super::machine::{across, Machine};
 use super::pmu::{fold, Pmu};
 use super::polled::{disk_names, Only, Quantity, QUANTITIES};
 use super::terms::{self, invalid, Term};
-use super::{suggest, tracepoints, Class, Event, Part, Source};
+use super::{suggest, tracepoints, Class, Part, ResolvedEvent, Source};
 use perfmon_abi::extended::Kind;
 use perfmon_abi::{Refusal, Status};
 
@@ -33,11 +33,11 @@ const ANY_CORE: [&str; 2] = ["other", "arm_aarch64"];
 pub(super) const PERF_HARDWARE: &str = "Perf_Hardware";
 
 /// A `Linux_*` counter.
-pub(super) fn linux(machine: &Machine, name: &str) -> Option<Result<Event, Refusal>> {
+pub(super) fn linux(machine: &Machine, name: &str) -> Option<Result<ResolvedEvent, Refusal>> {
     let is = |known: &str| known.eq_ignore_ascii_case(name);
     let root = &machine.root;
     if is(CONTENTION) {
-        return Some(Ok(Event::new(Kind::Share, "%", Source::Contention)));
+        return Some(Ok(ResolvedEvent::new(Kind::Share, "%", Source::Contention)));
     }
     if let Some((.., (subsystem, name), _)) = TRACEPOINTS.iter().find(|row| is(row.0)) {
         return Some(tracepoints::resolve(root, subsystem, name));
@@ -99,7 +99,7 @@ pub(super) fn counter(
     machine: &Machine,
     name: &str,
     terms: &[Term],
-) -> Option<Result<Event, Refusal>> {
+) -> Option<Result<ResolvedEvent, Refusal>> {
     let (name, number) = name.split_once(':').map_or((name, None), |(name, n)| (name, Some(n)));
     let (pmu, suffix) = name.rsplit_once('_')?;
     let suffix = Suffix::parse(&suffix.to_ascii_lowercase())?;
@@ -195,7 +195,7 @@ impl<'a> Cluster<'a> {
         (leaves_out && !cpus.is_empty()).then_some(cpus)
     }
 
-    fn cycles(&self, machine: &Machine) -> Result<Event, Refusal> {
+    fn cycles(&self, machine: &Machine) -> Result<ResolvedEvent, Refusal> {
         match self.core {
             Some(core) => self.numbered(machine, core.cycle_event()),
             None => across(&self.pmus, |pmu| match pmu.event(&[Term::named("cycles")]) {
@@ -205,7 +205,7 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    fn numbered(&self, machine: &Machine, config: u64) -> Result<Event, Refusal> {
+    fn numbered(&self, machine: &Machine, config: u64) -> Result<ResolvedEvent, Refusal> {
         if self.name.eq_ignore_ascii_case(PERF_HARDWARE) {
             return across(&self.pmus, |pmu| {
                 pmu.generic(Generic { perf_type: TYPE_HARDWARE, config })
@@ -214,7 +214,7 @@ impl<'a> Cluster<'a> {
         let mut event = match (&self.pmus[..], self.core) {
             ([], None) => return Err(no_pmu()),
             ([], Some(core)) => {
-                Event::perf(Class::Core, vec![Part::anywhere(core.gator, TYPE_RAW, config)])
+                ResolvedEvent::perf(Class::Core, vec![Part::anywhere(core.gator, TYPE_RAW, config)])
             }
             (pmus, _) => across(pmus, |pmu| pmu.event(&[Term::number("config", config)]))?,
         };
@@ -227,5 +227,5 @@ impl<'a> Cluster<'a> {
 
 /// How many programmable counters gator gives an uncore PMU.
 pub(super) fn uncore_counters(pmu: &Pmu) -> Option<u8> {
-    UNCORE_COUNTERS.iter().find(|row| row.0 == fold(pmu.family())).map(|row| row.1)
+    UNCORE_COUNTERS.iter().find(|row| row.0 == fold(pmu.base_name())).map(|row| row.1)
 }

@@ -78,6 +78,8 @@ const OPERATIONS: [&[&str]; 3] = [
 const RESULTS: [&[&str]; 2] = [&["refs", "reference", "ops", "access"], &["misses", "miss"]];
 
 impl Generic {
+    pub const DTLB_LOADS: Self = Self { perf_type: TYPE_HW_CACHE, config: 3 };
+
     /// The hardware or cache event called `name`.
     pub fn named(name: &str) -> Option<Self> {
         match (0..).zip(HARDWARE).find(|(_, (names, _))| is_one_of(name, names)) {

@@ -5,7 +5,7 @@ use super::cores::{core_types, CoreType};
 use super::pmu::{fold, Pmu};
 use super::root::{text, Root};
 use super::terms::invalid;
-use super::{Event, Source};
+use super::{ResolvedEvent, Source};
 use perfmon_abi::{Model, Refusal, Status};
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -52,7 +52,7 @@ impl Machine {
         self.core_types().first()?.model()
     }
 
-    /// The PMU called `name`; or every instance of a family, as for `uncore_cbox` or `cbox`; or,
+    /// The PMU called `name`; or every instance of one, as for `uncore_cbox` or `cbox`; or,
     /// for `cpu`, those of all core types.
     pub(super) fn pmus_called(&self, name: &str) -> Vec<&Pmu> {
         let (name, uncore) = (fold(name), fold(&format!("uncore_{name}")));
@@ -62,7 +62,7 @@ impl Machine {
         };
         let is = |known: &str| [&name, &uncore].contains(&&fold(known));
         (those(&|pmu| is(pmu.name())))
-            .or_else(|| those(&|pmu| is(pmu.family())))
+            .or_else(|| those(&|pmu| is(pmu.base_name())))
             .or_else(|| those(&|pmu| name == "cpu" && pmu.is_core()))
             .unwrap_or_default()
     }
@@ -77,9 +77,9 @@ impl Machine {
 /// which the parts then show; any other refusal stands.
 pub(super) fn across(
     pmus: &[&Pmu],
-    on_each: impl Fn(&Pmu) -> Result<Event, Refusal>,
-) -> Result<Event, Refusal> {
-    let (mut whole, mut lack) = (None::<Event>, None::<Refusal>);
+    on_each: impl Fn(&Pmu) -> Result<ResolvedEvent, Refusal>,
+) -> Result<ResolvedEvent, Refusal> {
+    let (mut whole, mut lack) = (None::<ResolvedEvent>, None::<Refusal>);
     for pmu in pmus {
         match (on_each(pmu), &mut whole) {
             (Err(refusal), _) if pmu.is_core() && refusal.status != Status::INVALID_ARGS => {

@@ -6,7 +6,7 @@ use super::arm_events::{self, Common};
 use super::generic::Generic;
 use super::root::{entries, text, Root};
 use super::terms::{self, invalid, Field, Term, Value, WORDS};
-use super::{parse_cpu_list, suggest, Class, Event, Part};
+use super::{parse_cpu_list, suggest, Class, Part, ResolvedEvent};
 use perfmon_abi::{Refusal, Status};
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -27,6 +27,9 @@ const NOT_COUNTERS: [&str; 10] = [
 const EVENT_ATTRIBUTES: [&str; 4] = [".scale", ".unit", ".snapshot", ".per-pkg"];
 /// Intel's name for a core's issue slots, which on Arm are its cycles times its width.
 pub(super) const SLOTS: &str = "slots";
+
+/// The term that counts an Arm event although the PMU does not advertise it, as under KVM.
+const FORCE: &str = "force";
 
 /// A source of events in `/sys/bus/event_source/devices`.
 #[derive(Debug)]
@@ -126,6 +129,10 @@ impl Pmu {
 
     /// Its name without an instance's number: `uncore_cbox` for `uncore_cbox_3`.
     pub fn family(&self) -> &str {
+        self.base_name()
+    }
+
+    pub(super) fn base_name(&self) -> &str {
         let stem = self.name.trim_end_matches(|c: char| c.is_ascii_digit());
         // Core PMUs are numbered by type, and in these names the number is the product's.
         if self.is_core() || ["cci_", "cci_400_r", "i"].contains(&&*fold(stem)) {
@@ -165,14 +172,15 @@ impl Pmu {
 
     /// The event that `terms` describe: at most one event's name, and fields that add to it or
     /// replace its own.
-    pub(super) fn event(&self, terms: &[Term]) -> Result<Event, Refusal> {
+    pub(super) fn event(&self, terms: &[Term]) -> Result<ResolvedEvent, Refusal> {
         let Some(class) = self.class else {
             let cause = format!("{} has no counters that terms can choose", self.name);
             return Err(Refusal::new(Status::NOT_SUPPORTED, cause).fix("see `cpuperf list`"));
         };
+        let (forced, terms): (Vec<_>, Vec<_>) = terms.iter().partition(|term| term.key == FORCE);
         let is_name = |term: &&Term| term.value == Value::Absent && self.field(&term.key).is_none();
-        let (names, fields): (Vec<_>, Vec<_>) = terms.iter().partition(is_name);
-        let (mut event, mut terms) = (Event::perf(class, Vec::new()), Vec::new());
+        let (names, fields): (Vec<_>, Vec<_>) = terms.into_iter().partition(is_name);
+        let (mut event, mut terms) = (ResolvedEvent::perf(class, Vec::new()), Vec::new());
         match names[..] {
             [] if fields.is_empty() => {
                 return Err(invalid("no event is named", format!("write {}/EVENT/", self.name)))
@@ -194,12 +202,14 @@ impl Pmu {
         }
         terms.retain(|own| fields.iter().all(|field| field.key != own.key));
         let config = self.encode(terms.iter().chain(fields))?;
-        self.check_advertised(config[0])?;
+        if forced.is_empty() {
+            self.check_advertised(config[0])?;
+        }
         Ok(event.with_parts(class, vec![self.part(self.perf_type, config)]))
     }
 
     /// The terms of the event called `name`. Its scale and unit go to `event`.
-    fn describe(&self, name: &str, event: &mut Event) -> Result<Vec<Term>, Refusal> {
+    fn describe(&self, name: &str, event: &mut ResolvedEvent) -> Result<Vec<Term>, Refusal> {
         let generic = Generic::named(name).filter(|_| self.is_core());
         let own = self.event_named(name).or_else(|| self.own_name(generic?));
         if let Some(name) = own {
@@ -241,7 +251,7 @@ impl Pmu {
     }
 
     /// One of perf's generic events, on this core PMU.
-    pub(super) fn generic(&self, generic: Generic) -> Result<Event, Refusal> {
+    pub(super) fn generic(&self, generic: Generic) -> Result<ResolvedEvent, Refusal> {
         let Generic { perf_type, mut config } = generic;
         if self.is_partial && fold(&self.name).starts_with("armv") {
             // Before Linux 6.6, Arm's driver refuses a generic event that names its PMU.
@@ -252,7 +262,7 @@ impl Pmu {
         if self.is_partial {
             config |= u64::from(self.perf_type) << 32;
         }
-        Ok(Event::perf(Class::Core, vec![self.part(perf_type, [config, 0, 0, 0])]))
+        Ok(ResolvedEvent::perf(Class::Core, vec![self.part(perf_type, [config, 0, 0, 0])]))
     }
 
     fn field_names(&self) -> &[String] {
@@ -302,7 +312,12 @@ impl Pmu {
 
     pub(super) fn lacks(&self, event: &str) -> Refusal {
         let cause = format!("the PMU {} does not implement {event}", self.name);
-        Refusal::new(Status::NOT_SUPPORTED, cause).fix("see `cpuperf list` for the events it has")
+        let fix = "see `cpuperf list` for the events it has";
+        let insist = Common::named(event).filter(|_| self.is_pmuv3()).map(|common| {
+            let name = format!("{}/event={:#x},{FORCE}/", self.name, common.code);
+            format!("{fix}, or write {name} if a hypervisor only hides it")
+        });
+        Refusal::new(Status::NOT_SUPPORTED, cause).fix(insist.unwrap_or(fix.into()))
     }
 }
 

@@ -1,7 +1,6 @@
 //! Counters that are read from `/proc` and `/sys`, not from a PMU.
 
 use super::root::{entries, text, Root};
-use super::{Event, Source};
 use crate::system::{parse_cpu_times, CpuTimes};
 use perfmon_abi::extended::Kind;
 use perfmon_abi::{Refusal, Status};
@@ -84,9 +83,10 @@ pub(crate) struct Polling {
 }
 
 impl Quantity {
-    pub fn event(self, root: &Root, only: Only) -> Event {
+    /// How its values combine, and their unit.
+    pub fn kind_and_unit(self) -> (Kind, &'static str) {
         use Quantity::*;
-        let (kind, unit) = match self {
+        match self {
             BlockRead | BlockWritten | NetReceived | NetSent => (Kind::Counter, "bytes"),
             MemoryUsed | MemoryFree | MemoryBuffers | MemoryCached | MemorySlab => {
                 (Kind::Gauge, "bytes")
@@ -94,9 +94,11 @@ impl Quantity {
             Frequency => (Kind::Gauge, "Hz"),
             Idle | IoWait | User | System => (Kind::Share, "%"),
             PackageTemperature => (Kind::Gauge, "C"),
-        };
-        let source = Source::Polled(Polled { root: root.clone(), quantity: self, only });
-        Event::new(kind, unit, source)
+        }
+    }
+
+    pub fn polled(self, root: &Root, only: Only) -> Polled {
+        Polled { root: root.clone(), quantity: self, only }
     }
 }
 

@@ -1,4 +1,4 @@
-//! From a name to an [`Event`].
+//! From a name to a [`ResolvedEvent`].
 //!
 //! A name is `EVENT`, `PMU/TERMS/` or `EVENT/TERMS/`. The kinds of `EVENT` are tried from the
 //! cheapest on, so that a software event reads no file and a tracepoint no PMU.
@@ -7,9 +7,10 @@ use super::arm_events::Common;
 use super::builtin::{no_pmu, TYPE_RAW, TYPE_SOFTWARE};
 use super::generic::{self, Generic};
 use super::machine::{across, Machine};
+use super::name::{EventName, NamePart};
 use super::pmu::{Pmu, SLOTS};
-use super::terms::{self, invalid, Term, Value};
-use super::{fuchsia, gator, properties, suggest, tracepoints, Class, Event, Part};
+use super::terms::{self, invalid, Term};
+use super::{fuchsia, gator, properties, suggest, tracepoints, Class, Part, ResolvedEvent};
 use perfmon_abi::protocol::Properties;
 use perfmon_abi::{EventId, Group, Model, Refusal, Status};
 use std::collections::HashMap;
@@ -19,7 +20,7 @@ use std::collections::HashMap;
 /// `NOT_FOUND` and `INVALID_ARGS` mean that a name is wrong. Any other status means that the event
 /// cannot be had here.
 pub(crate) struct Resolver {
-    pub(super) machine: Machine,
+    pub machine: Machine,
 }
 
 impl Resolver {
@@ -28,12 +29,12 @@ impl Resolver {
     }
 
     /// `name` has no modifiers.
-    pub fn resolve(&mut self, name: &str) -> Result<Event, Refusal> {
+    pub fn resolve(&mut self, name: &str) -> Result<ResolvedEvent, Refusal> {
         self.machine.resolve(name)
     }
 
     /// An event of Fuchsia's tables for this architecture.
-    pub fn resolve_id(&mut self, id: EventId) -> Result<Event, Refusal> {
+    pub fn resolve_id(&mut self, id: EventId) -> Result<ResolvedEvent, Refusal> {
         fuchsia::by_id(&self.machine, id).map_err(|refusal| refusal.event(id))
     }
 
@@ -52,38 +53,20 @@ impl Machine {
         self.resolve(name).err().is_none_or(|refusal| refusal.status != Status::NOT_FOUND)
     }
 
-    pub(super) fn resolve(&self, name: &str) -> Result<Event, Refusal> {
-        if name.contains("/+") {
-            return self.on_each_core_type(name);
-        }
-        let Some((head, rest)) = name.trim().split_once('/') else {
-            return self.named(name.trim(), &[]);
-        };
-        let terms =
-            rest.strip_suffix('/').filter(|terms| !terms.contains('/')).ok_or_else(|| {
-                invalid(
-                    format!("`{name}` does not end at its second /"),
-                    "write pmu/term=1,term=2/",
-                )
-            })?;
-        let (head, mut terms) = (head.trim(), Term::list(terms)?);
-        let period = match terms.iter().position(|term| term.key == "period") {
-            None => None,
-            Some(place) => match terms.remove(place).value {
-                Value::Number(period @ 1..) => Some(period),
-                _ => return Err(invalid("a period is 1 or more", "write period=100000")),
-            },
-        };
-        let event =
-            if terms.is_empty() { self.named(head, &[]) } else { self.on_pmu(head, &terms) };
-        Ok(Event { period, ..event? })
+    pub(super) fn resolve(&self, name: &str) -> Result<ResolvedEvent, Refusal> {
+        let name = EventName::parse(name)?;
+        name.single().map_or_else(|| self.on_each_core_type(&name.0), |part| self.part(part))
+    }
+
+    fn part(&self, NamePart { head, terms, period }: &NamePart) -> Result<ResolvedEvent, Refusal> {
+        let event = if terms.is_empty() { self.named(head, &[]) } else { self.on_pmu(head, terms) };
+        Ok(ResolvedEvent { period: *period, ..event? })
     }
 
     /// `big/TERMS/+little/TERMS/`: one event that each core type encodes in its own way.
-    fn on_each_core_type(&self, name: &str) -> Result<Event, Refusal> {
+    fn on_each_core_type(&self, parts: &[NamePart]) -> Result<ResolvedEvent, Refusal> {
         let (mut pmus, mut pieces) = (Vec::new(), Vec::new());
-        for piece in name.split('+') {
-            let head = piece.split('/').next().unwrap_or(piece).trim();
+        for piece @ NamePart { head, .. } in parts {
             match self.pmus_called(head)[..] {
                 [pmu] if pmu.is_core() && pieces.iter().all(|(name, _)| *name != pmu.name()) => {
                     pmus.push(pmu);
@@ -97,12 +80,12 @@ impl Machine {
         }
         pmus.sort_by_key(|pmu| pmu.cpus().and_then(<[u32]>::first));
         let events: HashMap<_, _> = (pieces.into_iter())
-            .map(|(pmu, piece)| Ok((pmu, self.resolve(piece)?)))
+            .map(|(pmu, piece)| Ok((pmu, self.part(piece)?)))
             .collect::<Result<_, Refusal>>()?;
         across(&pmus, |pmu| Ok(events[pmu.name()].clone()))
     }
 
-    fn on_pmu(&self, head: &str, terms: &[Term]) -> Result<Event, Refusal> {
+    fn on_pmu(&self, head: &str, terms: &[Term]) -> Result<ResolvedEvent, Refusal> {
         let pmus = self.pmus_called(head);
         if !pmus.is_empty() {
             return across(&pmus, |pmu| pmu.event(terms));
@@ -112,14 +95,14 @@ impl Machine {
         }
         self.named(head, terms).map_err(|refusal| match refusal.status {
             Status::NOT_FOUND => {
-                let names = self.pmus().iter().flat_map(|pmu| [pmu.name(), pmu.family()]);
+                let names = self.pmus().iter().flat_map(|pmu| [pmu.name(), pmu.base_name()]);
                 suggest::unknown("PMU", head, names)
             }
             _ => refusal,
         })
     }
 
-    fn named(&self, name: &str, terms: &[Term]) -> Result<Event, Refusal> {
+    fn named(&self, name: &str, terms: &[Term]) -> Result<ResolvedEvent, Refusal> {
         if let Some(event) = self.fixed_name(name) {
             let cause = format!("{name} takes no term but `period`");
             return if terms.is_empty() { event } else { Err(invalid(cause, "drop the others")) };
@@ -136,13 +119,13 @@ impl Machine {
     }
 
     /// An event whose name is the same on every machine.
-    fn fixed_name(&self, name: &str) -> Option<Result<Event, Refusal>> {
+    fn fixed_name(&self, name: &str) -> Option<Result<ResolvedEvent, Refusal>> {
         if let Some((config, software)) = generic::software(name) {
             let part = Part::anywhere("software", TYPE_SOFTWARE, config);
             let unit = if software.class == Class::Clock { "ns" } else { "" };
-            return Some(Ok(Event {
+            return Some(Ok(ResolvedEvent {
                 unit: unit.into(),
-                ..Event::perf(software.class, vec![part])
+                ..ResolvedEvent::perf(software.class, vec![part])
             }));
         }
         let in_table = || {
@@ -157,7 +140,13 @@ impl Machine {
     }
 
     /// A generic event, on each core type.
-    pub(super) fn generic(&self, generic: Generic) -> Result<Event, Refusal> {
+    pub(super) fn generic(&self, generic: Generic) -> Result<ResolvedEvent, Refusal> {
+        let is_zen = || self.core_types().first().is_some_and(|core| core.is_zen());
+        if generic == Generic::DTLB_LOADS && !self.core_pmus().is_empty() && is_zen() {
+            let cause = "on AMD, Linux counts misses of the first-level TLB under this name";
+            return Err(Refusal::new(Status::NOT_SUPPORTED, cause)
+                .fix("count rff45 for those misses, or use -M tlb"));
+        }
         match &self.core_pmus()[..] {
             [] => Ok(unnamed_core(generic.perf_type, generic.config)),
             pmus => across(pmus, |pmu| pmu.generic(generic)),
@@ -165,7 +154,7 @@ impl Machine {
     }
 
     /// A raw event, on each core type.
-    pub(super) fn raw(&self, config: u64) -> Result<Event, Refusal> {
+    pub(super) fn raw(&self, config: u64) -> Result<ResolvedEvent, Refusal> {
         match &self.core_pmus()[..] {
             [] => Ok(unnamed_core(TYPE_RAW, config)),
             pmus => across(pmus, |pmu| pmu.event(&[Term::number("config", config)])),
@@ -173,7 +162,7 @@ impl Machine {
     }
 
     /// An event that some PMU names: the cores', if they do.
-    fn in_sysfs(&self, name: &str, terms: &[Term]) -> Result<Event, Refusal> {
+    fn in_sysfs(&self, name: &str, terms: &[Term]) -> Result<ResolvedEvent, Refusal> {
         let has_it = |pmu: &&Pmu| {
             let is_slots = name.eq_ignore_ascii_case(SLOTS) && pmu.width().is_some();
             pmu.class.is_some() && (is_slots || pmu.event_named(name).is_some())
@@ -194,8 +183,10 @@ impl Machine {
         let Some(first) = pmus.first() else {
             return Err(suggest::unknown("event", name, self.names()));
         };
-        if let Some(other) = pmus.iter().find(|p| !p.is_core() && p.family() != first.family()) {
-            let (first, other) = (first.family(), other.family());
+        if let Some(other) =
+            pmus.iter().find(|p| !p.is_core() && p.base_name() != first.base_name())
+        {
+            let (first, other) = (first.base_name(), other.base_name());
             let cause = format!("both {first} and {other} have an event called `{name}`");
             return Err(invalid(cause, format!("write {first}/{name}/ or {other}/{name}/")));
         }
@@ -204,7 +195,16 @@ impl Machine {
     }
 }
 
+/// Whether `name` is an event that needs no PMU's or vendor's list to be known. This reads no file.
+pub fn is_universal(name: &str) -> bool {
+    generic::software(name).is_some()
+        || Generic::named(name).is_some()
+        || terms::raw(name).is_some()
+        || name.contains(':')
+        || name.starts_with("Linux_")
+}
+
 /// With no core PMU in sysfs, the kernel still knows its own types, or says why not.
-fn unnamed_core(perf_type: u32, config: u64) -> Event {
-    Event::perf(Class::Core, vec![Part::anywhere("cpu", perf_type, config)])
+fn unnamed_core(perf_type: u32, config: u64) -> ResolvedEvent {
+    ResolvedEvent::perf(Class::Core, vec![Part::anywhere("cpu", perf_type, config)])
 }

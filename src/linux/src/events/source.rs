@@ -1,12 +1,13 @@
 //! What an event name means on this machine: the result of resolving, and the input of staging.
 
 use super::builtin::TYPE_TRACEPOINT;
-use super::polled::Polled;
+use super::polled::{Only, Polled, Quantity};
+use super::root::Root;
 use perfmon_abi::extended::{Kind, Origin};
 
 /// A resolved event.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Event {
+pub(crate) struct ResolvedEvent {
     pub kind: Kind,
     /// Empty for plain occurrences.
     pub unit: String,
@@ -58,7 +59,7 @@ pub(crate) struct Part {
     pub cpus: Option<Vec<u32>>,
 }
 
-impl Event {
+impl ResolvedEvent {
     /// An event of a scale of 1, which is not sampled.
     pub(super) fn new(kind: Kind, unit: &str, source: Source) -> Self {
         Self { kind, unit: unit.into(), scale: 1.0, period: None, source }
@@ -81,6 +82,13 @@ impl Event {
     /// A counter of plain occurrences.
     pub(super) fn perf(class: Class, parts: Vec<Part>) -> Self {
         Self::new(Kind::Counter, "", Source::Perf { class, parts })
+    }
+}
+
+impl Quantity {
+    pub(super) fn event(self, root: &Root, only: Only) -> ResolvedEvent {
+        let (kind, unit) = self.kind_and_unit();
+        ResolvedEvent::new(kind, unit, Source::Polled(self.polled(root, only)))
     }
 }
 

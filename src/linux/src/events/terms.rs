@@ -7,25 +7,31 @@ pub(super) const WORDS: [&str; 4] = ["config", "config1", "config2", "config3"];
 
 /// `key` or `key=value`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Term {
+pub struct Term {
+    /// In lower case.
     pub key: String,
+    /// What follows the key.
     pub value: Value,
 }
 
+/// What follows a term's key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Value {
+pub enum Value {
     /// The key alone: an event's name, or a field set to 1.
     Absent,
     /// `?`, which sysfs leaves to the user.
     Required,
+    /// `=N`.
     Number(u64),
 }
 
 impl Term {
+    /// `key` alone.
     pub fn named(key: &str) -> Self {
         Self { key: key.into(), value: Value::Absent }
     }
 
+    /// `key=number`.
     pub fn number(key: &str, number: u64) -> Self {
         Self { key: key.into(), value: Value::Number(number) }
     }

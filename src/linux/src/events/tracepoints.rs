@@ -2,7 +2,7 @@
 
 use super::builtin::TYPE_TRACEPOINT;
 use super::root::{entries, text, Root};
-use super::{suggest, Class, Event, Part};
+use super::{suggest, Class, Part, ResolvedEvent};
 use perfmon_abi::{Refusal, Status};
 use std::fs;
 use std::io::ErrorKind;
@@ -58,7 +58,7 @@ impl Tracefs {
     }
 
     /// Both names must have passed [`is_name`].
-    fn event(&self, subsystem: &str, name: &str) -> Result<Event, Refusal> {
+    fn event(&self, subsystem: &str, name: &str) -> Result<ResolvedEvent, Refusal> {
         let path = self.0.join("events").join(subsystem).join(name).join("id");
         let id = match fs::read_to_string(&path) {
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
@@ -69,7 +69,10 @@ impl Tracefs {
         let id = id.ok_or_else(|| self.unknown(subsystem, name))?;
         let part = Part::anywhere("tracepoint", TYPE_TRACEPOINT, id);
         let in_user_mode = subsystem == "syscalls" || self.is_uprobe(subsystem, name);
-        Ok(Event::perf(if in_user_mode { Class::Software } else { Class::InKernel }, vec![part]))
+        Ok(ResolvedEvent::perf(
+            if in_user_mode { Class::Software } else { Class::InKernel },
+            vec![part],
+        ))
     }
 
     fn is_uprobe(&self, subsystem: &str, name: &str) -> bool {
@@ -79,7 +82,7 @@ impl Tracefs {
 }
 
 /// The tracepoint `subsystem:name`.
-pub(super) fn resolve(root: &Root, subsystem: &str, name: &str) -> Result<Event, Refusal> {
+pub(super) fn resolve(root: &Root, subsystem: &str, name: &str) -> Result<ResolvedEvent, Refusal> {
     if !is_name(subsystem) || !is_name(name) {
         let cause = format!("`{subsystem}:{name}` is not a tracepoint's name");
         return Err(Refusal::new(Status::INVALID_ARGS, cause)

@@ -2,7 +2,7 @@
 //!
 //! Every default says yes, which is right in the client's own process: there the kernel checks.
 
-use crate::events::Event;
+use crate::events::ResolvedEvent;
 use crate::perf::sys::attr::{Attr, Site};
 use perfmon_abi::buffer::Record;
 use perfmon_abi::extended::{Rate, Scope};
@@ -24,7 +24,7 @@ pub(crate) trait Authorizer: Send {
 /// The permission to measure one scope. It lives as long as the counters do.
 pub(crate) trait Grant: Send {
     /// Asked for each event, before anything is opened or read for it.
-    fn admit_event(&mut self, _event: &Event, _rate: Rate) -> Result<(), Refusal> {
+    fn admit_event(&mut self, _event: &ResolvedEvent, _rate: Rate) -> Result<(), Refusal> {
         Ok(())
     }
 

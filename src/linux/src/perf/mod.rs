@@ -23,10 +23,12 @@ pub(crate) use sys::host::sysctl;
 pub use sys::host::{check_kernel_version, KernelFeature};
 pub(crate) use write::memfd::BufferHandle;
 
-use crate::events::{Class, Event, Resolver, Source};
+use crate::events::{Class, ResolvedEvent, Resolver, Source};
 use access::Authorizer;
 use open::attach::attach;
-use perfmon_abi::extended::{CaveatKind, EventInfo, Flushed, Plan, Scope, Split, Staged};
+use perfmon_abi::extended::{
+    CaveatKind, Description, EventInfo, Flushed, ListedEvent, Listing, Plan, Scope, Split, Staged,
+};
 use perfmon_abi::protocol::Properties;
 use perfmon_abi::{EventId, Group, Refusal, Status};
 use perfmon_controller::{Error, ExtendedKernel, Kernel, Request};
@@ -47,8 +49,8 @@ pub(crate) fn cpu_count() -> u32 {
 pub(crate) struct PerfEvent {
     authorizer: Box<dyn Authorizer>,
     resolver: Resolver,
-    /// The events of [`Group::Linux`], by number.
-    resolved: Vec<Event>,
+    /// The events of [`Group::Linux`], by number. A released number's entry is `None`.
+    resolved: Vec<Option<ResolvedEvent>>,
     cpu_count: u32,
     buffers: Vec<Arc<Memfd>>,
     /// The session owns its collector, so that staging again or ending closes the counters at once.
@@ -69,10 +71,10 @@ impl PerfEvent {
         }
     }
 
-    fn event(&mut self, id: EventId) -> Result<Event, Refusal> {
+    fn event(&mut self, id: EventId) -> Result<ResolvedEvent, Refusal> {
         match id.group() {
             Some(Group::Linux) => {
-                self.resolved.get(usize::from(id.number())).cloned().ok_or_else(|| {
+                self.resolved.get(usize::from(id.number())).cloned().flatten().ok_or_else(|| {
                     Refusal::new(Status::INVALID_ARGS, "this connection has not resolved that id")
                 })
             }
@@ -174,14 +176,15 @@ impl Kernel for PerfEvent {
 
 impl ExtendedKernel for PerfEvent {
     fn resolve(&mut self, name: &str) -> Result<EventInfo, Error> {
-        let number = u16::try_from(self.resolved.len()).ok().filter(|&n| n <= EventId::MAX_NUMBER);
+        let free = self.resolved.iter().position(Option::is_none).unwrap_or(self.resolved.len());
+        let number = u16::try_from(free).ok().filter(|&n| n <= EventId::MAX_NUMBER);
         let number = number.ok_or_else(|| {
             let most = EventId::MAX_NUMBER + 1;
             Refusal::new(
                 Status::NO_RESOURCES,
-                format!("a connection resolves at most {most} names"),
+                format!("a connection holds at most {most} event ids"),
             )
-            .fix("open another")
+            .fix("release some, or open another")
         })?;
         let event = self.resolver.resolve(name)?;
 
@@ -196,8 +199,24 @@ impl ExtendedKernel for PerfEvent {
             Source::Perf { class, .. } => info.system_wide = *class == Class::Uncore,
             Source::Polled(_) | Source::Contention => info.system_wide = true,
         }
-        self.resolved.push(event);
+        self.resolved.resize(self.resolved.len().max(free + 1), None);
+        self.resolved[free] = Some(event);
         Ok(info)
+    }
+
+    fn release(&mut self, ids: &[EventId]) {
+        for id in ids.iter().filter(|id| id.group() == Some(Group::Linux)) {
+            self.resolved.get_mut(usize::from(id.number())).map(Option::take);
+        }
+    }
+
+    fn list(&mut self, which: Listing) -> Result<Vec<ListedEvent>, Error> {
+        Ok(self.resolver.machine.list(which)?)
+    }
+
+    fn describe(&mut self) -> Result<Description, Error> {
+        let features = KernelFeature::probe().into_iter().map(|it| (it.name, it.since, it.present));
+        Ok(self.resolver.machine.describe(features))
     }
 
     fn prepare_plan(&mut self, plan: &Plan) -> Result<(Self::Config, Staged), Error> {

@@ -1,24 +1,25 @@
 //! A controller at the other end of a socket.
 
 use super::socket::{self, Inbox};
-use super::wire::{Answer, Call, Handle, Header, Nothing, Wire};
+use super::waiting::{self, patiently, PATIENCE};
+use super::wire::{Answer, Call, Handle, Header, Nothing, Page, PageQuery, Wire, REVISION};
+use crate::events::Machine;
 use crate::perf::{cpu_count, BufferHandle};
 use perfmon_abi::extended::{
-    EventInfo, ExtendedController, Flushed, Plan, Scope, Staged, MAX_NAME_BYTES, MAX_PLAN_EVENTS,
-    MAX_SCOPE_ENTRIES,
+    Description, EventInfo, ExtendedController, Flushed, ListedEvent, Listing, Plan, Scope, Staged,
+    MAX_NAME_BYTES, MAX_PLAN_EVENTS, MAX_SCOPE_ENTRIES,
 };
 use perfmon_abi::protocol::{Allocation, Buffer, Config, Controller, Properties};
-use perfmon_abi::{Refusal, Status};
+use perfmon_abi::{EventId, Refusal, Status};
 use perfmon_controller::MapHandle;
 use rustix::io::Errno;
 use std::fmt::Display;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-/// Far longer than the slowest call, which opens tens of thousands of counters.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Linux has a few thousand tracepoints, and allows 65,535.
+const MOST_LISTED: usize = 1 << 17;
 
 /// A connection to `cpu-trace`.
 pub struct Client {
@@ -27,20 +28,40 @@ pub struct Client {
     inbox: Inbox,
     txid: u32,
     cpu_count: u32,
+    /// Whether the service has [`REVISION`], once that has been asked.
+    is_current: Option<bool>,
     /// Why the connection ended. Every later call gives the same reason.
     ended: Option<Refusal>,
 }
 
 impl Client {
     pub fn connect(path: &Path) -> Result<Self, Refusal> {
-        let socket = socket::connect(path, PATIENCE).map_err(|errno| unreachable(path, errno))?;
+        let socket = patiently(|| socket::connect(path, waiting::STEP))
+            .map_err(|errno| unreachable(path, errno))?;
         let (path, inbox) = (path.to_owned(), Inbox::new());
-        Ok(Self { path, socket, inbox, txid: 0, cpu_count: cpu_count(), ended: None })
+        Ok(Self {
+            path,
+            socket,
+            inbox,
+            txid: 0,
+            cpu_count: cpu_count(),
+            is_current: None,
+            ended: None,
+        })
     }
 
     /// Whether root made the socket listen.
     pub fn is_roots(&self) -> bool {
         super::sys::peer_credentials(&self.socket).is_ok_and(|peer| peer.uid == 0)
+    }
+
+    /// A service hangs up at a method that it lacks, so this is asked before a later one is called.
+    fn is_current(&mut self) -> Result<bool, Refusal> {
+        if self.is_current.is_none() {
+            let answer: Result<EventInfo, Status> = self.call(&Call::CheckRevision(REVISION))?;
+            self.is_current = Some(answer.is_ok());
+        }
+        Ok(self.is_current == Some(true))
     }
 
     fn call<T: Wire>(&mut self, call: &Call) -> Result<T, Refusal> {
@@ -56,7 +77,7 @@ impl Client {
         }
     }
 
-    /// Calls a method whose answer cannot tell of a failure, and asks after one in the same breath.
+    /// Calls a method whose answer cannot tell of a failure, and sends `GetRefusal` right behind it.
     fn checked<T: Wire>(&mut self, call: &Call) -> Result<(T, Option<OwnedFd>), Refusal> {
         let (first, second) = (self.send(call)?, self.send(&Call::GetRefusal)?);
         let answer = self.receive(first, matches!(call, Call::GetBufferHandle(_)))?;
@@ -72,7 +93,7 @@ impl Client {
         }
         self.txid = self.txid.wrapping_add(1).max(1);
         let (header, bytes) = call.encode(self.txid);
-        match socket::send(&self.socket, &bytes, None) {
+        match patiently(|| socket::send(&self.socket, &bytes, None)) {
             // An epitaph may be waiting to say why.
             Ok(()) | Err(Errno::PIPE | Errno::CONNRESET) => Ok(header),
             Err(errno) => Err(self.end(lost(&self.path, errno))),
@@ -84,7 +105,8 @@ impl Client {
         asked: Header,
         with_handle: bool,
     ) -> Result<(T, Option<OwnedFd>), Refusal> {
-        let mut received = self.inbox.receive(&self.socket, with_handle);
+        let mut received = patiently(|| socket::await_packet(&self.socket, waiting::STEP))
+            .and_then(|()| self.inbox.receive(&self.socket, with_handle));
         if matches!(received, Err(Errno::CONNRESET)) {
             // The server left requests unread. The kernel says so ahead of what the server sent.
             received = self.inbox.receive(&self.socket, with_handle);
@@ -195,6 +217,42 @@ impl ExtendedController for Client {
     fn flush(&mut self) -> Result<Flushed, Refusal> {
         self.attempt(&Call::Flush)
     }
+
+    fn release(&mut self, ids: &[EventId]) -> Result<(), Refusal> {
+        for ids in ids.chunks(MAX_PLAN_EVENTS) {
+            if self.is_current()? {
+                self.call::<Nothing>(&Call::Release(ids.to_vec()))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn list(&mut self, which: Listing) -> Result<Vec<ListedEvent>, Refusal> {
+        if !self.is_current()? {
+            // A Unix socket leads to this same machine, so its files are the next best source.
+            return Machine::host().list(which);
+        }
+        let mut events = Vec::new();
+        loop {
+            let page: Page =
+                self.attempt(&Call::List(PageQuery { which, first: events.len() as u32 }))?;
+            let is_last = !page.more || page.events.is_empty();
+            events.extend(page.events);
+            if is_last {
+                return Ok(events);
+            }
+            if events.len() > MOST_LISTED {
+                return Err(self.end(garbled(&self.path, "its list does not end")));
+            }
+        }
+    }
+
+    fn describe(&mut self) -> Result<Description, Refusal> {
+        match self.is_current()? {
+            true => self.attempt(&Call::Describe),
+            false => Ok(Machine::host().describe([])),
+        }
+    }
 }
 
 fn service(path: &Path) -> String {
@@ -204,6 +262,7 @@ fn service(path: &Path) -> String {
 fn unreachable(path: &Path, errno: Errno) -> Refusal {
     let cause = format!("cannot connect to {}: {}", service(path), io::Error::from(errno));
     match errno {
+        Errno::CANCELED => lost(path, errno),
         Errno::ACCESS | Errno::PERM => Refusal::new(Status::ACCESS_DENIED, cause).fix(JOIN),
         Errno::NAMETOOLONG => Refusal::new(Status::PEER_CLOSED, cause)
             .fix("give a socket's path of at most 107 bytes"),
@@ -216,6 +275,10 @@ const JOIN: &str = "join the group that `cpu-trace --group` names, and log in ag
 
 fn lost(path: &Path, errno: Errno) -> Refusal {
     let what = match errno {
+        Errno::CANCELED => {
+            let cause = format!("a signal came while {} gave no answer", service(path));
+            return Refusal::new(Status::CANCELED, cause).fix("see its log");
+        }
         Errno::AGAIN => format!("gave no answer in {} seconds", PATIENCE.as_secs()),
         Errno::PIPE | Errno::CONNRESET => "has stopped".to_owned(),
         _ => format!("cannot be reached: {}", io::Error::from(errno)),

@@ -10,8 +10,16 @@ use std::time::Duration;
 pub struct Limit {
     /// For each user, root too.
     pub per_user: u64,
-    /// For all together.
+    /// For all together. An eighth of it is kept for root.
     pub in_all: u64,
+}
+
+impl Limit {
+    /// What users other than root may hold together, so that they cannot lock root out. Root's
+    /// reserve is at least 1, unless that would leave the others nothing.
+    fn unreserved(self) -> u64 {
+        (self.in_all - self.in_all.div_ceil(8)).max(self.in_all.min(1))
+    }
 }
 
 /// The service's limits.
@@ -100,11 +108,19 @@ impl Resource {
     }
 }
 
+/// Whose holdings one entry of the ledger adds up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Holder {
+    User(u32),
+    AllButRoot,
+    All,
+}
+
 /// Who holds how much.
 pub(super) struct Ledger {
     limits: Limits,
-    /// The user `None` is everyone. What is 0 has no entry.
-    held: Mutex<HashMap<(Option<u32>, Resource), u64>>,
+    /// What is 0 has no entry.
+    held: Mutex<HashMap<(Holder, Resource), u64>>,
 }
 
 impl Ledger {
@@ -116,7 +132,7 @@ impl Ledger {
         Account { ledger: Arc::clone(self), uid }
     }
 
-    fn held(&self) -> MutexGuard<'_, HashMap<(Option<u32>, Resource), u64>> {
+    fn held(&self) -> MutexGuard<'_, HashMap<(Holder, Resource), u64>> {
         self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -140,8 +156,10 @@ impl Account {
         Ok([self.lease(Resource::Buffers, count)?, self.lease(Resource::Memory, bytes)?])
     }
 
-    fn entries(&self, resource: Resource) -> [(Option<u32>, Resource); 2] {
-        [(Some(self.uid), resource), (None, resource)]
+    fn entries(&self, resource: Resource) -> impl Iterator<Item = (Holder, Resource)> {
+        let all_but_root = (self.uid != 0).then_some(Holder::AllButRoot);
+        let holders = [Holder::User(self.uid), Holder::All].into_iter().chain(all_but_root);
+        holders.map(move |holder| (holder, resource))
     }
 }
 
@@ -154,16 +172,19 @@ pub(super) struct Lease {
 
 impl Lease {
     pub fn grow(&mut self, amount: u64) -> Result<(), Refusal> {
-        let Limit { per_user, in_all } = self.resource.limit(&self.account.ledger.limits);
-        let entries = self.account.entries(self.resource);
+        let limit = self.resource.limit(&self.account.ledger.limits);
         let mut held = self.account.ledger.held();
-        for (entry, (limit, whom)) in entries.iter().zip([(per_user, "a user"), (in_all, "in all")])
-        {
-            if amount > limit - held.get(entry).unwrap_or(&0) {
-                return Err(self.resource.exceeded(limit, whom));
+        for entry in self.account.entries(self.resource) {
+            let (most, whom) = match entry.0 {
+                Holder::User(_) => (limit.per_user, "a user"),
+                Holder::AllButRoot => (limit.unreserved(), "in all, and keeps the rest for root"),
+                Holder::All => (limit.in_all, "in all"),
+            };
+            if amount > most - held.get(&entry).unwrap_or(&0) {
+                return Err(self.resource.exceeded(most, whom));
             }
         }
-        for entry in entries {
+        for entry in self.account.entries(self.resource) {
             *held.entry(entry).or_default() += amount;
         }
         self.amount += amount;
@@ -198,9 +219,26 @@ mod tests {
         assert_eq!(cause(1, 1), "the service allows 10 open counters a user");
         assert_eq!(cause(2, 6), "the service allows 15 open counters in all");
         assert_eq!(cause(2, u64::MAX), "the service allows 10 open counters a user");
-        let second = lease(2, 5).unwrap();
+        let second = lease(0, 5).unwrap();
         drop(first);
         drop((second, lease(3, 10).unwrap()));
         assert!(ledger.held().is_empty());
+    }
+
+    #[test]
+    fn other_users_leave_root_a_part_of_every_limit() {
+        let limit = Limit { per_user: 16, in_all: 16 };
+        let (connections, memory, buffers, counters, sample_rate) =
+            (limit, limit, limit, limit, limit);
+        let idle = Duration::ZERO;
+        let ledger =
+            Ledger::new(Limits { connections, memory, buffers, counters, sample_rate, idle });
+        use Resource::*;
+        for resource in [Connections, Memory, Buffers, Counters, SampleRate] {
+            let lease = |uid, amount| ledger.account(uid).lease(resource, amount);
+            let _others = (lease(1, 7).unwrap(), lease(2, 7).unwrap());
+            assert!(lease(3, 1).err().unwrap().cause.ends_with("keeps the rest for root"));
+            assert!(lease(0, 3).is_err() && lease(0, 2).is_ok());
+        }
     }
 }

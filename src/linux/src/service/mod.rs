@@ -2,23 +2,24 @@
 //!
 //! `docs/service.md` has the protocol and the limits, and `docs/security.md` the rules of access.
 
-mod choice;
+mod authorizer;
+mod chooser;
 mod client;
-mod conversation;
-mod family;
-mod lent;
+mod connection;
+mod event_type;
 mod limits;
 mod peer;
-mod permit;
 mod policy;
 mod renumber;
 mod server;
+mod shared_buffers;
 mod socket;
 mod sys;
 mod task;
+mod waiting;
 mod wire;
 
-pub use choice::{Chooser, DEFAULT_SOCKET, SOCKET_VARIABLE};
+pub use chooser::{Chooser, DEFAULT_SOCKET, SOCKET_VARIABLE};
 pub use limits::{Limit, Limits};
 pub use policy::Access;
 pub use server::Server;

@@ -3,7 +3,7 @@
 //! The service's privileges switch off the kernel's own checks, so these are all that there is.
 //! This file only decides: the facts are gathered elsewhere, and nothing here does I/O.
 
-use super::family::Family;
+use super::event_type::EventType;
 use super::task::{Identity, Kinship};
 use crate::perf::sys::attr::{Attr, Flags, SampleType, Site, BRANCH_ANY};
 use perfmon_abi::buffer::{Branches, Record, Words};
@@ -110,18 +110,20 @@ impl Role {
     }
 
     /// Judges a counter by what the kernel will be told, whatever name led to it.
-    pub fn admit(self, attr: &Attr, family: Family, site: Site) -> Result<(), Refusal> {
+    pub fn admit(self, attr: &Attr, event_type: EventType, site: Site) -> Result<(), Refusal> {
         let never = |what| {
             let cause = format!("the service opens {what} for nobody");
             Err(Refusal::new(Status::ACCESS_DENIED, cause).fix("run as root, without the service"))
         };
-        match family {
-            Family::Probe => return never("kprobes, uprobes and function tracing"),
-            Family::Other => return never("events of this PMU"),
-            Family::Tracepoint => self.beyond_own("tracepoints")?,
-            Family::Package => self.beyond_own("uncore and msr events")?,
-            Family::Core if attr.includes_kernel() => self.beyond_own("the kernel's own work")?,
-            Family::Core | Family::Software => {}
+        match event_type {
+            EventType::Probe => return never("kprobes, uprobes and function tracing"),
+            EventType::Other => return never("events of this PMU"),
+            EventType::Tracepoint => self.beyond_own("tracepoints")?,
+            EventType::Package => self.beyond_own("uncore and msr events")?,
+            EventType::Core if attr.includes_kernel() => {
+                self.beyond_own("the kernel's own work")?
+            }
+            EventType::Core | EventType::Software => {}
         }
         let fields = SAMPLE_FIELDS | SampleType::BRANCH_STACK;
         if !FLAGS.contains(attr.flags) || !fields.contains(attr.sample_type) {
@@ -133,7 +135,7 @@ impl Role {
             self.beyond_own("the kernel's branches")?;
         }
         let is_x86 = cfg!(any(target_arch = "x86_64", target_arch = "x86"));
-        if is_x86 && family == Family::Core && attr.config & ANY_THREAD != 0 {
+        if is_x86 && event_type == EventType::Core && attr.config & ANY_THREAD != 0 {
             self.beyond_own("any-thread events")?;
         }
         site.thread.map_or_else(|| self.beyond_own("whole CPUs"), |_| Ok(()))

@@ -44,9 +44,9 @@ fn user_mode() -> Attr {
 }
 
 /// The least role that may open `attr`.
-fn least(attr: &Attr, family: Family, site: Site) -> Option<Role> {
+fn least(attr: &Attr, event_type: EventType, site: Site) -> Option<Role> {
     [Role::Own, Role::System, Role::Root].into_iter().find(|role| {
-        let verdict = role.admit(attr, family, site);
+        let verdict = role.admit(attr, event_type, site);
         assert!(verdict.as_ref().err().is_none_or(|no| no.status == Status::ACCESS_DENIED));
         verdict.is_ok()
     })
@@ -54,20 +54,20 @@ fn least(attr: &Attr, family: Family, site: Site) -> Option<Role> {
 
 #[test]
 fn each_family_has_its_role() {
-    for (family, role) in [
-        (Family::Software, Some(Role::Own)),
-        (Family::Core, Some(Role::Own)),
-        (Family::Tracepoint, Some(Role::System)),
-        (Family::Package, Some(Role::System)),
-        (Family::Probe, None),
-        (Family::Other, None),
+    for (event_type, role) in [
+        (EventType::Software, Some(Role::Own)),
+        (EventType::Core, Some(Role::Own)),
+        (EventType::Tracepoint, Some(Role::System)),
+        (EventType::Package, Some(Role::System)),
+        (EventType::Probe, None),
+        (EventType::Other, None),
     ] {
-        assert_eq!(least(&user_mode(), family, A_THREAD), role, "{family:?}");
+        assert_eq!(least(&user_mode(), event_type, A_THREAD), role, "{event_type:?}");
     }
     let both_modes = Attr::new(0, [0; 4]);
-    assert_eq!(least(&both_modes, Family::Software, A_THREAD), Some(Role::Own));
-    assert_eq!(least(&both_modes, Family::Core, A_THREAD), Some(Role::System));
-    assert_eq!(least(&user_mode(), Family::Software, Site::whole_cpu(0)), Some(Role::System));
+    assert_eq!(least(&both_modes, EventType::Software, A_THREAD), Some(Role::Own));
+    assert_eq!(least(&both_modes, EventType::Core, A_THREAD), Some(Role::System));
+    assert_eq!(least(&user_mode(), EventType::Software, Site::whole_cpu(0)), Some(Role::System));
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn attributes_off_the_list_are_refused() {
     let with = |change: &dyn Fn(&mut Attr)| {
         let mut attr = user_mode();
         change(&mut attr);
-        least(&attr, Family::Core, A_THREAD)
+        least(&attr, EventType::Core, A_THREAD)
     };
     // pinned, exclusive and sigtrap.
     for bit in [2, 3, 37] {

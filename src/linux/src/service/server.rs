@@ -1,11 +1,11 @@
 //! Accepts connections, and gives each a thread and a controller of its own.
 
-use super::conversation::{converse, Epitaph};
-use super::lent::LentBuffers;
+use super::authorizer::ClientRights;
+use super::connection::{serve_requests, Epitaph};
 use super::limits::{Lease, Ledger, Limits, Resource};
 use super::peer::Peer;
-use super::permit::Standing;
 use super::policy::{Access, Role};
+use super::shared_buffers::SharedBuffers;
 use super::sys::{self, Credentials};
 use super::wire::Header;
 use perfmon_abi::Status;
@@ -29,7 +29,7 @@ const MAX_TURNED_AWAY: usize = 64;
 pub struct Server {
     access: Access,
     ledger: Arc<Ledger>,
-    lent: LentBuffers,
+    shared: SharedBuffers,
     idle: Option<Duration>,
 }
 
@@ -44,7 +44,7 @@ impl Server {
     /// A service with no clients yet.
     pub fn new(access: Access, limits: Limits) -> io::Result<Self> {
         let idle = Some(limits.idle).filter(|idle| !idle.is_zero());
-        Ok(Self { access, ledger: Ledger::new(limits), lent: LentBuffers::new()?, idle })
+        Ok(Self { access, ledger: Ledger::new(limits), shared: SharedBuffers::new()?, idle })
     }
 
     /// Serves a listening `SOCK_SEQPACKET` socket until `stop` is readable. Every session has
@@ -52,8 +52,8 @@ impl Server {
     pub fn run(&self, listener: impl AsFd, stop: impl AsFd) -> io::Result<()> {
         let (listener, stop) = (listener.as_fd(), stop.as_fd());
         thread::scope(|scope| {
-            let (turned_away, doorstep) = sync_channel(MAX_TURNED_AWAY);
-            thread::Builder::new().spawn_scoped(scope, || show_out(doorstep))?;
+            let (turned_away, rejected) = sync_channel(MAX_TURNED_AWAY);
+            thread::Builder::new().spawn_scoped(scope, || close_rejected(rejected))?;
             let mut open: Vec<Weak<OwnedFd>> = Vec::new();
             let ended = loop {
                 let socket = match self.accept(listener, stop) {
@@ -88,17 +88,17 @@ impl Server {
         stop: BorrowedFd<'_>,
     ) -> io::Result<Option<OwnedFd>> {
         loop {
-            let mut ready = [stop, self.lent.as_fd(), listener]
+            let mut ready = [stop, self.shared.as_fd(), listener]
                 .map(|file| PollFd::from_borrowed_fd(file, PollFlags::IN));
             retry_on_intr(|| poll(&mut ready, None))?;
-            let [stopping, freed, knocking] = ready.map(|file| !file.revents().is_empty());
+            let [stopping, freed, connecting] = ready.map(|file| !file.revents().is_empty());
             if stopping {
                 return Ok(None);
             }
             if freed {
-                self.lent.collect();
+                self.shared.collect();
             }
-            if knocking {
+            if connecting {
                 match net::accept_with(listener, SocketFlags::CLOEXEC) {
                     Ok(socket) => return Ok(Some(socket)),
                     Err(Errno::AGAIN | Errno::INTR | Errno::CONNABORTED) => {}
@@ -136,10 +136,10 @@ impl Server {
         let peer = Peer::of(socket, &admitted.credentials)
             .inspect_err(|error| tracing::debug!("cannot examine the client: {error}"));
         let account = self.ledger.account(uid);
-        match converse(
+        match serve_requests(
             socket,
-            Standing { role, peer: peer.ok().map(Arc::new), account },
-            &self.lent,
+            ClientRights { role, peer: peer.ok().map(Arc::new), account },
+            &self.shared,
         ) {
             Ok(()) => tracing::debug!("left"),
             Err(epitaph) => {
@@ -165,8 +165,8 @@ fn discard_requests(socket: BorrowedFd<'_>) {
 
 /// Lets each client that was turned away send a request before its socket closes, so that it goes
 /// on to read the epitaph and does not stop at a broken pipe.
-fn show_out(doorstep: Receiver<(Arc<OwnedFd>, Instant)>) {
-    for (socket, deadline) in doorstep {
+fn close_rejected(rejected: Receiver<(Arc<OwnedFd>, Instant)>) {
+    for (socket, deadline) in rejected {
         let left =
             deadline.saturating_duration_since(Instant::now()).try_into().unwrap_or_default();
         let _ = poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&left));

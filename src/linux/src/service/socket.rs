@@ -1,6 +1,7 @@
 //! A Unix `SOCK_SEQPACKET` socket as a FIDL channel: a packet is a message, a descriptor a handle.
 
 use super::wire::MAX_MESSAGE_BYTES;
+use rustix::event::{poll, PollFd, PollFlags};
 use rustix::io::{retry_on_intr, Errno};
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
@@ -25,6 +26,15 @@ pub fn connect(path: &Path, patience: Duration) -> Result<OwnedFd, Errno> {
     }
     retry_on_intr(|| net::connect(&socket, &address))?;
     Ok(socket)
+}
+
+/// Waits until a receive would not block. `AGAIN` if `patience` runs out first.
+pub fn await_packet(socket: impl AsFd, patience: Duration) -> Result<(), Errno> {
+    let patience = patience.try_into().map_err(|_| Errno::INVAL)?;
+    match retry_on_intr(|| poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&patience)))? {
+        0 => Err(Errno::AGAIN),
+        _ => Ok(()),
+    }
 }
 
 pub fn send(socket: impl AsFd, bytes: &[u8], handle: Option<BorrowedFd<'_>>) -> Result<(), Errno> {

@@ -76,7 +76,7 @@ impl<'a> Field<'a> {
         for (key, node) in pairs {
             let error = |message| Err(FileError::at(node.line, message));
             let Some(name) = keys.iter().find(|name| name.eq_ignore_ascii_case(key.trim())) else {
-                let fix = crate::suggest::choices(key, keys);
+                let fix = perfmon_abi::suggest::choices(key, keys);
                 return error(format!("{} is not a key of {}; {fix}", quoted(key), self.name));
             };
             if let Some(first) = object.get(name) {

@@ -96,7 +96,7 @@ pub struct Stream {
     controller: Box<dyn ExtendedController>,
     /// The size of the session's buffers, once there is one.
     pages: Option<u32>,
-    /// A connection has only so many ids, so staging the same names again reuses theirs.
+    /// The names last staged. Staging them again reuses their ids.
     resolved: Vec<(String, Result<EventInfo, Refusal>)>,
     events: Vec<Arc<Event>>,
     scope: Scope,
@@ -175,7 +175,8 @@ impl Stream {
         let known =
             self.resolved.iter().zip(specs).take_while(|((name, _), spec)| *name == spec.name);
         let known = known.count();
-        self.resolved.truncate(known);
+        let stale = self.resolved.drain(known..).filter_map(|(_, info)| Some(info.ok()?.id));
+        self.controller.release(&Vec::from_iter(stale))?;
         for spec in &specs[known..] {
             match self.controller.resolve(&spec.name) {
                 Err(refusal) if is_fatal(refusal.status) => return Err(refusal),
@@ -279,7 +280,10 @@ impl Stream {
 
 /// Whether a failure to resolve is about the name or the connection, not about this machine.
 fn is_fatal(status: Status) -> bool {
-    matches!(status, Status::NOT_FOUND | Status::INVALID_ARGS | Status::PEER_CLOSED)
+    matches!(
+        status,
+        Status::NOT_FOUND | Status::INVALID_ARGS | Status::PEER_CLOSED | Status::CANCELED
+    )
 }
 
 fn planned(event: &mut Event) -> Option<PlannedEvent> {

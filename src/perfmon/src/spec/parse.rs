@@ -4,9 +4,10 @@ use super::event::FLAGS;
 use super::{Spec, SpecEvent};
 use crate::events::{find_group, lookup};
 use crate::json::{quoted, Field, Node, Object};
-use crate::{default_model, find_event, find_model, suggest, Config, FileError};
+use crate::{default_model, find_event, find_model, Config, FileError};
 use perfmon_abi::extended::MAX_NAME_BYTES;
 use perfmon_abi::protocol::{EventFlags, MAX_BUFFER_PAGES, PAGE_SIZE};
+use perfmon_abi::suggest;
 use perfmon_abi::{EventId, Group, Model};
 
 const SPEC_KEYS: &[&str] = &[

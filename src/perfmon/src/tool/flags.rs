@@ -2,7 +2,7 @@
 
 use super::Failure;
 use crate::json::quoted;
-use crate::suggest;
+use perfmon_abi::suggest;
 use std::ffi::OsString;
 
 /// The flags that were given. Of a repeated one, the last counts.
@@ -26,7 +26,7 @@ impl Flags {
             };
             let (typed, value) = flag.split_once('=').map_or((flag, None), |(k, v)| (k, Some(v)));
             let Some(index) = names.iter().position(|&name| name == typed) else {
-                let meant = suggest::closest(typed, names.iter().copied()).unwrap_or("help");
+                let meant = suggest::nearest(typed, names.iter().copied()).unwrap_or("help");
                 return Err(format!("--{typed} is not a flag; try --{meant}").into());
             };
             let value = match value {

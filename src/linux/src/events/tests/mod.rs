@@ -6,7 +6,7 @@ mod polled;
 mod trees;
 mod x86;
 
-use super::{format_cpu_list, Class, Event, Machine, Resolver, Source};
+use super::{format_cpu_list, Class, Machine, ResolvedEvent, Resolver, Source};
 use perfmon_abi::{Refusal, Status};
 use std::fs;
 use tempfile::TempDir;
@@ -42,7 +42,7 @@ impl Tree {
         Resolver { machine: Machine::under(self.0.path().into()) }
     }
 
-    fn event(&self, name: &str) -> Event {
+    fn event(&self, name: &str) -> ResolvedEvent {
         self.resolver().resolve(name).unwrap_or_else(|refusal| panic!("{name}: {refusal}"))
     }
 
@@ -70,7 +70,7 @@ impl Tree {
 }
 
 /// `TYPE:CONFIG[,CONFIG1..]@CPUS` for each part, with `*` for every CPU.
-fn opened(event: &Event) -> String {
+fn opened(event: &ResolvedEvent) -> String {
     let Source::Perf { parts, .. } = &event.source else { panic!("{event:?} is not perf's") };
     let parts = parts.iter().map(|part| {
         let used = part.config.iter().rposition(|&word| word != 0).unwrap_or(0);
@@ -81,7 +81,7 @@ fn opened(event: &Event) -> String {
     parts.collect::<Vec<_>>().join(" ")
 }
 
-fn class(event: &Event) -> Class {
+fn class(event: &ResolvedEvent) -> Class {
     let Source::Perf { class, .. } = event.source else { panic!("{event:?} is not perf's") };
     class
 }

@@ -1,6 +1,6 @@
 //! What a client asked for, in one form for both protocols.
 
-use crate::events::{Class, Event, Part, Source};
+use crate::events::{Class, Part, ResolvedEvent, Source};
 use perfmon_abi::extended::{GuestFilter, Modes, PlannedEvent, Rate, Scope, Split};
 use perfmon_abi::protocol::{EventConfig, EventFlags};
 use perfmon_abi::{EventId, Refusal};
@@ -20,7 +20,7 @@ pub struct Job {
 #[derive(Clone)]
 pub struct RequestedEvent {
     pub id: EventId,
-    pub event: Event,
+    pub event: ResolvedEvent,
     pub modes: Modes,
     pub rate: Rate,
     pub group: u16,
@@ -78,7 +78,7 @@ impl Job {
 }
 
 impl RequestedEvent {
-    pub fn planned(planned: &PlannedEvent, event: Event) -> Self {
+    pub fn planned(planned: &PlannedEvent, event: ResolvedEvent) -> Self {
         let &PlannedEvent { id, modes, rate, group, timebase, precision, guests, .. } = planned;
         let (pc, last_branch, fallbacks) = (false, planned.branches, Fallbacks::default());
         Self {
@@ -96,7 +96,7 @@ impl RequestedEvent {
         }
     }
 
-    pub fn configured(slot: &EventConfig, event: Event) -> Self {
+    pub fn configured(slot: &EventConfig, event: ResolvedEvent) -> Self {
         let has = |flag| slot.flags.contains(flag);
         Self {
             id: slot.event,

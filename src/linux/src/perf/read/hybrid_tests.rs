@@ -3,7 +3,7 @@
 //! Each counter is a pipe that holds what the kernel would have said.
 
 use super::readings::Readings;
-use crate::events::{Class, Event, Part, Source};
+use crate::events::{Class, Part, ResolvedEvent, Source};
 use crate::perf::access::Unrestricted;
 use crate::perf::open::group::{Counter, Group};
 use crate::perf::plan::group_spec::{GroupSpec, Multiplexing, Planner};
@@ -29,8 +29,13 @@ fn job(class: Class, pmus: &[(u32, &[u32])], scope: Scope, split: Split) -> Job 
         cpus: Some(cpus.to_vec()),
     };
     let source = Source::Perf { class, parts: pmus.iter().map(part).collect() };
-    let event =
-        Event { kind: Kind::Counter, unit: String::new(), scale: 1.0, period: None, source };
+    let event = ResolvedEvent {
+        kind: Kind::Counter,
+        unit: String::new(),
+        scale: 1.0,
+        period: None,
+        source,
+    };
     let events = vec![RequestedEvent::planned(&PlannedEvent::default(), event)];
     Job { events, scope, split, stack_bytes: 0, upstream: false }
 }

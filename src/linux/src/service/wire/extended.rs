@@ -2,19 +2,20 @@
 
 use super::format::{unless_default, Decoded, Decoder, Encoder, Field, Text, Vector, Wire};
 use perfmon_abi::extended::{
-    Applied, Caveat, CaveatKind, EventInfo, Flushed, GuestFilter, Kind, Modes, Origin, Plan,
-    PlannedEvent, Rate, Scope, Split, Staged, MAX_NAME_BYTES, MAX_PLAN_EVENTS, MAX_SCOPE_ENTRIES,
+    Applied, Caveat, CaveatKind, EventInfo, Flushed, GuestFilter, Kind, Listing, Modes, Origin,
+    Plan, PlannedEvent, Rate, Scope, Split, Staged, MAX_NAME_BYTES, MAX_PLAN_EVENTS,
+    MAX_SCOPE_ENTRIES,
 };
 use perfmon_abi::{Refusal, Status};
 
 const MAX_TEXT_BYTES: usize = 4096;
 const MAX_ANSWERS: usize = 4096;
 /// The inline size of a table or a union.
-const EXTENSIBLE: usize = 16;
+pub(super) const EXTENSIBLE: usize = 16;
 
-type Prose = Text<MAX_TEXT_BYTES>;
-type Answers<T> = Vector<T, MAX_ANSWERS>;
-type Entries = Vector<u32, MAX_SCOPE_ENTRIES>;
+pub(super) type Prose = Text<MAX_TEXT_BYTES>;
+pub(super) type Answers<T> = Vector<T, MAX_ANSWERS>;
+pub(super) type Entries = Vector<u32, MAX_SCOPE_ENTRIES>;
 type Events = Vector<PlannedEvent, MAX_PLAN_EVENTS>;
 
 /// Flexible enums. Members are numbered from 0, and the first stands in for unknown ones.
@@ -40,6 +41,7 @@ macro_rules! enums {
 
 enums! {
     Kind [Counter, Gauge, Share] unknown_matters: true;
+    Listing [Events, Tracepoints] unknown_matters: true;
     Modes [Allowed, User, Kernel, Both] unknown_matters: true;
     Origin [Other, Hardware, Clock, Software, Tracepoint] unknown_matters: false;
     GuestFilter [Any, Guest, Host] unknown_matters: true;
@@ -73,18 +75,25 @@ impl Wire for Refusal {
     }
 }
 
-/// The name to resolve.
-pub struct Query(pub String);
+/// A name to resolve, or a revision of the protocol to ask for.
+#[derive(Default)]
+pub struct Query {
+    pub name: String,
+    pub revision: u32,
+}
 
 impl Wire for Query {
     const SIZE: usize = EXTENSIBLE;
 
     fn encode(&self, out: &mut Encoder, at: usize) {
-        out.table(at, &[unless_default(&Text::<MAX_NAME_BYTES>(self.0.clone()))]);
+        let name = Text::<MAX_NAME_BYTES>(self.name.clone());
+        out.table(at, &[unless_default(&name), unless_default(&self.revision)]);
     }
 
     fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
-        input.table(at, |table| Ok(Self(table.field::<Text<MAX_NAME_BYTES>>()?.0)))
+        input.table(at, |table| {
+            Ok(Self { name: table.field::<Text<MAX_NAME_BYTES>>()?.0, revision: table.field()? })
+        })
     }
 }
 

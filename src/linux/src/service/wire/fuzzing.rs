@@ -1,8 +1,8 @@
 //! The decoders' entry for a fuzzer.
 
-use super::{Answer, Call, Request, Wire};
+use super::{Answer, Call, Page, Request, Wire};
 use perfmon_abi::extended::{
-    Caveat, CaveatKind, EventInfo, Flushed, Plan, PlannedEvent, Rate, Scope, Staged,
+    Caveat, CaveatKind, Description, EventInfo, Flushed, Plan, PlannedEvent, Rate, Scope, Staged,
 };
 use perfmon_abi::protocol::{Config, Properties};
 use perfmon_abi::{EventId, Refusal, Status};
@@ -19,6 +19,8 @@ pub fn wire(bytes: &[u8]) {
     answer::<Result<EventInfo, Status>>(bytes);
     answer::<Result<Staged, Status>>(bytes);
     answer::<Result<Flushed, Status>>(bytes);
+    answer::<Result<Page, Status>>(bytes);
+    answer::<Result<Description, Status>>(bytes);
 }
 
 /// Well-formed messages to start from.
@@ -32,6 +34,7 @@ pub fn wire_seeds() -> Vec<Vec<u8>> {
         Call::StageConfig(Box::<Config>::default()),
         Call::GetBufferHandle(1),
         Call::Start,
+        Call::Release(vec![event.id]),
     ];
 
     let (mut staged, mut info) = (Staged::default(), EventInfo::new(event.id));

@@ -1,13 +1,17 @@
 //! Whole messages: a header, then a method's request or answer.
 
+use super::description::{PageQuery, Released};
 use super::extended::Query;
 use super::format::{require, Decoded, Decoder, Encoder, Malformed, Wire};
 use perfmon_abi::extended::Plan;
 use perfmon_abi::protocol::{Allocation, Config};
-use perfmon_abi::Status;
+use perfmon_abi::{EventId, Status};
 
 /// The largest message. It holds the largest plan, and fits a socket's default send buffer.
 pub const MAX_MESSAGE_BYTES: usize = 192 << 10;
+
+/// The revision of the protocol that brought `List`, `Describe` and `Release`.
+pub const REVISION: u32 = 1;
 
 /// The first 63 bits of SHA-256 over `library/Protocol.Method`.
 mod ordinal {
@@ -25,6 +29,9 @@ mod ordinal {
     pub const STAGE: u64 = 0x765e_c2b3_7b76_0f20;
     pub const FLUSH: u64 = 0x16b7_9c2f_94a1_42ea;
     pub const GET_REFUSAL: u64 = 0x2989_7d83_dc5c_19b3;
+    pub const LIST: u64 = 0x4fa1_daea_b910_c4ad;
+    pub const DESCRIBE: u64 = 0x3824_8f1d_d1c7_8090;
+    pub const RELEASE: u64 = 0x565b_3ab3_75e2_5a6a;
 }
 
 const MAGIC: u8 = 1;
@@ -83,6 +90,11 @@ pub enum Call {
     Stage(Plan),
     Flush,
     GetRefusal,
+    /// A `Resolve` that only asks whether the server has this revision.
+    CheckRevision(u32),
+    List(PageQuery),
+    Describe,
+    Release(Vec<EventId>),
 }
 
 /// Why a packet is not a request.
@@ -117,17 +129,23 @@ impl Call {
             Self::GetBufferHandle(_) => ordinal::GET_BUFFER_HANDLE,
             Self::Start => ordinal::START,
             Self::Stop => ordinal::STOP,
-            Self::Resolve(_) => ordinal::RESOLVE,
+            Self::Resolve(_) | Self::CheckRevision(_) => ordinal::RESOLVE,
             Self::Stage(_) => ordinal::STAGE,
             Self::Flush => ordinal::FLUSH,
             Self::GetRefusal => ordinal::GET_REFUSAL,
+            Self::List(_) => ordinal::LIST,
+            Self::Describe => ordinal::DESCRIBE,
+            Self::Release(_) => ordinal::RELEASE,
         };
         let header = Header { txid, ordinal };
         let bytes = match self {
             Self::Initialize(allocation) => header.with(allocation),
             Self::StageConfig(config) => header.with(&**config),
             Self::GetBufferHandle(cpu) => header.with(cpu),
-            Self::Resolve(name) => header.with(&Query(name.clone())),
+            Self::Resolve(name) => header.with(&Query { name: name.clone(), revision: 0 }),
+            &Self::CheckRevision(revision) => header.with(&Query { revision, ..Query::default() }),
+            Self::List(query) => header.with(query),
+            Self::Release(ids) => header.with(&Released { ids: ids.clone() }),
             Self::Stage(plan) => header.with(plan),
             _ => header.with(&Nothing),
         };
@@ -158,15 +176,23 @@ impl Request {
             ordinal::GET_BUFFER_HANDLE => Call::GetBufferHandle(input.object()?),
             ordinal::START => Call::Start,
             ordinal::STOP => Call::Stop,
-            ordinal::RESOLVE => Call::Resolve(input.object::<Query>()?.0),
+            ordinal::RESOLVE => match input.object()? {
+                Query { name, revision: 0 } => Call::Resolve(name),
+                Query { revision, .. } => Call::CheckRevision(revision),
+            },
             ordinal::STAGE => Call::Stage(input.object()?),
             ordinal::FLUSH => Call::Flush,
             ordinal::GET_REFUSAL => Call::GetRefusal,
+            ordinal::LIST => Call::List(input.object()?),
+            ordinal::DESCRIBE => Call::Describe,
+            ordinal::RELEASE => Call::Release(input.object::<Released>()?.ids),
             other => return Err(BadRequest::UnknownMethod(other)),
         };
         input.finish()?;
         require(header.txid != 0, "a call that has an answer has no transaction id")?;
-        Ok(Self { header, call, understood: !input.unknown_field && !input.unknown_member })
+        let is_later = matches!(call, Call::CheckRevision(revision) if revision > REVISION);
+        let understood = !(is_later || input.unknown_field || input.unknown_member);
+        Ok(Self { header, call, understood })
     }
 }
 

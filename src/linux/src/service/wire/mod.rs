@@ -1,5 +1,6 @@
 //! The bytes of the two protocols, as FIDL lays them out. Nothing here does I/O.
 
+mod description;
 mod extended;
 mod format;
 #[cfg(feature = "fuzzing")]
@@ -10,6 +11,7 @@ mod upstream;
 #[cfg(test)]
 mod tests;
 
+pub use description::{Page, PageQuery};
 pub use format::Wire;
-pub use message::{Answer, Call, Header, Nothing, Request, MAX_MESSAGE_BYTES};
+pub use message::{Answer, Call, Header, Nothing, Request, MAX_MESSAGE_BYTES, REVISION};
 pub use upstream::Handle;

@@ -1,27 +1,34 @@
 //! One connection, from its first request to its end.
 
-use super::lent::LentBuffers;
+use super::authorizer::ClientRights;
 use super::limits::{Account, Lease};
-use super::permit::Standing;
+use super::policy::Role;
+use super::shared_buffers::SharedBuffers;
 use super::socket::{self, Inbox};
-use super::wire::{Call, Handle, Header, Nothing, Request, Wire, MAX_MESSAGE_BYTES};
+use super::wire::{
+    Call, Handle, Header, Nothing, Page, PageQuery, Request, Wire, MAX_MESSAGE_BYTES,
+};
 use crate::perf::PerfEvent;
-use perfmon_abi::extended::Staged;
+use perfmon_abi::extended::{EventInfo, Listing, Staged};
 use perfmon_abi::protocol::{Allocation, PAGE_SIZE};
-use perfmon_abi::{Refusal, Status};
+use perfmon_abi::{EventId, Refusal, Status};
 use perfmon_controller::{Connection, Controller};
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
+/// About as many names as one message holds.
+const MOST_IN_A_PAGE: usize = 1024;
+
 /// Why the service hangs up.
 pub struct Epitaph(pub Status, pub String);
 
-struct Conversation<'a> {
+struct Handler<'a> {
     connection: Connection<PerfEvent>,
+    role: Role,
     account: Account,
-    lent: &'a LentBuffers,
+    shared: &'a SharedBuffers,
     /// The memory of the session's buffers.
     buffers: Option<Arc<[Lease]>>,
     /// Whether a session has been started and not stopped. Its client need say nothing meanwhile.
@@ -30,16 +37,17 @@ struct Conversation<'a> {
     refusal: Option<Refusal>,
 }
 
-/// Answers requests until the client leaves or earns an epitaph. Either way its session ends.
-pub fn converse(
+/// Answers requests until the client leaves or breaks a rule. Either way its session ends.
+pub fn serve_requests(
     socket: BorrowedFd<'_>,
-    client: Standing,
-    lent: &LentBuffers,
+    client: ClientRights,
+    shared: &SharedBuffers,
 ) -> Result<(), Epitaph> {
-    let mut conversation = Conversation {
+    let mut handler = Handler {
+        role: client.role,
         account: client.account.clone(),
         connection: Controller::new(PerfEvent::new(Box::new(client))).connect(),
-        lent,
+        shared,
         buffers: None,
         is_measuring: false,
         refusal: None,
@@ -48,7 +56,7 @@ pub fn converse(
     loop {
         let packet = match inbox.receive(socket, false) {
             Ok(packet) => packet,
-            Err(Errno::AGAIN) if conversation.is_measuring => continue,
+            Err(Errno::AGAIN) if handler.is_measuring => continue,
             Err(Errno::AGAIN) => {
                 return Err(Epitaph(Status::TIMED_OUT, "it is silent, and measures nothing".into()))
             }
@@ -63,7 +71,7 @@ pub fn converse(
         }
         let request =
             Request::decode(packet.bytes).map_err(|bad| Epitaph(bad.status(), bad.to_string()))?;
-        let (bytes, handle) = conversation.answer(request)?;
+        let (bytes, handle) = handler.answer(request)?;
         match socket::send(socket, &bytes, handle.as_ref().map(AsFd::as_fd)) {
             Ok(()) => {}
             Err(Errno::PIPE | Errno::CONNRESET) => return Ok(()),
@@ -80,7 +88,7 @@ fn has_hung_up(socket: BorrowedFd<'_>) -> bool {
     poll(&mut [PollFd::new(&socket, PollFlags::RDHUP)], Some(&Timespec::default())) != Ok(0)
 }
 
-impl Conversation<'_> {
+impl Handler<'_> {
     fn answer(&mut self, request: Request) -> Result<(Vec<u8>, Option<OwnedFd>), Epitaph> {
         let Request { header, call, understood } = request;
         let previous = self.refusal.take();
@@ -115,7 +123,7 @@ impl Conversation<'_> {
             }
             Call::GetConfig => header.with(&connection.get_config()),
             Call::GetBufferHandle(cpu) => {
-                let handle = self.lend(cpu).map_err(|why| self.refusal = Some(why)).ok().flatten();
+                let handle = self.share(cpu).map_err(|why| self.refusal = Some(why)).ok().flatten();
                 return Ok((header.with(&Handle(handle.is_some())), handle));
             }
             Call::Start => {
@@ -142,6 +150,23 @@ impl Conversation<'_> {
                 self.result(header, flushed)
             }
             Call::GetRefusal => header.with(&previous.unwrap_or(Refusal::new(Status::OK, ""))),
+            Call::CheckRevision(_) => self.result(header, Ok(EventInfo::new(EventId::NONE))),
+            Call::List(query) => {
+                let page = self.page(query, header);
+                self.result(header, page)
+            }
+            Call::Describe => {
+                let description = connection.describe().map_err(Refusal::from).and_then(|it| {
+                    let cause = "this machine has too many PMUs to describe in one message";
+                    let too_many = || Refusal::new(Status::NO_RESOURCES, cause);
+                    fits(header, &it).then_some(it).ok_or_else(too_many)
+                });
+                self.result(header, description)
+            }
+            Call::Release(ids) => {
+                connection.release(&ids);
+                header.with(&Nothing)
+            }
         };
         Ok((bytes, None))
     }
@@ -154,12 +179,26 @@ impl Conversation<'_> {
         }))
     }
 
+    fn page(&mut self, query: PageQuery, header: Header) -> Result<Page, Refusal> {
+        if query.which == Listing::Tracepoints {
+            // Their names include the probes that root has planted.
+            self.role.beyond_own("tracepoints")?;
+        }
+        let rest = self.connection.list(query.which)?.into_iter().skip(query.first as usize);
+        let mut page = Page { events: rest.collect(), more: false };
+        while !fits(header, &page) {
+            page.events.truncate((page.events.len() * 3 / 4).min(MOST_IN_A_PAGE));
+            page.more = true;
+        }
+        Ok(page)
+    }
+
     fn initialize(&mut self, allocation: Allocation) -> Result<(), Refusal> {
         // This checks the allocation and the state. It takes no memory yet.
         self.connection.initialize(allocation)?;
         let each = u64::from(allocation.buffer_size_in_pages) * PAGE_SIZE as u64;
         let count = u64::from(allocation.num_buffers);
-        self.lent.collect();
+        self.shared.collect();
         match self.account.lease_buffers(count, count * each) {
             Ok(lease) => self.buffers = Some(Arc::new(lease)),
             Err(refusal) => {
@@ -169,12 +208,12 @@ impl Conversation<'_> {
         Ok(())
     }
 
-    fn lend(&mut self, cpu: u32) -> Result<Option<OwnedFd>, Refusal> {
+    fn share(&mut self, cpu: u32) -> Result<Option<OwnedFd>, Refusal> {
         let (Some(handle), Some(lease)) = (self.connection.get_buffer_handle(cpu)?, &self.buffers)
         else {
             return Ok(None);
         };
-        self.lent.lend(handle.0.as_fd(), lease).map_err(|errno| {
+        self.shared.share(handle.0.as_fd(), lease).map_err(|errno| {
             Refusal::new(
                 Status::NO_RESOURCES,
                 format!("the service cannot watch a buffer: {errno}"),
@@ -195,11 +234,16 @@ fn log(Refusal { status, cause, .. }: &Refusal) {
     }
 }
 
+/// Whether a result that holds `answer` fits one message.
+fn fits<T: Wire>(header: Header, answer: &T) -> bool {
+    const RESULT_BYTES: usize = 16;
+    header.with(answer).len() + RESULT_BYTES <= MAX_MESSAGE_BYTES
+}
+
 /// Shortens the explanations, if it takes that to fit hundreds of them into one message.
 fn abridged(mut staged: Staged, header: Header) -> Staged {
-    const RESULT_BYTES: usize = 16;
     for most in [512, 256, 128, 64, 32, 0] {
-        if header.with(&staged).len() + RESULT_BYTES <= MAX_MESSAGE_BYTES {
+        if fits(header, &staged) {
             break;
         }
         let caveats = staged.caveats.iter_mut().map(|caveat| &mut caveat.why);

@@ -5,7 +5,9 @@
 //! repeated to the service, which takes over if it can do more. Until then no socket is touched.
 
 use super::client::Client;
-use perfmon_abi::extended::{EventInfo, ExtendedController, Flushed, Plan, Staged};
+use perfmon_abi::extended::{
+    Description, EventInfo, ExtendedController, Flushed, ListedEvent, Listing, Plan, Staged,
+};
 use perfmon_abi::protocol::{Allocation, Buffer, Config, Controller, Properties};
 use perfmon_abi::{EventId, Refusal, Status};
 use std::path::{Path, PathBuf};
@@ -47,7 +49,7 @@ impl Chooser {
     pub fn connect(&self) -> Result<Box<dyn ExtendedController>, Refusal> {
         Ok(match self.service() {
             Some(socket) => Box::new(Client::connect(socket)?),
-            None => Box::new(Choosing {
+            None => Box::new(Fallback {
                 controller: crate::embedded(),
                 setup: Some(Setup::default()),
                 chooser: self.clone(),
@@ -56,7 +58,7 @@ impl Chooser {
     }
 }
 
-struct Choosing {
+struct Fallback {
     controller: Box<dyn ExtendedController>,
     /// `None` once the choice is final.
     setup: Option<Setup>,
@@ -72,13 +74,21 @@ struct Setup {
 
 impl Setup {
     fn repeat_to(&self, service: &mut Client) -> Result<(), Refusal> {
-        for (name, id) in &self.names {
-            if service.resolve(name)?.id != *id {
+        // Ids are given out from the lowest, so those that were released are taken up meanwhile.
+        let (mut names, mut released) = (self.names.clone(), Vec::new());
+        names.sort_by_key(|(_, id)| id.number());
+        for (name, id) in &names {
+            let mut theirs = service.resolve(name)?.id;
+            while theirs.number() < id.number() {
+                released.push(std::mem::replace(&mut theirs, service.resolve(name)?.id));
+            }
+            if theirs != *id {
                 let cause = "the service numbers its events differently";
                 return Err(Refusal::new(Status::NOT_SUPPORTED, cause)
                     .fix(format!("use it from the start, with `--socket {DEFAULT_SOCKET}`")));
             }
         }
+        service.release(&released)?;
         self.allocation.map_or(Ok(()), |allocation| service.initialize(allocation))
     }
 }
@@ -92,6 +102,7 @@ trait Partial {
 
 impl Partial for () {}
 impl Partial for EventInfo {}
+impl Partial for Vec<ListedEvent> {}
 impl Partial for Staged {
     fn refused(&mut self) -> &mut [Refusal] {
         &mut self.refused
@@ -110,7 +121,7 @@ fn is_denial(refusal: &Refusal) -> bool {
     refusal.status == Status::ACCESS_DENIED
 }
 
-impl Choosing {
+impl Fallback {
     fn either<T: Partial>(
         &mut self,
         call: impl Fn(&mut dyn ExtendedController) -> Result<T, Refusal>,
@@ -143,7 +154,7 @@ impl Choosing {
     }
 }
 
-/// Where there is a service, what it wants is the better advice.
+/// Adds the service's refusal to the kernel's. The service's fix is kept, as the easier one to follow.
 fn add_second_opinion(denial: &mut Refusal, second: &Refusal) {
     denial.cause = match second.status {
         Status::ACCESS_DENIED | Status::NO_RESOURCES | Status::NO_MEMORY | Status::PEER_CLOSED => {
@@ -155,7 +166,7 @@ fn add_second_opinion(denial: &mut Refusal, second: &Refusal) {
     (denial.status, denial.fix) = (second.status, second.fix.clone());
 }
 
-impl Controller for Choosing {
+impl Controller for Fallback {
     fn cpu_count(&self) -> u32 {
         self.controller.cpu_count()
     }
@@ -205,7 +216,7 @@ impl Controller for Choosing {
     }
 }
 
-impl ExtendedController for Choosing {
+impl ExtendedController for Fallback {
     fn resolve(&mut self, name: &str) -> Result<EventInfo, Refusal> {
         let info = self.either(|controller| controller.resolve(name))?;
         if let Some(setup) = &mut self.setup {
@@ -220,5 +231,20 @@ impl ExtendedController for Choosing {
 
     fn flush(&mut self) -> Result<Flushed, Refusal> {
         self.controller.flush()
+    }
+
+    fn release(&mut self, ids: &[EventId]) -> Result<(), Refusal> {
+        if let Some(setup) = &mut self.setup {
+            setup.names.retain(|(_, id)| !ids.contains(id));
+        }
+        self.controller.release(ids)
+    }
+
+    fn list(&mut self, which: Listing) -> Result<Vec<ListedEvent>, Refusal> {
+        self.either(|controller| controller.list(which))
+    }
+
+    fn describe(&mut self) -> Result<Description, Refusal> {
+        self.controller.describe()
     }
 }

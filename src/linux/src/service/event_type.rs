@@ -14,7 +14,7 @@ const SOFTWARE_EVENTS: [u64; 11] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 11];
 
 /// The kinds of event that the policy tells apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
+pub enum EventType {
     Software,
     /// On a core's own PMU.
     Core,
@@ -28,8 +28,8 @@ pub enum Family {
     Other,
 }
 
-impl Family {
-    /// The part of `attr` that its family depends on.
+impl EventType {
+    /// The part of `attr` that its type depends on.
     pub fn key(attr: &Attr) -> (u32, u64) {
         let by_config = matches!(attr.perf_type, SOFTWARE | TRACEPOINT);
         (attr.perf_type, if by_config { attr.config } else { 0 })
@@ -58,41 +58,41 @@ fn pmu(perf_type: u32, sys: &Path) -> Option<PathBuf> {
         .find(|pmu| number(pmu.join("type")) == Some(perf_type.into()))
 }
 
-fn of_pmu(pmu: &Path) -> Family {
+fn of_pmu(pmu: &Path) -> EventType {
     let name = pmu.file_name().unwrap_or_default().to_string_lossy();
     match &*name {
-        "kprobe" | "uprobe" => Family::Probe,
+        "kprobe" | "uprobe" => EventType::Probe,
         // These trace instructions, and have a `cpumask` as an uncore PMU does.
-        _ if name.starts_with("arm_spe") || name.starts_with("ibs_") => Family::Other,
-        _ if name == "cpu" || pmu.join("cpus").exists() => Family::Core,
-        _ if name == "msr" || pmu.join("cpumask").exists() => Family::Package,
-        _ => Family::Other,
+        _ if name.starts_with("arm_spe") || name.starts_with("ibs_") => EventType::Other,
+        _ if name == "cpu" || pmu.join("cpus").exists() => EventType::Core,
+        _ if name == "msr" || pmu.join("cpumask").exists() => EventType::Package,
+        _ => EventType::Other,
     }
 }
 
 /// A probe that root has planted through tracefs gets an id like any tracepoint's.
-fn tracepoint(id: u64, sys: &Path) -> Family {
+fn tracepoint(id: u64, sys: &Path) -> EventType {
     let places = ["kernel/tracing", "kernel/debug/tracing"].map(|place| sys.join(place));
     let Some(tracefs) = places.iter().find(|place| place.join("events").exists()) else {
-        return Family::Other;
+        return EventType::Other;
     };
     let has_id = |name: &str| number(tracefs.join("events").join(name).join("id")) == Some(id);
     for list in ["dynamic_events", "kprobe_events", "uprobe_events"] {
         let probes = match fs::read(tracefs.join(list)) {
             Ok(probes) => String::from_utf8_lossy(&probes).into_owned(),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
-            Err(_) => return Family::Other,
+            Err(_) => return EventType::Other,
         };
         // Each line starts `kind:group/name`.
         let mut names = probes.lines().filter_map(|line| line.split([':', ' ', '\t']).nth(1));
         if names.any(has_id) {
-            return Family::Probe;
+            return EventType::Probe;
         }
     }
     if has_id("ftrace/function") {
-        Family::Probe
+        EventType::Probe
     } else {
-        Family::Tracepoint
+        EventType::Tracepoint
     }
 }
 
@@ -101,11 +101,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn numbers_decide_the_family() {
+    fn numbers_decide_the_type() {
         let sys = tempfile::tempdir().unwrap();
-        let family =
-            |perf_type, config| Family::of(&Attr::new(perf_type, [config, 0, 0, 0]), sys.path());
-        assert_eq!(family(TRACEPOINT, 300), Family::Other);
+        let event_type =
+            |perf_type, config| EventType::of(&Attr::new(perf_type, [config, 0, 0, 0]), sys.path());
+        assert_eq!(event_type(TRACEPOINT, 300), EventType::Other);
         for (path, text) in [
             ("bus/event_source/devices/kprobe/type", "6"),
             ("bus/event_source/devices/uprobe/type", "7"),
@@ -124,12 +124,12 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
-        use Family::*;
-        let by_type: Vec<_> = (0..12).map(|perf_type| family(perf_type, 2)).collect();
+        use EventType::*;
+        let by_type: Vec<_> = (0..12).map(|perf_type| event_type(perf_type, 2)).collect();
         let fixed = [Core, Software, Tracepoint, Core, Core, Other];
         assert_eq!(by_type, [fixed, [Probe, Probe, Core, Package, Other, Other]].concat());
-        assert_eq!(family(SOFTWARE, 10), Other);
-        let by_id = [1, 300, 2000, 2001].map(|id| family(TRACEPOINT, id));
+        assert_eq!(event_type(SOFTWARE, 10), Other);
+        let by_id = [1, 300, 2000, 2001].map(|id| event_type(TRACEPOINT, id));
         assert_eq!(by_id, [Probe, Tracepoint, Probe, Probe]);
     }
 }

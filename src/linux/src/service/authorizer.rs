@@ -1,12 +1,12 @@
 //! Applies the policy and the limits at each point where the controller asks.
 
-use super::family::Family;
+use super::event_type::EventType;
 use super::limits::{Account, Lease, Resource};
 use super::peer::Peer;
 use super::policy::{not_yours, Role, Untraceable};
 use super::renumber::Renumbering;
 use super::task::{is_gone, Task};
-use crate::events::{Class, Event, Source};
+use crate::events::{Class, ResolvedEvent, Source};
 use crate::perf::access::{Authorizer, Charge, Grant};
 use crate::perf::sys::attr::{Attr, Site};
 use crate::perf::sys::thread_identity::ThreadIdentity;
@@ -23,16 +23,16 @@ use std::sync::Arc;
 /// sample is paid for by the thread that causes it.
 const NOMINAL_SAMPLE_RATE: u64 = 1000;
 
-/// One client's standing.
+/// What one client may do and hold.
 #[derive(Clone)]
-pub struct Standing {
+pub struct ClientRights {
     pub role: Role,
     /// `None` if its process had ended or could not be seen.
     pub peer: Option<Arc<Peer>>,
     pub account: Account,
 }
 
-impl Authorizer for Standing {
+impl Authorizer for ClientRights {
     fn admit_scope(&mut self, scope: &Scope) -> Result<(Scope, Box<dyn Grant>), Refusal> {
         let mut permit = Permit {
             targets: Vec::new(),
@@ -40,7 +40,7 @@ impl Authorizer for Standing {
             latest: 0,
             ended: Vec::new(),
             withheld: None,
-            families: HashMap::new(),
+            event_types: HashMap::new(),
             pins: self.account.lease(Resource::Counters, 0)?,
             sample_rate: self.account.lease(Resource::SampleRate, 0)?,
             renumbering: Renumbering::default(),
@@ -52,7 +52,7 @@ impl Authorizer for Standing {
             Scope::Thread(tid) => Scope::Thread(permit.pin(&[*tid], true)?[0]),
             _ => {
                 self.role.beyond_own("the whole system or whole CPUs")?;
-                // Whose a sample was can only be asked later, when the answer may have changed.
+                // A sample's process can be checked only afterwards, when its owner may differ.
                 if self.role.untraceable() != Untraceable::Measured {
                     permit.withheld = Some("when measuring whole CPUs".into());
                 }
@@ -65,17 +65,17 @@ impl Authorizer for Standing {
 
 /// The permission to measure one scope.
 struct Permit {
-    client: Standing,
+    client: ClientRights,
     targets: Vec<Target>,
     /// Each thread that a counter was asked for on, until they are confirmed.
     threads: HashMap<u32, Vetted>,
-    /// The target of the latest of them. A process's threads tend to come in a row.
+    /// The target of the thread that was added last, which is tried first. A process's threads tend to come in a row.
     latest: usize,
     /// The ids, as the client gave them, that named no running process.
     ended: Vec<u32>,
     /// When or why samples come without user stacks, if they do.
     withheld: Option<String>,
-    families: HashMap<(u32, u64), Family>,
+    event_types: HashMap<(u32, u64), EventType>,
     /// A target takes a descriptor, as a counter does.
     pins: Lease,
     sample_rate: Lease,
@@ -193,7 +193,7 @@ impl Permit {
             return Ok(());
         }
         let _lease = self.client.account.lease(Resource::Counters, 1)?;
-        // What is seen after this stays true for as long as the identity holds.
+        // Taken before the checks, so that `confirm_threads` can tell that they saw this thread.
         let identity = ThreadIdentity::new(tid);
         let leads = self.targets.iter().position(|target| target.ours == tid);
         for target in [leads.unwrap_or(self.latest)].into_iter().chain(0..self.targets.len()) {
@@ -203,13 +203,13 @@ impl Permit {
                 return Ok(());
             }
         }
-        // Its number may be a stranger's by now.
+        // The thread has ended, and its id may have been given to another user's.
         Err(no_process(tid))
     }
 }
 
 impl Grant for Permit {
-    fn admit_event(&mut self, event: &Event, rate: Rate) -> Result<(), Refusal> {
+    fn admit_event(&mut self, event: &ResolvedEvent, rate: Rate) -> Result<(), Refusal> {
         if let Source::Polled(_) = event.source {
             self.client.role.beyond_own("the machine's own statistics")?;
         }
@@ -221,10 +221,10 @@ impl Grant for Permit {
     }
 
     fn admit_attr(&mut self, attr: &Attr, site: Site) -> Result<Charge, Refusal> {
-        let family = self.families.entry(Family::key(attr));
-        let family =
-            *family.or_insert_with(|| Family::of(attr, &crate::system::root().join("sys")));
-        self.client.role.admit(attr, family, site)?;
+        let event_type = self.event_types.entry(EventType::key(attr));
+        let event_type =
+            *event_type.or_insert_with(|| EventType::of(attr, &crate::system::root().join("sys")));
+        self.client.role.admit(attr, event_type, site)?;
 
         site.thread.map_or(Ok(()), |tid| self.admit_thread(tid))?;
         Ok(Some(Box::new(self.client.account.lease(Resource::Counters, 1)?)))

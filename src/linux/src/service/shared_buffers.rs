@@ -13,19 +13,19 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub struct LentBuffers {
+pub struct SharedBuffers {
     inotify: OwnedFd,
     leases: Mutex<HashMap<i32, Arc<[Lease]>>>,
 }
 
-impl LentBuffers {
+impl SharedBuffers {
     pub fn new() -> Result<Self, Errno> {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
         Ok(Self { inotify, leases: Mutex::default() })
     }
 
     /// Keeps `lease` for as long as anyone has `buffer`.
-    pub fn lend(&self, buffer: BorrowedFd<'_>, lease: &Arc<[Lease]>) -> Result<(), Errno> {
+    pub fn share(&self, buffer: BorrowedFd<'_>, lease: &Arc<[Lease]>) -> Result<(), Errno> {
         let path = format!("/proc/self/fd/{}", buffer.as_raw_fd());
         let watch = inotify::add_watch(&self.inotify, path, WatchFlags::DELETE_SELF)?;
         self.leases().insert(watch, Arc::clone(lease));
@@ -63,7 +63,7 @@ impl LentBuffers {
 }
 
 /// Readable when there is something to collect.
-impl AsFd for LentBuffers {
+impl AsFd for SharedBuffers {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.inotify.as_fd()
     }
@@ -76,17 +76,17 @@ mod tests {
 
     #[test]
     fn more_buffers_than_inotify_can_tell_of_are_all_given_back() {
-        let lent = LentBuffers::new().unwrap();
+        let shared = SharedBuffers::new().unwrap();
         let (freed, kept): (Arc<[Lease]>, Arc<[Lease]>) = (Arc::new([]), Arc::new([]));
-        let lend = |lease| {
+        let share = |lease| {
             let buffer = memfd_create("test", MemfdFlags::CLOEXEC).unwrap();
-            lent.lend(buffer.as_fd(), lease).unwrap();
+            shared.share(buffer.as_fd(), lease).unwrap();
             buffer
         };
         // Each makes two events, and the queue holds 16,384 by default.
-        (0..9000).for_each(|_| drop(lend(&freed)));
-        let _buffer = lend(&kept);
-        lent.collect();
+        (0..9000).for_each(|_| drop(share(&freed)));
+        let _buffer = share(&kept);
+        shared.collect();
         // Another test's fork may have one of them for a moment.
         assert!(Arc::strong_count(&freed) < 100 && Arc::strong_count(&kept) == 2);
     }
