@@ -59,6 +59,8 @@ kinds! {
 
     /// The CPU `subject` was offline for `amount`.
     CpuOffline = "cpu-offline", MUCH;
+    /// The CPU `subject` was added to the machine during the run.
+    CpuAdded = "cpu-added", MUCH;
     /// Linux stopped measuring `count` threads, the first of which is `subject`.
     Detached = "detached", MUCH;
     /// Readings or thread records found no room, or could not be taken.

@@ -17,6 +17,7 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::KernelLeftOut | Kind::Caveat => cause.clone(),
 
         Kind::CpuOffline => format!("CPU {subject} went offline, and was not counted for {amount}"),
+        Kind::CpuAdded => format!("CPU {subject} was added during the run, and is left out"),
         Kind::Detached => format!(
             "Linux stops counting a thread that {SETUID}, as {count} did (first {subject}); count \
              whole CPUs with -a to include them"

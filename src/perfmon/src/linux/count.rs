@@ -65,6 +65,16 @@ pub enum Gap {
         /// The time used.
         used: Duration,
     },
+    /// The kernel paused a sampled counter, because its samples cost too much.
+    Throttled {
+        /// How many times.
+        times: u64,
+    },
+    /// A CPU was added to the machine during the run, and is not measured.
+    CpuAdded {
+        /// The CPU.
+        cpu: u32,
+    },
 }
 
 impl From<Gap> for gap::Gap {
@@ -75,6 +85,8 @@ impl From<Gap> for gap::Gap {
             Gap::Detached { thread, threads } => {
                 Self::new(Kind::Detached).subject(thread).count(threads)
             }
+            Gap::Throttled { times } => Self::new(Kind::Throttled).count(times),
+            Gap::CpuAdded { cpu } => Self::new(Kind::CpuAdded).subject(cpu),
             Gap::Lost => Self::new(Kind::LostReadings),
             Gap::NeverRanSomewhere => Self::new(Kind::NeverScheduled),
             Gap::Unseen { measured, used } => Self::new(Kind::UncountedTime)
@@ -96,7 +108,7 @@ pub(super) enum Found {
     Value(Value),
     NoReading,
     NeverRan,
-    /// The command has not reached its `exec`.
+    /// The command has not reached its `exec`, or has not visited the event's core type.
     NeverEnabled,
 }
 
@@ -133,9 +145,17 @@ impl Count {
                 "count fewer events at once, measure for longer, or use smaller groups \
                      (kernel.nmi_watchdog=1 takes a counter too)",
             ),
+            Found::NeverEnabled if self.is_on_one_core_type() => {
+                Refusal::new(Status::NOT_FOUND, "the command never ran on a core of this type")
+            }
             Found::NeverEnabled => Refusal::new(Status::BAD_STATE, "the command has not started"),
         };
         Err(refusal.event(self.event.id().unwrap_or_default()))
+    }
+
+    fn is_on_one_core_type(&self) -> bool {
+        let Event { info, parts_left_out, .. } = &*self.event;
+        info.as_ref().is_ok_and(|info| info.parts.len() == parts_left_out.len() + 1)
     }
 
     /// The value's unit; empty for plain occurrences.

@@ -159,7 +159,9 @@ impl Tally {
         let gap = match loss.kind {
             LossKind::CpuOffline => Gap::Offline { cpu, time: Duration::from_nanos(loss.amount) },
             LossKind::Detached => Gap::Detached { thread: loss.amount as u32, threads: 1 },
-            LossKind::Samples => return,
+            LossKind::Throttled => Gap::Throttled { times: loss.amount },
+            LossKind::CpuAdded => Gap::CpuAdded { cpu: loss.amount as u32 },
+            LossKind::Samples | LossKind::Dropped => return,
             _ => Gap::Lost,
         };
         self.add_gap(loss.event, gap);
@@ -382,6 +384,9 @@ fn merge(known: &mut Gap, new: Gap) -> bool {
             *time = time.saturating_add(more);
         }
         (Gap::Detached { threads, .. }, Gap::Detached { .. }) => *threads += 1,
+        (Gap::Throttled { times }, Gap::Throttled { times: more }) => {
+            *times = times.saturating_add(more)
+        }
         (known, new) => return *known == new,
     }
     true

@@ -5,7 +5,7 @@
 
 use super::diagnose::{check_request, open_failure};
 use super::group::{Group, OpenError};
-use super::group_fit::{overfills_pmu, overfills_pmu_beside_watchdog};
+use super::group_fit::{group_too_big, never_runs};
 use super::hotplug::{AbsentCpus, CpuWatch};
 use super::{caveats, fallback};
 use crate::events::{Class, Poller, Resolver, Source};
@@ -198,9 +198,12 @@ impl<'a> Staging<'a> {
         let last = followers
             .iter()
             .rfind(|&&event| self.job.events[event].class() == Some(Class::Core))?;
-        let overfills =
-            |spec| overfills_pmu(spec) || overfills_pmu_beside_watchdog(spec, self.resolver);
-        specs_of(groups).any(overfills).then_some(*last)
+        self.why_never_runs(groups).map(|_| *last)
+    }
+
+    fn why_never_runs(&mut self, groups: &[Group]) -> Option<Refusal> {
+        let mut by_spec = groups.chunk_by(|a, b| Arc::ptr_eq(&a.spec, &b.spec));
+        by_spec.find_map(|same| never_runs(&same[0].spec, self.resolver))
     }
 
     /// Takes `event` out of its group, to be opened alone.
@@ -253,8 +256,8 @@ impl<'a> Staging<'a> {
                 None => Refusal::new(Status::NOT_FOUND, "all of the chosen CPUs are offline")
                     .fix("choose one that /sys/devices/system/cpu/online lists"),
             });
-        } else if specs_of(&groups).any(overfills_pmu) {
-            group_too_big()
+        } else if let Some(why) = self.why_never_runs(&groups) {
+            why
         } else {
             self.groups.extend(groups);
             return Ok(());
@@ -431,14 +434,4 @@ fn has_ended(site: Site) -> bool {
 
 fn is_offline(site: Site) -> bool {
     site.cpu.is_some_and(|cpu| cpu_list("online").is_ok_and(|online| !online.contains(&cpu)))
-}
-
-fn group_too_big() -> Refusal {
-    Refusal::new(Status::NO_RESOURCES, "its group can never be on the PMU all at once")
-        .fix("split the group")
-}
-
-/// The specs of `groups`, once each.
-fn specs_of(groups: &[Group]) -> impl Iterator<Item = &GroupSpec> {
-    groups.chunk_by(|a, b| Arc::ptr_eq(&a.spec, &b.spec)).map(|same| &*same[0].spec)
 }

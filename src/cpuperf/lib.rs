@@ -105,7 +105,9 @@ fn run(cli: Cli) -> Outcome {
     }
 }
 
-fn main() -> ExitCode {
+/// Runs the tool. It is a library only so that tests can link it with a simulated kernel.
+#[doc(hidden)]
+pub fn main() -> ExitCode {
     launch::survive_file_size_limit();
     let cli = Cli::try_parse().unwrap_or_else(|error| upstream::exit(error));
     ExitCode::from(run(cli).unwrap_or_else(|failure| {
