@@ -28,7 +28,7 @@ fn a_run_that_mostly_waits_says_so_first() {
     for tool in ["stat", "stat -r 2", "record"] {
         let ran = shell(&bench, &format!("\"$0\" {tool} sleep 0.3")).expect(0);
         let first = ran.stderr.lines().find(|line| line.starts_with("note:")).unwrap();
-        assert!(first.contains("Nothing was running") && first.contains("--wall"), "{ran:#?}");
+        assert!(first.contains("was off the CPU") && first.contains("--wall"), "{ran:#?}");
     }
     let line =
         &bench.run_script("--json -e task-clock", "./known_work spin 50; sleep 0.1").json()[0];
@@ -90,7 +90,7 @@ fn limits_give_a_message_and_keep_the_earlier_file() {
     shell(&bench, "\"$0\" record -o earlier true").expect(0);
     fs::write(bench.scratch.join("kept"), "kept").unwrap();
     for words in ["stat -o kept true", "record -o kept true", "export -f html -o kept earlier"] {
-        shell(&bench, &format!("ulimit -f 1; \"$0\" {words}")).expect(125).says("large");
+        shell(&bench, &format!("ulimit -f 1; \"$0\" {words}")).expect(125).says("ulimit -f");
         assert_eq!(fs::read(bench.scratch.join("kept")).unwrap(), b"kept");
     }
     // These values take 11 MB.
@@ -101,6 +101,21 @@ fn limits_give_a_message_and_keep_the_earlier_file() {
     let big = format!(r#"{{{head},"commands":[{{"command":"c","measures":[{measure}]}}]}}"#);
     fs::write(bench.scratch.join("big"), big).unwrap();
     shell(&bench, script).expect(125).says("out of memory");
+}
+
+#[test]
+fn a_file_in_a_read_only_directory_is_overwritten() {
+    use std::os::unix::fs::PermissionsExt;
+    let Some(bench) = Bench::unprivileged() else { return };
+    let [directory, file] = ["fixed", "fixed/counts"].map(|name| bench.scratch.join(name));
+    fs::create_dir(&directory).unwrap();
+    fs::write(&file, "earlier\n".repeat(1000)).unwrap();
+    let set_mode = |path, mode| fs::set_permissions(path, PermissionsExt::from_mode(mode)).unwrap();
+    set_mode(&file, 0o666);
+    set_mode(&directory, 0o555);
+    bench.run("--json -e faults:u -o fixed/counts true").expect(0);
+    set_mode(&directory, 0o755);
+    assert_eq!(test_support::json(&fs::read_to_string(&file).unwrap())[0]["event"], "faults:u");
 }
 
 #[test]
@@ -116,7 +131,19 @@ fn a_duration_stops_sampling_before_the_command_shuts_down() {
     let Some(bench) = Bench::own() else { return };
     let script = "trap './known_work pages 9000; exit' TERM; while :; do sleep 0.5; done";
     let mut record = bench.command(CPUPERF);
-    record.args(["record", "-e", "faults", "-c", "10", "--duration", "0.3", "sh", "-c", script]);
+    record.args([
+        "--all-notes",
+        "record",
+        "-e",
+        "faults",
+        "-c",
+        "10",
+        "--duration",
+        "0.3",
+        "sh",
+        "-c",
+        script,
+    ]);
     Ran::from(record.output().unwrap()).says("was terminated");
     let report = shell(&bench, "\"$0\" report --json").expect(0);
     let samples = test_support::json(&report.stdout)[0]["samples"].as_u64().unwrap();

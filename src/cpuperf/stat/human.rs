@@ -63,7 +63,7 @@ impl Human {
         if let Some(gap) = report.gaps.iter().find(|gap| gap.kind == Kind::OffCpu) {
             let seconds = gap.amount.unwrap_or(0) as f64 / 1e9;
             let percent = (gap.share().unwrap_or(0.0) * 100.0).floor();
-            writeln!(out, "{seconds:.6} s or more of that with nothing running ({percent}%)")?;
+            writeln!(out, "{seconds:.6} s or more of that off the CPU ({percent}%)")?;
         }
         let mut notes = notes(report);
         notes.retain(|note| self.noted.insert(note.clone()));

@@ -17,6 +17,9 @@ macro_rules! kinds {
         }
 
         impl Kind {
+            #[cfg(test)]
+            pub(super) const EACH: &[Self] = &[$(Self::$variant),*];
+
             /// Its name in JSON and in files.
             pub fn name(self) -> &'static str {
                 match self {

@@ -213,6 +213,16 @@ mod tests {
     }
 
     #[test]
+    fn every_sentence_fits_two_lines_of_100_columns() {
+        let sentences = Kind::EACH.iter().map(|&kind| {
+            let gap = Gap::new(kind).amount(1500, "").of(30_000).count(12).subject("libc.so.6");
+            format!("note: {gap}")
+        });
+        let long = Vec::from_iter(sentences.filter(|note| note.chars().count() > 200));
+        assert!(long.is_empty(), "{long:#?}");
+    }
+
+    #[test]
     fn a_later_releases_kind_keeps_its_words() {
         let gap: Gap =
             serde_json::from_value(json!({"kind": "new", "text": "As it was."})).unwrap();

@@ -71,7 +71,7 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::ForkedDuringAttach => format!("{count} of the children began while counters were being attached, and may be left out"),
         Kind::AlreadyExited => format!("process {subject} had already exited, and is left out"),
         Kind::OffCpu => format!(
-            "nothing was running for at least {part} of the elapsed time; `cpuperf record --wall` \
+            "the target was off the CPU for at least {part} of the elapsed time; `cpuperf record --wall` \
              shows where it waited"
         ),
 

@@ -51,7 +51,7 @@ impl Facts {
         let off_cpu = self.stored.iter().find(|gap| gap.kind == Kind::OffCpu);
         if let Some((time, share)) = off_cpu.and_then(|gap| gap.amount.zip(gap.share())) {
             let (time, percent) = (span(time), (share * 100.0).floor());
-            lines.push(("waiting", format!("{time} or more with nothing running ({percent}%)")));
+            lines.push(("off CPU", format!("at least {time} of the run ({percent}%)")));
         }
         lines
     }
