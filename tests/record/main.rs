@@ -5,6 +5,7 @@ mod endings;
 mod file;
 mod names;
 mod stacks;
+mod tables;
 
 use cpuperf_profile::model::{Profile, Sample};
 use std::fs::File;

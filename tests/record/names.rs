@@ -11,7 +11,7 @@ fn build(scratch: &Scratch, name: &str, worker: &str, flags: &[&str]) {
 }
 
 /// Whether a sample is in `churn`, inlined into `heavy` at the right line of the source.
-fn has_inlined_frames(profile: &Profile) -> bool {
+pub fn has_inlined_frames(profile: &Profile) -> bool {
     let mut source = (1..).zip(include_str!("../fixtures/workloads/scenes.c").lines());
     let (line, _) = source.find(|(_, text)| text.contains("void heavy(")).unwrap();
     profile.samples().any(|(sample, _)| {

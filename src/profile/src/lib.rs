@@ -14,3 +14,10 @@ pub mod record;
 mod regular_file;
 mod sink;
 mod unwind;
+
+/// Entries into private parsers, for this project's fuzzer. They are no part of the API.
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::elf::fuzzing::*;
+}

@@ -1,6 +1,8 @@
 //! An entry for a fuzzer into each parser. `tools/fuzz` runs them under libFuzzer, and `cargo test`
 //! replays their seeds. What a run finds is kept as a seed, in `seeds/TARGET/`.
 
+mod code_files;
+
 use cpuperf_profile::analysis::{Inlined, Weight};
 use cpuperf_profile::{export, file, fxt};
 use perfmon::buffer::Header;
@@ -14,9 +16,11 @@ use std::{fs, io};
 pub type Target = fn(&[u8]);
 
 /// Every target, by name.
-pub const TARGETS: [(&str, Target); 8] = [
+pub const TARGETS: [(&str, Target); 10] = [
     ("buffer", buffer),
     ("recording", recording),
+    ("elf", code_files::elf),
+    ("dwarf", code_files::dwarf),
     ("wire", fuzzing::wire),
     ("ring", fuzzing::ring),
     ("event_list", event_list),
@@ -35,6 +39,8 @@ pub fn seeds(target: &str) -> Vec<Vec<u8>> {
     let mut seeds = match target {
         "buffer" => vec![read("../fixtures/released/capture/known.0.0.cpuperf")],
         "recording" => vec![payloads(&read("../fixtures/released/recording-1.rec"))],
+        "elf" => code_files::elf_seeds(),
+        "dwarf" => vec![code_files::dwarf_seed()],
         "wire" => fuzzing::wire_seeds(),
         // A sample with every field, all of them zero.
         "ring" => vec![[&[0xff, 0xff, 0x1b, 9, 0, 0, 0, 2, 0, 128, 0][..], &[0; 120]].concat()],

@@ -1,55 +1,116 @@
-//! A file's `.eh_frame`: where its functions begin, and how to find their callers.
+//! DWARF's call frame information, in `.eh_frame` and `.debug_frame`: where functions begin, and
+//! how to find their callers.
 
-use super::{Bytes, Parsed};
-use crate::unwind::{Cfa, Expression, Registers, Row, Rule, Saved};
-use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, ParsedEhFrameHdr};
-use gimli::{RegisterRule, UnwindContext, UnwindExpression, UnwindSection};
-use object::read::elf::FileHeader;
-use object::{Endianness, Object, ObjectSection};
+use super::layout::Layout;
+use super::Bytes;
+use crate::unwind::{Arch, Cfa, Expression, Registers, Row, Rule, Saved};
+use gimli::{BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, ParsedEhFrameHdr};
+use gimli::{RegisterRule, UnwindContext, UnwindExpression, UnwindOffset, UnwindSection, Vendor};
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-pub(super) struct Cfi {
-    frames: EhFrame<Bytes>,
-    /// Static programs may have none, and are then searched from the start.
-    index: Option<ParsedEhFrameHdr<Bytes>>,
+type Entry = gimli::FrameDescriptionEntry<Bytes>;
+
+pub(super) struct Cfi<Section> {
+    section: Section,
     bases: BaseAddresses,
+    /// The linker's search table, which only `.eh_frame` can have, and static programs lack.
+    header: Option<ParsedEhFrameHdr<Bytes>>,
+    /// Stands in for `header`: each function's address and the offset of its entry, in order.
+    index: OnceCell<Vec<(u64, usize)>>,
 }
 
-impl Cfi {
-    pub fn read<Header: FileHeader<Endian = Endianness>>(elf: &Parsed<'_, Header>) -> Self {
-        let start = |name| elf.section_by_name(name).map_or(0, |section| section.address());
-        let bytes = |name| {
-            let data = elf.section_by_name(name).and_then(|section| section.data().ok());
-            Bytes::new(data.unwrap_or_default().into(), NativeEndian::default())
-        };
-        let bases = BaseAddresses::default()
-            .set_text(start(".text"))
-            .set_eh_frame(start(".eh_frame"))
-            .set_eh_frame_hdr(start(".eh_frame_hdr"));
-        let address_size = if elf.is_64() { 8 } else { 4 };
-        let mut frames = EhFrame::from(bytes(".eh_frame"));
-        frames.set_address_size(address_size);
-        if elf.architecture() == object::Architecture::Aarch64 {
-            frames.set_vendor(gimli::Vendor::AArch64);
-        }
-        let index = EhFrameHdr::from(bytes(".eh_frame_hdr")).parse(&bases, address_size).ok();
-        Self { frames, index, bases }
+impl Cfi<EhFrame<Bytes>> {
+    pub fn eh_frame(file: &Layout) -> Option<Self> {
+        let text = file.section(".text").map_or(0, |section| section.address);
+        let mut bases = BaseAddresses::default().set_text(text);
+        let header =
+            file.table(".eh_frame_hdr", file.eh_frame_hdr.as_ref()).and_then(|(at, bytes)| {
+                bases = bases.clone().set_eh_frame_hdr(at);
+                EhFrameHdr::from(bytes).parse(&bases, file.address_size).ok()
+            });
+        let (address, bytes) = file.table(".eh_frame", None).or_else(|| {
+            let address = header.as_ref()?.eh_frame_ptr().direct().ok()?;
+            Some((address, file.at(address)?.load()?))
+        })?;
+        let mut section = EhFrame::from(bytes);
+        section.set_address_size(file.address_size);
+        section.set_vendor(vendor(file.arch));
+        let header = header.filter(|header| header.table().is_some());
+        Some(Self { section, bases: bases.set_eh_frame(address), header, index: OnceCell::new() })
     }
+}
 
+impl Cfi<DebugFrame<Bytes>> {
+    pub fn debug_frame(file: &Layout) -> Option<Self> {
+        let mut section = DebugFrame::from(file.load(file.section(".debug_frame")?)?);
+        section.set_address_size(file.address_size);
+        section.set_vendor(vendor(file.arch));
+        Some(Self {
+            section,
+            bases: BaseAddresses::default(),
+            header: None,
+            index: OnceCell::new(),
+        })
+    }
+}
+
+fn vendor(arch: Option<Arch>) -> Vendor {
+    match arch {
+        Some(Arch::Arm64) => Vendor::AArch64,
+        _ => Vendor::Default,
+    }
+}
+
+impl<Section: UnwindSection<Bytes>> Cfi<Section> {
     /// The addresses of the function at `address`, and how to leave it, if the table covers it.
     pub fn function_at(&self, address: u64) -> Option<(Range<u64>, Rule)> {
-        let Self { frames, index, bases } = self;
-        let entry = match index.as_ref().and_then(|index| index.table()) {
-            Some(table) => table.fde_for_address(frames, bases, address, EhFrame::cie_from_offset),
-            None => frames.fde_for_address(bases, address, EhFrame::cie_from_offset),
-        }
-        .ok()?;
-        let mut context = UnwindContext::new();
-        let row = entry.unwind_info_for_address(frames, bases, &mut context, address).ok()?;
+        let entry = self.entry_at(address)?;
+        Some((entry.initial_address()..entry.end_address(), self.rule(&entry, address)?))
+    }
 
+    fn entry_at(&self, address: u64) -> Option<Entry> {
+        let offset = match self.header.as_ref().and_then(|header| header.table()) {
+            Some(table) => {
+                let pointer = table.lookup(address, &self.bases).ok()?.direct().ok()?;
+                pointer.checked_sub(self.bases.eh_frame.section?)?.try_into().ok()?
+            }
+            None => {
+                let index = self.index.get_or_init(|| self.make_index());
+                index[..index.partition_point(|&(start, _)| start <= address)].last()?.1
+            }
+        };
+        let entry =
+            self.section.fde_from_offset(&self.bases, offset.into(), Section::cie_from_offset);
+        entry.ok().filter(|entry| entry.contains(address))
+    }
+
+    fn make_index(&self) -> Vec<(u64, usize)> {
+        let (mut index, mut entries) = (Vec::new(), self.section.entries(&self.bases));
+        // Neighbours nearly always share their common entry.
+        let mut latest = None::<gimli::CommonInformationEntry<Bytes>>;
+        while let Ok(Some(entry)) = entries.next() {
+            let CieOrFde::Fde(entry) = entry else { continue };
+            let entry = entry.parse(|section, bases, offset| match &latest {
+                Some(common) if common.offset() == UnwindOffset::into(offset) => Ok(common.clone()),
+                _ => Ok(latest.insert(section.cie_from_offset(bases, offset)?).clone()),
+            });
+            // The linker moves the entries of functions that it discards to address 0.
+            let entry = entry.ok().filter(|entry| entry.initial_address() != 0 && entry.len() > 0);
+            index.extend(entry.map(|entry| (entry.initial_address(), entry.offset())));
+        }
+        index.sort_unstable();
+        index
+    }
+
+    fn rule(&self, entry: &Entry, address: u64) -> Option<Rule> {
+        let mut context = UnwindContext::new();
+        let row = entry
+            .unwind_info_for_address(&self.section, &self.bases, &mut context, address)
+            .ok()?;
         let copy = |expression: &UnwindExpression<usize>| {
-            Some(Expression(expression.get(frames).ok()?.0.bytes().into()))
+            Some(Expression(expression.get(&self.section).ok()?.0.bytes().into()))
         };
         let saved = |name, rule: &RegisterRule<usize>| match rule {
             RegisterRule::SameValue => Some(Saved::InRegister(name)),
@@ -64,7 +125,7 @@ impl Cfi {
         let others = row
             .registers()
             .filter(|(name, _)| *name != link && usize::from(name.0) < Registers::COUNT);
-        let rule = match row.register(link).unwrap_or(RegisterRule::SameValue) {
+        Some(match row.register(link).unwrap_or(RegisterRule::SameValue) {
             _ if entry.is_signal_trampoline() => Rule::Signal,
             RegisterRule::Undefined => Rule::Outermost,
             return_address => Rule::Table(Rc::new(Row {
@@ -78,8 +139,8 @@ impl Cfi {
                 saved: others
                     .map(|(name, rule)| Some((*name, saved(*name, rule)?)))
                     .collect::<Option<_>>()?,
+                promises_frame_pointer: false,
             })),
-        };
-        Some((entry.initial_address()..entry.end_address(), rule))
+        })
     }
 }

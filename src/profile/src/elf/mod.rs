@@ -1,27 +1,50 @@
 //! What unwinding and naming need from an ELF file: for an offset in it, the rule and the function.
 
 mod cfi;
+mod debug_file;
 mod dwarf;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
+mod go;
 mod input;
+mod layout;
+mod le;
+mod names;
 mod plt;
+mod rules;
+mod sframe;
 mod symbols;
 
 pub(crate) use input::Input;
 
-use crate::unwind::Rule;
-use cfi::Cfi;
-use dwarf::Dwarf;
-use object::read::elf::{ElfFile, FileHeader};
-use object::{elf, Endianness, FileKind, Object, ObjectSegment, ReadCache};
+use crate::unwind::{Call, Rule};
+use debug_file::Search;
+use go::Go;
+use layout::{with_parsed, Layout};
+use names::Names;
+use object::{Object, RelocationTarget};
+use rules::Rules;
 use std::ops::Range;
-use std::path::Path;
-use symbols::Symbols;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-type Parsed<'a, Header> = ElfFile<'a, Header, &'a ReadCache<Input>>;
 type Bytes = gimli::EndianRcSlice<gimli::NativeEndian>;
 
+/// The most that is held of one table, and of all of a file's DWARF, uncompressed.
+const MAX_BYTES: u64 = 1 << 30;
 /// The entry point's code has no caller. Where no table says how long it is, this is assumed.
 const ENTRY_BYTES: u64 = 128;
+/// A member of an archive can be mapped only if it begins at a multiple of this.
+const PAGE_BYTES: u64 = 4096;
+/// How far before its mapped code a member of an archive may begin.
+const MAX_MEMBER_BYTES: u64 = 256 << 20;
+/// How many files stay open so that their code can be read. Descriptors are limited.
+const MAX_OPEN_FILES: usize = 256;
+
+thread_local! {
+    /// Its count of owners is one more than the number of files that stay open.
+    static OPEN_FILES: Rc<()> = Rc::default();
+}
 
 /// What is known of a file before it is read.
 #[derive(Clone, Copy)]
@@ -30,11 +53,17 @@ pub(crate) struct Origin<'a> {
     pub path: &'a Path,
     /// A file with another build id is refused.
     pub build_id: Option<&'a [u8]>,
+    /// The offset that was mapped. In an archive, it tells which member is meant.
+    pub offset: u64,
+    /// The root directory of the process, which may be in a container.
+    pub root: Option<&'a Path>,
+    /// More places to look for debug files.
+    pub debug_dirs: &'a [PathBuf],
 }
 
 impl<'a> Origin<'a> {
     pub fn new(path: &'a Path) -> Self {
-        Self { path, build_id: None }
+        Self { path, build_id: None, offset: 0, root: None, debug_dirs: &[] }
     }
 }
 
@@ -58,13 +87,15 @@ pub(crate) struct Segment {
 
 pub(crate) struct Elf {
     build_id: Vec<u8>,
-    dwarf_unusable: bool,
+    /// Their offsets are in the whole file, even if that is an archive.
     segments: Vec<Segment>,
     entry: u64,
-    cfi: Cfi,
-    symbols: Symbols,
+    go: Option<Go>,
+    rules: Rules,
+    names: Names,
     plt: plt::Plt,
-    dwarf: Option<Dwarf>,
+    /// The file, and a share of [`OPEN_FILES`].
+    open: Option<(Layout, Rc<()>)>,
 }
 
 /// A function that an address is in, whether called or inlined.
@@ -90,44 +121,42 @@ pub(crate) struct Function {
 impl Elf {
     pub fn read(input: impl Into<Input>, origin: &Origin<'_>) -> Result<Self, Error> {
         let input = input.into();
-        let cache = ReadCache::new(input.clone());
-        let elf = match FileKind::parse(&cache) {
-            Ok(FileKind::Elf64) => Self::parse::<elf::FileHeader64<_>>(&cache, origin),
-            Ok(FileKind::Elf32) => Self::parse::<elf::FileHeader32<_>>(&cache, origin),
-            _ => Err(Error::NotElf),
-        };
+        let (start, member) = member(&input, origin.offset).ok_or(Error::NotElf)?;
+        let elf =
+            Layout::read(member).ok_or(Error::Damaged).and_then(|it| Self::of(it, start, origin));
         input.is_unchanged().then_some(elf).ok_or(Error::Changed)?
     }
 
-    fn parse<Header: FileHeader<Endian = Endianness>>(
-        cache: &ReadCache<Input>,
-        &Origin { path, build_id: expected }: &Origin<'_>,
-    ) -> Result<Self, Error> {
-        let elf = Parsed::<Header>::parse(cache).map_err(|_| Error::Damaged)?;
-        let build_id = elf.build_id().ok().flatten().unwrap_or_default();
-        if expected.is_some_and(|expected| expected != build_id) {
+    /// `file` begins `start` bytes into what was mapped.
+    fn of(file: Layout, start: u64, origin: &Origin<'_>) -> Result<Self, Error> {
+        if origin.build_id.is_some_and(|expected| expected != file.build_id) {
             return Err(Error::OtherBuild);
         }
-        let read = |debug: &Parsed<'_, Header>, debug_path: &Path| {
-            (Symbols::full(debug), Dwarf::read(debug, debug_path))
-        };
-        let (symbols, dwarf) =
-            dwarf::with_debug_file(&elf, path, read).unwrap_or_else(|| read(&elf, path));
-        let symbols =
-            symbols.or_else(|| Symbols::full(&elf)).unwrap_or_else(|| Symbols::exported(&elf));
-        let segments = elf.segments().map(|segment| {
-            let (offset, size) = segment.file_range();
-            Segment { offsets: offset..offset.saturating_add(size), address: segment.address() }
+        let go = Go::read(&file, || relocated_pointers(&file.input));
+        // Go's own tables say all that its DWARF does. Only C code has an `.eh_frame`.
+        let is_all_go = go.is_some() && file.section(".eh_frame").is_none();
+        let search = Search::new(origin);
+        let is_stripped = file.section(".debug_info").is_none() && !is_all_go;
+        let debug = is_stripped.then(|| search.debug_file(&file)).flatten();
+        let embedded = debug.is_none().then(|| debug_file::embedded(&file)).flatten();
+        let names = Names::read(&file, debug.as_ref(), embedded.as_ref(), &search, !is_all_go);
+        let rules =
+            Rules::read(&file, debug.as_ref().map(|(debug, _)| debug).or(embedded.as_ref()));
+        let plt = with_parsed!(file.input, |elf| Some(plt::Plt::read(&elf, &names.symbols)));
+        let segments = file.segments.iter().map(|Segment { offsets, address }| Segment {
+            offsets: offsets.start.saturating_add(start)..offsets.end.saturating_add(start),
+            address: *address,
         });
+        let share = OPEN_FILES.with(Rc::clone);
         Ok(Self {
-            build_id: build_id.to_vec(),
-            cfi: Cfi::read(&elf),
-            dwarf_unusable: dwarf.is_err(),
+            build_id: file.build_id.clone(),
             segments: segments.collect(),
-            entry: elf.entry(),
-            plt: plt::Plt::read(&elf, &symbols),
-            symbols,
-            dwarf: dwarf.ok().flatten(),
+            entry: file.entry,
+            go,
+            rules,
+            names,
+            plt: plt.unwrap_or_default(),
+            open: (Rc::strong_count(&share) <= MAX_OPEN_FILES + 1).then_some((file, share)),
         })
     }
 
@@ -140,9 +169,9 @@ impl Elf {
         &self.segments
     }
 
-    /// Whether it has debug information that is too large or too damaged to use.
+    /// Whether it has debug information that is too large, incomplete or too damaged to use.
     pub fn has_unusable_dwarf(&self) -> bool {
-        self.dwarf_unusable
+        self.names.has_unusable_dwarf()
     }
 
     /// The link address of the byte at `offset`, which is what the file's own tables use. Going by
@@ -154,37 +183,89 @@ impl Elf {
 
     /// How to leave the code at `offset`.
     pub fn rule(&self, offset: u64) -> Rule {
-        let Some(address) = self.address_of(offset) else { return Rule::FramePointer };
+        let Some(address) = self.address_of(offset) else { return Rule::Missing };
         let at_entry = self.entry != 0 && address.wrapping_sub(self.entry) < ENTRY_BYTES;
-        match self.cfi.function_at(address) {
+        match self.table_entry(address) {
             _ if self.is_sigreturn(address) => Rule::Signal,
             Some((_, rule)) => rule,
-            None if self.plt.name(address).is_some() => Rule::Stub,
-            None if at_entry && !self.symbols.begins_in(self.entry, address) => Rule::Outermost,
-            None => Rule::FramePointer,
+            None if self.plt.contains(address) => Rule::Stub,
+            None if at_entry && !self.names.symbols.begins_in(self.entry, address) => {
+                Rule::Outermost
+            }
+            None => Rule::Missing,
         }
     }
 
     /// The function at `offset`, if a segment holds that.
     pub fn function(&self, offset: u64) -> Option<Function> {
         let address = self.address_of(offset)?;
-        let (covered, rule) = self.cfi.function_at(address).unzip();
+        let (covered, rule) = self.table_entry(address).unzip();
         let begins = covered.as_ref().map(|range| range.start);
-        let range = self.symbols.range(address).or(covered).unwrap_or(address..address);
+        let range = self.names.symbols.range(address).or(covered).unwrap_or(address..address);
         let is_signal = matches!(rule, Some(Rule::Signal)) || self.is_sigreturn(address);
         let stub = self.plt.name(address).or_else(|| is_signal.then(|| "[signal]".into()));
-        let dwarf = self.dwarf.as_ref().filter(|_| stub.is_none());
-        let mut sources = dwarf.map(|dwarf| dwarf.sources(address)).unwrap_or_default();
-        let mut outermost = sources.pop().unwrap_or_default();
-        outermost.name = stub.or_else(|| self.symbols.name(address, begins)).or(outermost.name);
-        sources.push(outermost);
+        let sources = stub
+            .map(|name| vec![Source { name: Some(name), ..Source::default() }])
+            .or_else(|| self.go.as_ref()?.sources(address))
+            .unwrap_or_else(|| self.names.sources(address, begins));
         Some(Function { sources, start: range.start, size: range.end.wrapping_sub(range.start) })
+    }
+
+    /// Fills `buffer` with the code at `offset`, unless the file is closed or has changed.
+    #[allow(dead_code, reason = "the symbolizer does not check guesses yet")]
+    pub fn read_code(&self, offset: u64, buffer: &mut [u8]) -> Option<()> {
+        let (file, _) = self.open.as_ref()?;
+        file.at(self.address_of(offset)?)?.read_exact_at(buffer, 0)?;
+        file.input.is_unchanged().then_some(())
+    }
+
+    /// The call that would return to `offset`, if any would. Its target is an offset too.
+    #[allow(dead_code, reason = "the symbolizer does not check guesses yet")]
+    pub fn call_before(&self, offset: u64) -> Option<Call> {
+        let rule = self.rule(offset.checked_sub(1)?);
+        // The kernel pushes this return address itself.
+        if rule == Rule::Signal {
+            return Some(Call::Indirect);
+        }
+        let (mut code, arch) = ([0; Call::MAX_BYTES], self.open.as_ref().and_then(|it| it.0.arch));
+        let read = self.read_code(offset.saturating_sub(code.len() as u64), &mut code);
+        let (Some(arch), Some(())) = (arch, read) else { return Some(Call::Unreadable) };
+        Some(match Call::decode(arch, &code, offset)? {
+            _ if rule == Rule::Outermost => Call::ByOutermost,
+            Call::To(target) if self.plt.contains(self.address_of(target)?) => Call::Indirect,
+            call => call,
+        })
+    }
+
+    /// The addresses of the function at `address`, and how to leave it, by whichever table has it.
+    fn table_entry(&self, address: u64) -> Option<(Range<u64>, Rule)> {
+        let go = self.go.as_ref().and_then(|go| go.function_at(address));
+        go.or_else(|| self.rules.function_at(address))
     }
 
     /// A handler returns to the trampoline's first byte, and a caller is looked up one before.
     fn is_sigreturn(&self, address: u64) -> bool {
-        self.symbols.is_sigreturn(address.wrapping_add(1))
+        self.names.symbols.is_sigreturn(address.wrapping_add(1))
     }
+}
+
+/// The ELF file that holds `offset`, and where in `input` it begins: at 0, unless that is an archive.
+fn member(input: &Input, offset: u64) -> Option<(u64, Input)> {
+    let pages = (offset.saturating_sub(MAX_MEMBER_BYTES) / PAGE_BYTES..=offset / PAGE_BYTES).rev();
+    let start = [0].into_iter().chain(pages.map(|page| page * PAGE_BYTES)).find(|&start| {
+        let mut magic = [0; 4];
+        input.read_exact_at(&mut magic, start).is_some() && magic == *b"\x7fELF"
+    })?;
+    Some((start, input.tail(start)?))
+}
+
+/// The pointers into a position-independent file that its loader will write, by their addresses.
+fn relocated_pointers(input: &Input) -> Vec<(u64, u64)> {
+    let pointers = with_parsed!(input, |elf| elf.dynamic_relocations().map(|relocations| {
+        let relative = relocations.filter(|(_, it)| it.target() == RelocationTarget::Absolute);
+        relative.map(|(address, it)| (address, it.addend() as u64)).collect()
+    }));
+    pointers.unwrap_or_default()
 }
 
 pub(crate) fn demangled(name: &[u8]) -> String {

@@ -3,8 +3,9 @@
 //! Linkers lay stubs out in many ways, but each jumps through a slot of the global offset table,
 //! and that slot's relocation names the target.
 
+use super::demangled;
+use super::layout::Parsed;
 use super::symbols::Symbols;
-use super::{demangled, Parsed};
 use object::read::elf::FileHeader;
 use object::RelocationTarget;
 use object::{Architecture, Endianness, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable};
@@ -62,6 +63,10 @@ impl Plt {
             plt.stubs.insert(stub, target);
         }
         plt
+    }
+
+    pub fn contains(&self, address: u64) -> bool {
+        self.sections.iter().any(|section| section.contains(&address))
     }
 
     /// `memcpy@plt`, or `[plt]` where the target is unknown; `None` outside the stubs.

@@ -1,10 +1,10 @@
-//! Function names from a symbol table.
+//! Function names from symbol tables.
 
-use super::{demangled, Input, Parsed};
-use object::read::elf::{ElfSymbol, FileHeader, Sym, SymbolTable};
-use object::{Architecture, Endianness, Object, ObjectSection, ObjectSymbol, ReadCache};
+use super::layout::{with_parsed, Parsed};
+use super::{demangled, Input};
+use object::read::elf::{FileHeader, Sym};
+use object::{Architecture, Endianness, Object, ObjectSection, ObjectSymbol};
 use object::{SectionKind, SymbolKind};
-use std::cmp::Reverse;
 use std::ops::Range;
 
 #[derive(Default)]
@@ -19,39 +19,68 @@ struct Symbol {
     /// The section's end, if the symbol has no size.
     end: u64,
     sized: bool,
+    local: bool,
+    weak: bool,
     name: u32,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Table {
+    /// `.symtab`
+    Full,
+    /// `.symtab` of a file that lacks many functions, so that only a size says where one ends.
+    Partial,
+    /// `.dynsym`, which is partial too.
+    Exported,
+}
+
 impl Symbols {
-    /// From `.symtab`, if there is one.
-    pub fn full<Header: FileHeader<Endian = Endianness>>(elf: &Parsed<'_, Header>) -> Option<Self> {
-        Self::read(elf, elf.elf_symbol_table(), elf.symbols())
+    /// The functions of all of `tables`; `None` if there are none.
+    pub fn read<'a>(tables: impl IntoIterator<Item = (&'a Input, Table)>) -> Option<Self> {
+        let mut all = Self::default();
+        for (input, table) in tables {
+            with_parsed!(input, |elf| all.add(&elf, input, table));
+        }
+        let Self { symbols, strings } = &mut all;
+        symbols.sort_unstable_by(|a, b| {
+            a.start.cmp(&b.start).then_with(|| a.rank(strings).cmp(&b.rank(strings)))
+        });
+        symbols.dedup_by(|next, kept| {
+            next.start == kept.start || (!next.sized && kept.sized && next.start < kept.end)
+        });
+        symbols.shrink_to_fit();
+        (!symbols.is_empty()).then_some(all)
     }
 
-    /// From `.dynsym`. It leaves out most functions, so only a size says where one ends.
-    pub fn exported<Header: FileHeader<Endian = Endianness>>(elf: &Parsed<'_, Header>) -> Self {
-        let sized = elf.dynamic_symbols().filter(|symbol| symbol.size() > 0);
-        Self::read(elf, elf.elf_dynamic_symbol_table(), sized).unwrap_or_default()
-    }
-
-    fn read<'a: 'b, 'b, Header: FileHeader<Endian = Endianness>>(
-        elf: &'b Parsed<'a, Header>,
-        table: &SymbolTable<'a, Header, &'a ReadCache<Input>>,
-        entries: impl Iterator<Item = ElfSymbol<'a, 'b, Header, &'a ReadCache<Input>>>,
-    ) -> Option<Self> {
-        let strings = elf.section_by_index(table.string_section()).ok()?.data().ok()?.to_vec();
+    fn add<Header: FileHeader<Endian = Endianness>>(
+        &mut self,
+        elf: &Parsed<'_, Header>,
+        input: &Input,
+        table: Table,
+    ) -> Option<()> {
+        let (names, entries) = match table {
+            Table::Exported => {
+                (elf.elf_dynamic_symbol_table().string_section(), elf.dynamic_symbols())
+            }
+            _ => (elf.elf_symbol_table().string_section(), elf.symbols()),
+        };
+        let (offset, size) = elf.section_by_index(names).ok()?.file_range()?;
+        let names = input.part(offset, size).filter(|_| size <= super::MAX_BYTES)?;
+        let first = self.strings.len();
+        self.strings.resize(first + size as usize, 0);
+        names.read_exact_at(&mut self.strings[first..], 0)?;
         // On 32-bit Arm, the lowest bit of a function's address says that it is Thumb code.
         let mask = if elf.architecture() == Architecture::Arm { !1 } else { !0 };
-        let ranked = entries.filter_map(|entry| {
+        self.symbols.extend(entries.filter_map(|entry| {
             let section = elf.section_by_index(entry.section_index()?).ok()?;
-            let name = entry.elf_symbol().st_name(elf.endian());
+            let name = entry.elf_symbol().st_name(elf.endian()).checked_add(first as u32)?;
             let (start, sized) = (entry.address() & mask, entry.size() > 0);
-            let is_code = match entry.kind() {
-                SymbolKind::Text => true,
+            let is_code = match (entry.kind(), self.strings.get(name as usize)?) {
+                (_, 0) => false,
+                (SymbolKind::Text, _) => true,
                 // Assembly often leaves out the type. `$x` and `.L1` are only the assembler's marks.
-                SymbolKind::Unknown | SymbolKind::Label => {
-                    section.kind() == SectionKind::Text
-                        && !matches!(strings.get(name as usize), Some(b'$' | b'.' | 0))
+                (SymbolKind::Unknown | SymbolKind::Label, initial) => {
+                    section.kind() == SectionKind::Text && !matches!(initial, b'$' | b'.')
                 }
                 _ => false,
             };
@@ -59,24 +88,17 @@ impl Symbols {
                 true => start.checked_add(entry.size())?,
                 false => section.address().checked_add(section.size())?,
             };
-            let symbol = Symbol { start, end, sized, name };
-            is_code.then_some((symbol, entry.is_weak(), entry.is_local()))
-        });
-        let mut ranked: Vec<_> = ranked.collect();
-        // Of several names for one address, the public one is the best known.
-        ranked.sort_unstable_by(|a, b| {
-            let rank = |(symbol, weak, local): &(Symbol, bool, bool)| {
-                let name = text(&strings, symbol.name);
-                let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
-                (!symbol.sized, *weak, *local, underscores, Reverse(name.len()), symbol.name)
-            };
-            a.0.start.cmp(&b.0.start).then_with(|| rank(a).cmp(&rank(b)))
-        });
-        let mut symbols: Vec<_> = ranked.into_iter().map(|(symbol, ..)| symbol).collect();
-        symbols.dedup_by(|next, kept| {
-            next.start == kept.start || (!next.sized && kept.sized && next.start < kept.end)
-        });
-        (!symbols.is_empty()).then_some(Self { symbols, strings })
+            let (local, weak) = (entry.is_local(), entry.is_weak());
+            (is_code && (sized || table == Table::Full)).then_some(Symbol {
+                start,
+                end,
+                sized,
+                local,
+                weak,
+                name,
+            })
+        }));
+        Some(())
     }
 
     fn before(&self, address: u64) -> Option<&Symbol> {
@@ -107,6 +129,30 @@ impl Symbols {
         self.before(address).is_some_and(|symbol| {
             address < symbol.end && text(&self.strings, symbol.name) == b"__kernel_rt_sigreturn"
         })
+    }
+}
+
+impl Symbol {
+    /// Of several names for one address, the one that programs call it by has the lowest rank:
+    /// `write`, although it is weak, and not `__write` or `__GI___libc_write`.
+    fn rank(&self, strings: &[u8]) -> impl Ord {
+        let name = text(strings, self.name);
+        // The vDSO's plain names would read as the C library's functions calling themselves.
+        let plain = if name.starts_with(b"__vdso_") { b"" } else { name };
+        let underscores = plain.iter().take_while(|&&byte| byte == b'_').count();
+        // `name@VERSION` is kept for old programs; the current one is `name@@VERSION`.
+        let version = &strings[self.name as usize + name.len()..];
+        let is_obsolete = version.starts_with(b"@") && !version.starts_with(b"@@");
+        (
+            !self.sized,
+            underscores > 0,
+            self.local,
+            is_obsolete,
+            underscores,
+            self.weak,
+            name.len(),
+            self.name,
+        )
     }
 }
 

@@ -10,7 +10,7 @@ pub(crate) enum Arch {
 }
 
 impl Arch {
-    /// That of live samples. On other hosts samples have no registers, so nothing is unwound.
+    /// The architecture of live samples. On other hosts samples have no registers, so nothing is unwound.
     pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Arm64 } else { Self::X86_64 };
 
     pub fn sp(self) -> Register {

@@ -2,6 +2,9 @@
 
 use super::Stop;
 
+/// An address this far above the stack pointer is taken to be on another stack.
+const MAX_STACK_BYTES: u64 = 256 << 20;
+
 #[derive(Clone, Copy)]
 pub(super) struct Memory<'a> {
     /// The address of the first byte.
@@ -12,7 +15,8 @@ pub(super) struct Memory<'a> {
 impl Memory<'_> {
     /// The eight bytes at `address`.
     pub fn word(self, address: u64) -> Result<u64, Stop> {
-        let offset = address.checked_sub(self.start).ok_or(Stop::OtherStack)?;
+        let offset = address.checked_sub(self.start).filter(|&offset| offset < MAX_STACK_BYTES);
+        let offset = offset.ok_or(Stop::OtherStack)?;
         let rest = usize::try_from(offset).ok().and_then(|offset| self.bytes.get(offset..));
         let word = rest.and_then(<[u8]>::first_chunk).map(|word| u64::from_le_bytes(*word));
         word.ok_or(Stop::CopyUsedUp { needed: offset.saturating_add(8) })

@@ -1,14 +1,20 @@
 //! Finds a sample's callers: registers, a copy of the stack and a rule lookup in, addresses out.
 //!
-//! Each frame is left by its unwind table or, if it has none, by its frame pointer. A stack is whole
-//! only if it reaches a frame that says it has no caller. Nothing here does I/O.
+//! Each frame is left by its unwind table or, if it has none, by a guess that is checked against
+//! the code. A stack is whole only if it reaches a frame that says it has no caller. Nothing here
+//! does I/O.
 
 mod arch;
+mod call;
+mod guess;
 mod memory;
 mod rule;
 mod signal;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use arch::{Arch, Registers};
+pub(crate) use call::Call;
 pub(crate) use rule::{Cfa, Expression, Row, Rule, Saved};
 
 use gimli::AArch64;
@@ -19,6 +25,19 @@ pub(crate) trait Code {
     /// The rule at `address`, or `None` if no code is mapped there. A walk asks once for each
     /// frame, innermost first, and gives exactly the addresses that had a rule.
     fn rule(&mut self, address: u64) -> Option<Rule>;
+
+    /// The call that would return to `address`, or `None` if nothing returns there.
+    fn call_before(&mut self, _address: u64) -> Option<Call> {
+        Some(Call::Unreadable)
+    }
+
+    /// Where the function at `address` begins, if that is known.
+    fn function_start(&mut self, _address: u64) -> Option<u64> {
+        None
+    }
+
+    /// The next frame is a guess that the code does not confirm: a caller may have been skipped.
+    fn guessed(&mut self) {}
 }
 
 /// The user-mode state of a sampled thread.
@@ -40,11 +59,11 @@ pub(crate) enum Stop {
     CopyUsedUp { needed: u64 },
     /// A handler ran on a `sigaltstack`, and the stack that it interrupted is not in the copy.
     SignalStack,
-    /// The caller's frame is below the copy, and so on another stack.
+    /// The caller's frame is on another stack, as a coroutine's may be.
     OtherStack,
     /// The next address is in no known code.
     Unmapped,
-    /// The last frame has no unwind table, and its frame pointer leads to no caller.
+    /// The last frame has no unwind table, and no guess leads to a caller.
     NoRule,
     /// The last frame's rule is damaged, or gives a caller that cannot be one.
     BadRule,
@@ -52,6 +71,16 @@ pub(crate) enum Stop {
     UnknownRegister,
     /// The limit on frames was reached.
     TooDeep,
+}
+
+/// How a frame was left.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    /// In a way that gives the caller's stack pointer.
+    Exact,
+    /// By its frame pointer. An arm64 frame record may be anywhere in its frame, so the caller's
+    /// stack pointer is then unknown, and only frame pointers lead on.
+    FramePointer,
 }
 
 /// Appends at most `limit` frames to `addresses`, innermost first. A caller's address is one before
@@ -65,59 +94,77 @@ pub(crate) fn walk(
     let Snapshot { registers: sampled, stack, chain } = snapshot;
     let (mut registers, arch) = (sampled, sampled.arch);
     let memory = Memory { start: sampled.sp(), bytes: stack };
-    let (mut has_called, mut followed_pointer, mut left_signal_stack) = (false, false, false);
+    let (mut has_called, mut previous, mut left_signal_stack) = (false, Step::Exact, false);
     for depth in 1..=limit {
         let address = registers.pc.wrapping_sub(has_called.into());
         let Some(mut rule) = code.rule(address) else { return Stop::Unmapped };
         addresses.push(address);
-        // An arm64 frame record may be anywhere in its frame, so it does not tell the caller's
-        // stack pointer. Once frame pointers are followed, they must be kept to.
-        if followed_pointer && arch == Arch::Arm64 && matches!(rule, Rule::Table(_)) {
+        if previous == Step::FramePointer && arch == Arch::Arm64 && matches!(rule, Rule::Table(_)) {
             if !rule.keeps_frame_pointer(arch) {
                 return Stop::UnknownRegister;
             }
             rule = Rule::FramePointer;
         }
+        // The ABIs end the chain of frame pointers with a zero.
+        let ends_chain = previous == Step::FramePointer && registers.fp() == Some(0);
+        let exact = |()| Step::Exact;
         let left = match &rule {
             Rule::Outermost => return Stop::Outermost,
-            Rule::FramePointer if followed_pointer && registers.fp() == Some(0) => {
-                return Stop::Outermost
-            }
+            Rule::FramePointer if ends_chain => return Stop::Outermost,
             Rule::FramePointer => follow_frame_pointer(&mut registers, memory),
-            Rule::Stub if has_called => Err(Stop::BadRule),
-            Rule::Stub => leave_stub(&mut registers, memory),
-            Rule::Signal => signal::leave(&mut registers, memory).map(|it| left_signal_stack |= it),
-            Rule::Table(row) => row.apply(&mut registers, has_called, memory),
-        };
-        if let Err(stop) = left {
-            let skipped = position_in_chain(sampled, registers.fp(), memory);
-            if let Some(skipped) = skipped.filter(|_| rule.keeps_frame_pointer(arch)) {
-                let callers = chain.skip(1 + skipped).take(limit - depth);
-                if follow_chain(callers, arch, code, addresses) {
-                    return Stop::Outermost;
-                }
+            Rule::Missing => match guess::leave(&mut registers, has_called, memory, code) {
+                Err(Stop::NoRule) if ends_chain => return Stop::Outermost,
+                left => left,
+            },
+            Rule::SwitchesStack { keeps_frame_pointer: true } => {
+                follow_frame_pointer(&mut registers, memory).map_err(|_| Stop::OtherStack)
             }
-            return match stop {
-                Stop::CopyUsedUp { .. } | Stop::OtherStack if left_signal_stack => {
-                    Stop::SignalStack
+            Rule::SwitchesStack { .. } => Err(Stop::OtherStack),
+            Rule::Stub if has_called => Err(Stop::BadRule),
+            Rule::Stub => leave_stub(&mut registers, memory).map(exact),
+            Rule::Trampoline => leave_trampoline(&mut registers, memory).map(exact),
+            Rule::Signal => {
+                signal::leave(&mut registers, memory).map(|it| left_signal_stack |= it).map(exact)
+            }
+            Rule::Table(row) => row.apply(&mut registers, has_called, memory).map(exact),
+        };
+        previous = match left {
+            Ok(step) => step,
+            Err(mut stop) => {
+                let skipped = position_in_chain(sampled, registers.fp(), memory);
+                if let Some(skipped) = skipped.filter(|_| rule.keeps_frame_pointer(arch)) {
+                    let before = addresses.len();
+                    let callers = chain.skip(1 + skipped).take(limit - depth);
+                    if follow_chain(callers, (address, rule), arch, code, addresses) {
+                        return Stop::Outermost;
+                    }
+                    // The frame pointer led to code, so it was a true one that is out of reach.
+                    if stop == Stop::NoRule && addresses.len() > before {
+                        let record = registers.fp().map(|fp| memory.word(fp.saturating_add(8)));
+                        stop = record.and_then(Result::err).unwrap_or(stop);
+                    }
                 }
-                stop => stop,
-            };
-        }
+                return match stop {
+                    Stop::CopyUsedUp { .. } | Stop::OtherStack if left_signal_stack => {
+                        Stop::SignalStack
+                    }
+                    stop => stop,
+                };
+            }
+        };
         has_called = !matches!(rule, Rule::Signal);
-        followed_pointer = matches!(rule, Rule::FramePointer);
     }
     Stop::TooDeep
 }
 
 /// Takes the caller's frame pointer and return address from where the frame pointer points.
-fn follow_frame_pointer(registers: &mut Registers, memory: Memory<'_>) -> Result<(), Stop> {
+fn follow_frame_pointer(registers: &mut Registers, memory: Memory<'_>) -> Result<Step, Stop> {
     let arch = registers.arch;
     let fp = registers.fp().filter(|&fp| fp >= registers.sp()).ok_or(Stop::NoRule)?;
     let word = |offset| memory.word(fp.saturating_add(offset)).map_err(|_| Stop::NoRule);
     let (caller_fp, pc) = (word(0)?, arch.strip(word(8)?));
     *registers = Registers::new(arch, pc, fp.saturating_add(16), caller_fp, pc);
-    Ok(())
+    Ok(Step::FramePointer)
 }
 
 fn leave_stub(registers: &mut Registers, memory: Memory<'_>) -> Result<(), Stop> {
@@ -134,30 +181,59 @@ fn leave_stub(registers: &mut Registers, memory: Memory<'_>) -> Result<(), Stop>
     Ok(())
 }
 
+fn leave_trampoline(registers: &mut Registers, memory: Memory<'_>) -> Result<(), Stop> {
+    let (arch, sp, fp) = (registers.arch, registers.sp(), registers.fp());
+    let (first, second) = (memory.word(sp)?, memory.word(sp.saturating_add(8))?);
+    let has_frame = match arch {
+        // A call leaves the stack pointer 8 past a multiple of 16, and the frame aligns it again.
+        Arch::X86_64 => sp.is_multiple_of(16),
+        Arch::Arm64 => {
+            fp == Some(sp) || (fp, registers.get(AArch64::X30)) == (Some(first), Some(second))
+        }
+    };
+    if !has_frame {
+        return leave_stub(registers, memory);
+    }
+    if fp == Some(sp) {
+        registers.set(arch.fp(), Some(first));
+    }
+    registers.pc = arch.strip(second);
+    registers.set(arch.sp(), Some(sp.saturating_add(16)));
+    Ok(())
+}
+
 /// How many frames the kernel's chain had passed when it came to the frame at `fp`, if it did.
 fn position_in_chain(sampled: Registers, fp: Option<u64>, memory: Memory<'_>) -> Option<usize> {
     let next = |frame: &Registers| {
         let mut caller = *frame;
-        follow_frame_pointer(&mut caller, memory).ok().map(|()| caller)
+        follow_frame_pointer(&mut caller, memory).ok().map(|_| caller)
     };
     std::iter::successors(Some(sampled), next).position(|frame| frame.fp() == fp)
 }
 
-/// Takes return addresses for as long as each function is known to have kept the chain. Returns
-/// whether they reach the outermost frame.
+/// Takes return addresses, from the callers of `callee` on, for as long as each function may have
+/// kept the chain. Returns whether they reach the outermost frame.
 fn follow_chain(
     callers: impl Iterator<Item = u64>,
+    mut callee: (u64, Rule),
     arch: Arch,
     code: &mut impl Code,
     addresses: &mut Vec<u64>,
 ) -> bool {
-    for caller in callers {
-        let address = arch.strip(caller).wrapping_sub(1);
+    for caller in callers.map(|caller| arch.strip(caller)) {
+        if callee.1 == Rule::Missing {
+            let Some(call) = code.call_before(caller) else { return false };
+            if !call.is_to(code.function_start(callee.0)) {
+                code.guessed();
+            }
+        }
+        let address = caller.wrapping_sub(1);
         let Some(rule) = code.rule(address) else { return false };
         addresses.push(address);
         if !rule.keeps_frame_pointer(arch) {
             return matches!(rule, Rule::Outermost);
         }
+        callee = (address, rule);
     }
     false
 }

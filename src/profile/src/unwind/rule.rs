@@ -6,7 +6,7 @@
 use super::memory::Memory;
 use super::{Arch, Registers, Stop};
 use gimli::{AArch64, Encoding, EndianSlice, EvaluationResult, LittleEndian, Location};
-use gimli::{Register, Value};
+use gimli::{Register, Value, X86_64};
 use std::rc::Rc;
 
 /// Real expressions have a dozen operations; a damaged one could loop.
@@ -16,8 +16,16 @@ const MAX_OPERATIONS: u32 = 100;
 pub(crate) enum Rule {
     /// A row of an unwind table.
     Table(Rc<Row>),
-    /// The code has no table.
+    /// The code has no table, but is known to keep a frame pointer, as generated code does.
     FramePointer,
+    /// The code has no table, so its caller must be guessed.
+    Missing,
+    /// The code moves to another stack, as Go's runtime does.
+    SwitchesStack { keeps_frame_pointer: bool },
+    /// The code has a frame of 16 bytes, with or without a frame pointer, as CPython's has that
+    /// stands for a Python function.
+    #[cfg_attr(not(test), expect(dead_code, reason = "no code source gives it yet"))]
+    Trampoline,
     /// The code has no table, and has left the return address where the call put it.
     Stub,
     /// A signal handler returns here, and the interrupted registers are on the stack.
@@ -27,11 +35,12 @@ pub(crate) enum Rule {
 }
 
 impl Rule {
-    /// Whether the frame pointer leads to this frame's return address.
+    /// Whether the frame pointer may lead to this frame's return address.
     pub(super) fn keeps_frame_pointer(&self, arch: Arch) -> bool {
         match self {
             Self::Table(row) => row.keeps_frame_pointer(arch),
-            rule => matches!(rule, Self::FramePointer),
+            Self::SwitchesStack { keeps_frame_pointer } => *keeps_frame_pointer,
+            rule => matches!(rule, Self::FramePointer | Self::Missing),
         }
     }
 }
@@ -66,6 +75,8 @@ pub(crate) struct Row {
     pub return_address: Saved,
     /// The registers that are left out still have the caller's values.
     pub saved: Box<[(Register, Saved)]>,
+    /// Whether the language promises a frame pointer here, although the CFA does not use it.
+    pub promises_frame_pointer: bool,
 }
 
 impl Row {
@@ -73,8 +84,10 @@ impl Row {
     /// `rbp` just to have one more register.
     fn keeps_frame_pointer(&self, arch: Arch) -> bool {
         let fp = arch.fp();
-        self.saved.iter().any(|saved| matches!(saved, (name, Saved::AtOffset(_)) if *name == fp))
-            && (arch == Arch::Arm64 || matches!(self.cfa, Cfa::Register(name, _) if name == fp))
+        let saves =
+            self.saved.iter().any(|it| matches!(it, (name, Saved::AtOffset(_)) if *name == fp));
+        let uses = matches!(self.cfa, Cfa::Register(name, _) if name == fp);
+        self.promises_frame_pointer || (saves && (arch == Arch::Arm64 || uses))
     }
 
     /// Turns `registers` into the caller's, or leaves them alone and fails. A function that
@@ -92,12 +105,15 @@ impl Row {
             }
             Cfa::Expression(expression) => expression.evaluate(&callee, None, memory)?,
         };
-        let link_is_lost =
-            arch == Arch::Arm64 && self.return_address == Saved::InRegister(AArch64::X30);
+        let returns_to_itself = match (arch, &self.return_address) {
+            (Arch::X86_64, Saved::InRegister(X86_64::RA)) => true,
+            (Arch::Arm64, Saved::InRegister(AArch64::X30)) => has_called,
+            _ => false,
+        };
         if cfa < memory.start {
             return Err(Stop::OtherStack);
         }
-        if cfa < callee.sp() || (has_called && (cfa == callee.sp() || link_is_lost)) {
+        if cfa < callee.sp() || (has_called && cfa == callee.sp()) || returns_to_itself {
             return Err(Stop::BadRule);
         }
         registers.pc = arch.strip(self.return_address.value(&callee, cfa, memory)?);
@@ -105,7 +121,7 @@ impl Row {
         for (name, saved) in &self.saved {
             match saved.value(&callee, cfa, memory) {
                 // In an epilogue, the table may still point at a slot that has been popped.
-                Err(Stop::OtherStack) => {}
+                Err(Stop::OtherStack) if !has_called => {}
                 Err(_) if *name == arch.sp() => {}
                 value => registers.set(*name, value.ok()),
             }

@@ -23,7 +23,7 @@ pub(super) fn leave(registers: &mut Registers, memory: Memory<'_>) -> Result<boo
         let number = if arch == Arch::X86_64 { X86_64_ORDER[usize::from(index)] } else { index };
         registers.set(Register(number), Some(word(saved_at + 8 * u64::from(index))?));
     }
-    // These are `uc_stack.ss_sp` and `uc_stack.ss_size`.
+    // `uc_stack.ss_sp` and `uc_stack.ss_size` describe the alternate stack.
     let (base, size) = (word(16)?, word(32)?);
     let on_alternate = |sp: u64| sp.wrapping_sub(base) < size;
     Ok(on_alternate(handler_sp) && !on_alternate(registers.sp()))

@@ -1,0 +1,166 @@
+//! Where things are in an ELF file, by its sections and by its program headers.
+
+use super::input::filled;
+use super::{Bytes, Input, Segment};
+use crate::unwind::Arch;
+use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
+use object::{elf, Architecture, CompressedFileRange, CompressionFormat, Endianness};
+use object::{Object, ObjectSection, ReadCache};
+use std::io::{BufRead, BufReader, Read};
+
+/// Deflate cannot shrink anything further, so a larger claim is damage.
+const MAX_COMPRESSION_RATIO: u64 = 1032;
+
+/// A file as `object` has parsed it. Only headers and small tables should be read through this:
+/// its cache keeps a copy of whatever is.
+pub(super) type Parsed<'a, Header> = ElfFile<'a, Header, &'a ReadCache<Input>>;
+
+/// Evaluates `$body`, an `Option`, with `$elf` as the [`Parsed`] form of `$input`, of either class.
+macro_rules! with_parsed {
+    ($input:expr, |$elf:ident| $body:expr) => {{
+        use object::elf::{FileHeader32, FileHeader64};
+        use $crate::elf::layout::Parsed;
+        let cache = object::ReadCache::new($input.clone());
+        let result = match Parsed::<FileHeader64<object::Endianness>>::parse(&cache) {
+            Ok($elf) => $body,
+            Err(_) => match Parsed::<FileHeader32<object::Endianness>>::parse(&cache) {
+                Ok($elf) => $body,
+                Err(_) => None,
+            },
+        };
+        result
+    }};
+}
+pub(super) use with_parsed;
+
+pub(super) struct Section {
+    name: Vec<u8>,
+    pub address: u64,
+    range: CompressedFileRange,
+}
+
+impl Section {
+    /// Uncompressed.
+    pub fn size(&self) -> u64 {
+        self.range.uncompressed_size
+    }
+
+    #[cfg(feature = "fuzzing")]
+    pub fn offsets(&self) -> std::ops::Range<u64> {
+        self.range.offset..self.range.offset.saturating_add(self.range.compressed_size)
+    }
+}
+
+pub(super) struct Layout {
+    pub input: Input,
+    /// `None` if its code cannot be unwound.
+    pub arch: Option<Arch>,
+    pub address_size: u8,
+    pub entry: u64,
+    /// Empty if it has none.
+    pub build_id: Vec<u8>,
+    /// The name and checksum in `.gnu_debuglink`.
+    pub debug_link: Option<(Vec<u8>, u32)>,
+    /// The name and build id in `.gnu_debugaltlink`.
+    pub supplement_link: Option<(Vec<u8>, Vec<u8>)>,
+    pub segments: Vec<Segment>,
+    /// What `PT_GNU_EH_FRAME` and `PT_GNU_SFRAME` point to.
+    pub eh_frame_hdr: Option<Segment>,
+    pub sframe: Option<Segment>,
+    sections: Vec<Section>,
+}
+
+impl Layout {
+    pub fn read(input: Input) -> Option<Self> {
+        with_parsed!(input, |elf| Some(Self::of(&elf, input.clone())))
+    }
+
+    pub fn of<Header: FileHeader<Endian = Endianness>>(
+        elf: &Parsed<'_, Header>,
+        input: Input,
+    ) -> Self {
+        let endian = elf.endian();
+        let segments = |kind| {
+            let headers = elf.elf_program_headers().iter();
+            headers.filter(move |header| header.p_type(endian) == kind).map(move |header| {
+                let (offset, size) = header.file_range(endian);
+                let address = header.p_vaddr(endian).into();
+                Segment { offsets: offset..offset.saturating_add(size), address }
+            })
+        };
+        let sections = elf.sections().filter_map(|section| {
+            let range = section.compressed_file_range().ok().filter(|it| it.compressed_size > 0)?;
+            let name = section.name_bytes().ok()?;
+            // Old linkers renamed the sections that they compressed.
+            let name =
+                name.strip_prefix(b".zdebug").map_or(name.into(), |it| [b".debug", it].concat());
+            Some(Section { name, address: section.address(), range })
+        });
+        let supplement_link = elf.gnu_debugaltlink().ok().flatten();
+        Self {
+            input,
+            arch: match elf.architecture() {
+                Architecture::X86_64 => Some(Arch::X86_64),
+                Architecture::Aarch64 => Some(Arch::Arm64),
+                _ => None,
+            },
+            address_size: if elf.is_64() { 8 } else { 4 },
+            entry: elf.entry(),
+            build_id: elf.build_id().ok().flatten().unwrap_or_default().into(),
+            debug_link: elf.gnu_debuglink().ok().flatten().map(|(name, sum)| (name.into(), sum)),
+            supplement_link: supplement_link.map(|(name, id)| (name.into(), id.into())),
+            segments: segments(elf::PT_LOAD).collect(),
+            eh_frame_hdr: segments(elf::PT_GNU_EH_FRAME).next(),
+            sframe: segments(elf::PT_GNU_SFRAME).next(),
+            sections: sections.collect(),
+        }
+    }
+
+    /// The section of this name, if it has contents.
+    pub fn section(&self, name: &str) -> Option<&Section> {
+        self.sections.iter().find(|section| section.name == name.as_bytes())
+    }
+
+    /// The uncompressed contents of `section`.
+    pub fn load(&self, section: &Section) -> Option<Bytes> {
+        let CompressedFileRange { format, offset, compressed_size, uncompressed_size } =
+            section.range;
+        let stored = self.input.part(offset, compressed_size)?;
+        if uncompressed_size / MAX_COMPRESSION_RATIO > compressed_size {
+            return None;
+        }
+        filled(uncompressed_size, |mut room| match format {
+            CompressionFormat::None => stored.read_exact_at(room, 0),
+            CompressionFormat::Zlib => flate2::read::ZlibDecoder::new(stored).read_exact(room).ok(),
+            // A linker that compresses in parallel writes several frames.
+            CompressionFormat::Zstandard => {
+                let mut stored = BufReader::new(stored);
+                while !room.is_empty() && !stored.fill_buf().ok()?.is_empty() {
+                    let mut frame = ruzstd::decoding::StreamingDecoder::new(&mut stored).ok()?;
+                    std::io::copy(&mut frame, &mut room).ok()?;
+                }
+                room.is_empty().then_some(())
+            }
+            _ => None,
+        })
+    }
+
+    /// The address and contents of the section of this name or, failing that, of `segment`.
+    pub fn table(&self, name: &str, segment: Option<&Segment>) -> Option<(u64, Bytes)> {
+        if let Some(section) = self.section(name) {
+            return Some((section.address, self.load(section)?));
+        }
+        let Segment { offsets, address } = segment?;
+        Some((*address, self.input.part(offsets.start, offsets.end - offsets.start)?.load()?))
+    }
+
+    /// The bytes from the link address `address` to the end of its segment.
+    pub fn at(&self, address: u64) -> Option<Input> {
+        self.segments.iter().find_map(|Segment { offsets, address: start }| {
+            let segment = self.input.part(offsets.start, offsets.end - offsets.start)?;
+            let skipped =
+                address.checked_sub(*start).filter(|&it| it < offsets.end - offsets.start);
+            segment.tail(skipped?)
+        })
+    }
+}

@@ -1,0 +1,55 @@
+//! The symbols and the DWARF of a file, each from the best place that has them.
+
+use super::debug_file::Search;
+use super::dwarf::Dwarf;
+use super::layout::Layout;
+use super::symbols::{Symbols, Table};
+use super::Source;
+
+pub(super) struct Names {
+    pub symbols: Symbols,
+    /// `Some(None)` if there is DWARF, but it cannot be used.
+    dwarf: Option<Option<Dwarf>>,
+}
+
+impl Names {
+    /// `debug` is the separate debug file of `file`, and `embedded` its MiniDebugInfo.
+    pub fn read(
+        file: &Layout,
+        debug: Option<&(Layout, Search)>,
+        embedded: Option<&Layout>,
+        search: &Search,
+        wants_dwarf: bool,
+    ) -> Self {
+        let full = |file: &Layout| {
+            Symbols::read([(&file.input, Table::Full)]).filter(|_| file.input.is_unchanged())
+        };
+        let partial = || {
+            let embedded = embedded.map(|file| (&file.input, Table::Partial));
+            Symbols::read([(&file.input, Table::Exported)].into_iter().chain(embedded))
+        };
+        let symbols =
+            debug.and_then(|(debug, _)| full(debug)).or_else(|| full(file)).or_else(partial);
+        let (holder, own) = debug.map_or((file, search), |(debug, own)| (debug, own));
+        let has_dwarf = wants_dwarf && holder.section(".debug_info").is_some();
+        Self {
+            symbols: symbols.unwrap_or_default(),
+            dwarf: has_dwarf.then(|| Dwarf::read(holder, own, search.clone())),
+        }
+    }
+
+    pub fn has_unusable_dwarf(&self) -> bool {
+        self.dwarf.as_ref().is_some_and(|dwarf| dwarf.as_ref().is_none_or(Dwarf::is_incomplete))
+    }
+
+    /// The functions at `address`, innermost first, and at least one. `start` is where an unwind
+    /// table says that the outermost begins.
+    pub fn sources(&self, address: u64, start: Option<u64>) -> Vec<Source> {
+        let dwarf = self.dwarf.as_ref().and_then(Option::as_ref);
+        let mut sources = dwarf.map(|dwarf| dwarf.sources(address)).unwrap_or_default();
+        let mut outermost = sources.pop().unwrap_or_default();
+        outermost.name = self.symbols.name(address, start).or(outermost.name);
+        sources.push(outermost);
+        sources
+    }
+}
