@@ -115,6 +115,10 @@ fn decode_sized<'a>(prefix: &Prefix, mut body: Fields<'a>) -> Result<Record<'a>,
                     .find(|&kind| kind as u8 == prefix.flags);
             Record::Loss(Loss { event, kind: kind.unwrap_or(Other), amount })
         }
+        layout::REGISTERS => {
+            let count = body.one::<U32>()?.get();
+            Record::Registers(Words(body.many(count)?))
+        }
         _ => unknown,
     })
 }

@@ -44,6 +44,16 @@ impl Record<'_> {
             Self::Loss(Loss { event, kind, amount }) => {
                 put(room, layout::LOSS, kind as u8, event, [&word(amount)])
             }
+            Self::Registers(Words(values)) => {
+                let count = length(values);
+                put(
+                    room,
+                    layout::REGISTERS,
+                    0,
+                    EventId::NONE,
+                    [count.as_bytes(), values.as_bytes()],
+                )
+            }
             Self::Unknown { kind } => put(room, kind, 0, EventId::NONE, []),
         }
     }

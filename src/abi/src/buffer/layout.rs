@@ -17,6 +17,7 @@ pub const SAMPLE: u8 = 0x81;
 pub const MAPPING: u8 = 0x82;
 pub const THREAD: u8 = 0x83;
 pub const LOSS: u8 = 0x84;
+pub const REGISTERS: u8 = 0x85;
 
 /// The prefix and the size.
 pub const SIZED_PREFIX_BYTES: usize = 8;

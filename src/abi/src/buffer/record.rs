@@ -64,6 +64,9 @@ pub enum Record<'a> {
         /// Its type number.
         kind: u8,
     },
+    /// The general user-mode registers of the sample that is next in this buffer, by their DWARF
+    /// numbers from 0. Some unwind rules need more than [`Sample::registers`].
+    Registers(Words<'a>),
 }
 
 /// A counter's increase since the previous flush; for a gauge, its level now.

@@ -125,6 +125,12 @@ fn a_sample() {
 }
 
 #[test]
+fn a_samples_registers() {
+    let words = "85 00 0000 0000001c 00000002 0000000000000005 0000000000000006";
+    assert_stored_as(VERSION_EXTENDED, Record::Registers([5, 6].map(U64::new)[..].into()), words);
+}
+
+#[test]
 fn a_mapping() {
     let mapping = |file| {
         Record::Mapping(Mapping { pid: 1, start: 5, length: 6, offset: 7, file, path: b"/a" })

@@ -9,7 +9,7 @@ use crate::perf::plan::group_spec::{Multiplexing, Role};
 use crate::perf::plan::job::Job;
 use crate::perf::sys::attr::{Attr, ReadFormat};
 use crate::perf::sys::records::{self, Entry, RawSample};
-use crate::perf::write::sink::Sink;
+use crate::perf::write::sink::{Extras, Sink};
 use perfmon_abi::buffer::{Branches, Loss, LossKind, Record, Sample, Thread, ThreadChange};
 use perfmon_abi::extended::Split;
 use perfmon_abi::EventId;
@@ -253,7 +253,7 @@ impl Route {
             followers: since_last.follower_counts.into(),
             kernel_frames: raw.kernel_frames.into(),
             user_frames: raw.user_frames.into(),
-            registers: raw.registers,
+            registers: raw.registers.basic(),
             stack: raw.stack,
         };
         // The PMU keeps a branch that ends in user mode, such as the return from a system call.
@@ -261,7 +261,9 @@ impl Route {
             self.attr.includes_kernel() || (from.get() | to.get()) >> 63 == 0
         };
         let branches = Vec::from_iter(raw.branches.iter().filter(is_wanted).map(zircon_branch));
-        sink.sample(cpu, time, requested, sample, since_last.followers, Branches::new(&branches));
+        let registers = raw.registers.general();
+        let extras = Extras { registers: registers[..].into(), branches: Branches::new(&branches) };
+        sink.sample(cpu, time, requested, sample, since_last.followers, extras);
     }
 }
 

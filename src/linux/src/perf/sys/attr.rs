@@ -149,11 +149,12 @@ bitflags::bitflags! {
     }
 }
 
-/// The `sample_regs_user` that unwinding needs; 0 where we do not unwind.
+/// The `sample_regs_user` that unwinding needs; 0 where we do not unwind. Hand-written code, such
+/// as OpenSSL's, may keep its frame's address in any general register.
 pub(crate) const UNWIND_REGISTERS: u64 = if cfg!(target_arch = "x86_64") {
-    0b111 << 6 // bp, sp, ip
+    0xff << 16 | 0x1ff // r8 to r15; ax to sp, and ip
 } else if cfg!(target_arch = "aarch64") {
-    0b1111 << 29 // x29, lr, sp, pc
+    (1 << 33) - 1 // x0 to x30, sp, pc
 } else {
     0
 };

@@ -72,7 +72,7 @@ pub struct RawSample<'a> {
     pub user_frames: &'a [U64],
     /// From, to, and the kernel's flags.
     pub branches: &'a [[U64; 3]],
-    pub registers: Option<Registers>,
+    pub registers: UserRegisters<'a>,
     pub stack: &'a [u8],
 }
 
@@ -243,14 +243,8 @@ fn sample<'a>(mut fields: Fields<'a>, misc: u16, attr: &Attr) -> Option<RawSampl
     if has(SampleType::REGS_USER) {
         let abi = fields.word()?;
         let count = if abi == 0 { 0 } else { UNWIND_REGISTERS.count_ones() };
-        sample.registers = match *fields.many::<U64>(count.into())? {
-            [fp, sp, pc] => Some([pc, sp, fp, U64::ZERO]),
-            [fp, lr, sp, pc] => Some([pc, sp, fp, lr]),
-            _ => None,
-        }
-        .filter(|_| abi == REGS_ABI_64)
-        .map(|registers| registers.map(U64::get))
-        .map(|[pc, sp, fp, lr]| Registers { pc, sp, fp, lr });
+        let values = fields.many::<U64>(count.into())?;
+        sample.registers = UserRegisters(if abi == REGS_ABI_64 { values } else { &[] });
     }
     if has(SampleType::STACK_USER) {
         let room = fields.counted::<u8>()?;
@@ -259,6 +253,34 @@ fn sample<'a>(mut fields: Fields<'a>, misc: u16, attr: &Attr) -> Option<RawSampl
         }
     }
     Some(sample)
+}
+
+/// The values of [`UNWIND_REGISTERS`] in the kernel's order; none unless user mode is 64-bit.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct UserRegisters<'a>(&'a [U64]);
+
+impl UserRegisters<'_> {
+    /// Those that every stack needs.
+    pub fn basic(self) -> Option<Registers> {
+        let [pc, sp, fp, lr] = match *self.0 {
+            [.., fp, lr, sp, pc] if cfg!(target_arch = "aarch64") => [pc, sp, fp, lr],
+            [_, _, _, _, _, _, fp, sp, pc, ..] => [pc, sp, fp, U64::ZERO],
+            _ => return None,
+        }
+        .map(U64::get);
+        Some(Registers { pc, sp, fp, lr })
+    }
+
+    /// All but the program counter, by their DWARF numbers.
+    pub fn general(self) -> Vec<U64> {
+        match *self.0 {
+            [ref general @ .., _] if cfg!(target_arch = "aarch64") => general.into(),
+            [ax, bx, cx, dx, si, di, bp, sp, _, ref numbered @ ..] => {
+                [&[ax, dx, cx, bx, si, di, bp, sp], numbered].concat()
+            }
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// One mode's part of a call chain, without its marker.

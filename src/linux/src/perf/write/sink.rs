@@ -8,7 +8,8 @@ use super::segment::Segment;
 use crate::perf::access::Grant;
 use crate::perf::plan::job::{Job, RequestedEvent};
 use perfmon_abi::buffer::{
-    Branches, Header, Loss, LossKind, Reading, Record, Sample, VERSION_EXTENDED, VERSION_UPSTREAM,
+    Branches, Header, Loss, LossKind, Reading, Record, Sample, Words, VERSION_EXTENDED,
+    VERSION_UPSTREAM,
 };
 use perfmon_abi::extended::{Flushed, Kind};
 use perfmon_abi::{EventId, Group};
@@ -26,6 +27,12 @@ pub struct Sink {
     buffers: Vec<CpuBuffer>,
     limits: Limits,
     second_half: bool,
+}
+
+/// The parts of a sample that go in records of their own.
+pub struct Extras<'a> {
+    pub registers: Words<'a>,
+    pub branches: Branches<'a>,
 }
 
 struct CpuBuffer {
@@ -86,7 +93,7 @@ impl Sink {
         requested: &RequestedEvent,
         sample: Sample<'_>,
         followers: &[EventId],
-        branches: Branches<'_>,
+        Extras { registers, branches }: Extras<'_>,
     ) {
         let mut record = Record::Sample(sample);
         self.grant.censor(&mut record);
@@ -96,12 +103,19 @@ impl Sink {
             self.grant.censor(&mut record);
             record
         });
+        // A client that may not see the sample's own registers may not see the rest.
+        let registers = matches!(record, Record::Sample(Sample { registers: Some(_), .. }))
+            .then_some(Record::Registers(registers));
         let (buffer, limit) = (&mut self.buffers[cpu as usize], self.limits.samples);
         let written = match record {
             Record::Sample(sample) if self.upstream => {
                 buffer.upstream_sample(time, requested, sample, followers, branches, limit)
             }
-            _ => buffer.segment.append(time, std::iter::once(record).chain(branches), limit),
+            _ => buffer.segment.append(
+                time,
+                registers.into_iter().chain([record]).chain(branches),
+                limit,
+            ),
         };
         if written.is_none() {
             self.overflow(Some(cpu), requested.id, LossKind::Samples);
