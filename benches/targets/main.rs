@@ -4,6 +4,7 @@
 //! `docs/performance.md` describes the method.
 
 mod commands;
+mod growth;
 mod lab;
 mod library;
 mod scaling;
@@ -14,7 +15,7 @@ use procfs::{CpuTime, CurrentSI, KernelStats};
 type Group = (&'static str, fn(&Lab));
 
 // Peak memory is measured first, while this process is still smaller than what it launches.
-const GROUPS: [Group; 9] = [
+const GROUPS: [Group; 10] = [
     ("stat", commands::stat),
     ("service", commands::service),
     ("record", commands::record),
@@ -22,6 +23,7 @@ const GROUPS: [Group; 9] = [
     ("size", commands::size),
     ("report", commands::report),
     ("scaling", scaling::scaling),
+    ("growth", growth::growth),
     ("region", library::region),
     ("decode", library::decode),
 ];

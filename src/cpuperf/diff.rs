@@ -2,10 +2,10 @@
 
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
-use crate::recording::{self, amount, write_heading, InlineArgs, Run, Screen};
+use crate::recording::{self, amount, write_heading, FactsJson, InlineArgs, Lazy, Screen};
 use crate::table::separated;
 use anstyle::{AnsiColor, Style};
-use cpuperf_profile::analysis::{Change, Diff, FunctionChange, Measure};
+use cpuperf_profile::analysis::{Change, Diff, DiffGap, DiffOptions, FunctionChange, Measure};
 use cpuperf_profile::export;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -27,6 +27,14 @@ pub struct Args {
     /// Compare each function together with all that it calls
     #[arg(long, visible_alias = "children")]
     total: bool,
+
+    /// Compare amounts per second [default: if attached or timed runs differ in length]
+    #[arg(long)]
+    per_second: bool,
+
+    /// Compare the amounts of whole runs, whatever their lengths
+    #[arg(long, conflicts_with = "per_second")]
+    per_run: bool,
 
     #[command(flatten)]
     inline: InlineArgs,
@@ -53,11 +61,20 @@ struct Ranking<'a> {
 
 pub fn run(args: Args) -> Outcome {
     let (before, after) = (recording::open(&args.before)?, recording::open(&args.after)?);
-    let diff = Diff::new(&before, &after, args.inline.inlined()).map_err(Failure::usage)?;
+    let mut options = DiffOptions::default();
+    options.inlined = args.inline.inlined();
+    options.per_second = (args.per_second || args.per_run).then_some(args.per_second);
+    options.event.clone_from(&args.event);
+    let diff = Diff::with_options(&before, &after, &options).map_err(Failure::usage)?;
+    if args.per_second && !diff.is_per_second() {
+        return Err(Failure::usage(
+            "a file does not say how long its run lasted\nLeave out --per-second.",
+        ));
+    }
     let ranking = Ranking::new(&diff, &args)?;
     if let Some(path) = &args.html {
-        recording::keep(&args.before, path)?;
-        recording::keep(&args.after, path)?;
+        recording::refuse_overwrite(&args.before, path)?;
+        recording::refuse_overwrite(&args.after, path)?;
         Output::open(Some(path), Output::stdout)?.print(|out| export::html_diff(&diff, out))?;
         if path.as_os_str() == "-" {
             return Ok(0);
@@ -72,32 +89,31 @@ pub fn run(args: Args) -> Outcome {
 
 impl<'a> Ranking<'a> {
     fn new(diff: &'a Diff<'a>, args: &Args) -> Result<Self, Failure> {
-        let names: Vec<_> = diff.measures().iter().map(|measure| measure.name.as_str()).collect();
-        let clock = diff.profiles()[0].facts.events.first().filter(|event| event.unit == "ns");
+        let (names, places): (Vec<_>, Vec<_>) = diff.measure_names().into_iter().unzip();
         let measure = match &args.event {
-            // A clock that is the timebase is compared as `time`, which comes first.
-            Some(name) if names[0] == "time" && clock.is_some_and(|it| it.name == *name) => 0,
-            Some(name) => recording::find_event(&names, name)?,
+            Some(name) => places[recording::find_event(&names, name)?],
             None => 0,
         };
-        let mut rows: Vec<_> = (diff.functions().iter())
-            .map(|function| {
-                (function, &(if args.total { &function.total } else { &function.own })[..])
-            })
+        let part = if args.total { total_of } else { self_of };
+        let rows = (diff.ranked(|function| part(function)[measure]).into_iter())
+            .map(|function| (function, part(function)))
             .filter(|(_, changes)| args.json || changes.iter().any(|it| it.before + it.after > 0.0))
             .collect();
-        let rank = |changes: &[Change]| {
-            let Change { before, after, significant, .. } = changes[measure];
-            (significant, (after - before).abs() as u128, after as u128)
-        };
-        rows.sort_by_key(|(_, changes)| std::cmp::Reverse(rank(changes)));
         Ok(Self { diff, measure, rows })
     }
 
+    /// What follows the name of every amount.
+    fn suffix(&self) -> &'static str {
+        if self.diff.is_per_second() {
+            "/s"
+        } else {
+            ""
+        }
+    }
+
     fn write_text(&self, args: &Args, out: &mut Output) -> io::Result<()> {
-        let (lines, caveats) = (self.heading(), self.diff.caveats());
-        let above = lines.iter().map(|line| &line.1).chain(&caveats).map(|it| it.len() + 10);
-        let screen = Screen::new(args.limit, above);
+        let (lines, caveats, per) = (self.heading(), self.diff.caveats(), self.suffix());
+        let screen = Screen::new(args.limit, &lines, &caveats);
         write_heading(out, lines, &caveats)?;
 
         let measures = self.diff.measures();
@@ -106,8 +122,8 @@ impl<'a> Ranking<'a> {
         let plain = |text: String| (text, Style::new());
         let part = if args.total { "total" } else { "self" };
         let mut titles =
-            vec!["before".into(), "after".into(), format!("{part} {name}"), "change".into()];
-        titles.extend(others().map(|other| measures[other].name.clone()));
+            vec!["before".into(), "after".into(), format!("{part} {name}{per}"), "change".into()];
+        titles.extend(others().map(|other| measures[other].name.clone() + per));
         titles.extend(["library".into(), "function".into()]);
 
         let mut rows = vec![titles.into_iter().map(plain).collect()];
@@ -152,7 +168,12 @@ impl<'a> Ranking<'a> {
         let wholes = self.diff.measures().iter().zip(self.diff.whole()).map(|(measure, change)| {
             let [before, after] = [change.before, change.after].map(|it| amount(it, &measure.unit));
             let noise = if change.significant { "" } else { ", within noise" };
-            format!("{} {before} to {after} ({}{noise})", measure.name, relative(change))
+            format!(
+                "{}{} {before} to {after} ({}{noise})",
+                measure.name,
+                self.suffix(),
+                relative(change)
+            )
         });
         lines.extend(["sampled"].into_iter().chain(std::iter::repeat("")).zip(wholes));
         lines
@@ -175,13 +196,15 @@ impl<'a> Ranking<'a> {
             total: Changes<'a>,
         }
         #[derive(Serialize)]
-        struct Document<'a> {
-            before: Run<'a>,
-            after: Run<'a>,
+        struct Document<'a, Functions> {
+            before: FactsJson<'a>,
+            after: FactsJson<'a>,
+            per_second: bool,
+            gaps: Vec<DiffGap>,
             caveats: Vec<String>,
             units: BTreeMap<&'a str, &'a str>,
             whole: Changes<'a>,
-            functions: Vec<Function<'a>>,
+            functions: Functions,
         }
 
         let measures = self.diff.measures();
@@ -191,40 +214,52 @@ impl<'a> Ranking<'a> {
             measures.iter().map(|it| it.name.as_str()).zip(changes.iter().map(amounts)).collect()
         };
         let limit = args.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX);
-        let functions = self.rows.iter().take(limit).map(|(function, _)| Function {
-            name: &function.name,
-            library: function.library.name(),
-            own: named(&function.own),
-            total: named(&function.total),
-        });
-        let [before, after] = self.diff.profiles().map(|profile| Run::new(&profile.facts));
+        let functions = || {
+            self.rows.iter().take(limit).map(|(function, _)| Function {
+                name: &function.name,
+                library: function.library.name(),
+                own: named(&function.own),
+                total: named(&function.total),
+            })
+        };
+        let [before, after] = self.diff.profiles().map(|profile| FactsJson::new(&profile.facts));
         let document = Document {
             before,
             after,
+            per_second: self.diff.is_per_second(),
+            gaps: self.diff.gaps(),
             caveats: self.diff.caveats(),
             units: measures.iter().map(|it| (it.name.as_str(), it.unit.as_str())).collect(),
             whole: named(&self.diff.whole()),
-            functions: functions.collect(),
+            functions: Lazy(functions),
         };
         serde_json::to_writer(&mut *out, &document)?;
         writeln!(out)
     }
 }
 
+fn self_of<'a>(function: &'a FunctionChange) -> &'a [Change] {
+    &function.own
+}
+
+fn total_of<'a>(function: &'a FunctionChange) -> &'a [Change] {
+    &function.total
+}
+
 /// With a `~` if it is within noise.
 fn difference(change: Change, unit: &str) -> String {
-    let by = change.after - change.before;
+    let by = change.difference();
     let noise = if change.significant || by == 0.0 { "" } else { "~" };
     format!("{noise}{}{}", if by > 0.0 { "+" } else { "" }, amount(by, unit))
 }
 
-fn relative(Change { before, after, .. }: Change) -> String {
-    match (before > 0.0, after > 0.0) {
-        (true, true) if after >= 10.0 * before => format!("{:.0} times", after / before),
-        (true, true) => format!("{:+.1}%", (after / before - 1.0) * 100.0),
-        (true, false) => "gone".into(),
-        (false, true) => "new".into(),
-        (false, false) => "none".into(),
+fn relative(change: Change) -> String {
+    match change.ratio() {
+        None if change.after > 0.0 => "new".into(),
+        None => "none".into(),
+        Some(0.0) => "gone".into(),
+        Some(ratio @ 10.0..) => format!("{ratio:.0} times"),
+        Some(ratio) => format!("{:+.1}%", (ratio - 1.0) * 100.0),
     }
 }
 

@@ -22,7 +22,8 @@ pub struct Args {
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
 
-    /// For `folded`: the counter to weigh stacks by [default: samples]
+    /// For `folded`: the counter to weigh stacks by [default: samples or, if their periods
+    /// differ, the timebase]
     #[arg(short, long, value_name = "NAME")]
     event: Option<String>,
 
@@ -69,7 +70,7 @@ pub fn run(args: Args) -> Outcome {
     })?;
     check_options(&args, format)?;
     if let Some(output) = output {
-        recording::keep(path, output)?;
+        recording::refuse_overwrite(path, output)?;
     }
 
     let profile = match Input::open(path)? {
@@ -77,14 +78,20 @@ pub fn run(args: Args) -> Outcome {
         Input::Session if format == Format::Fxt => {
             let survey = Survey::open(path).map_err(Failure::usage)?;
             Output::open(output, Output::stdout)?.print(|out| fxt::write_capture(&survey, out))?;
-            return remark(survey.notes());
+            return print_notes(survey.notes());
         }
         input => input.into_profile(path)?,
     };
     let weight = match &args.event {
         Some(name) => recording::weight_named(&Selection::all(&profile), name)?,
+        None if format == Format::Folded => Selection::all(&profile).plainest_weight(),
         None => Weight::Samples,
     };
+    if format == Format::Fxt && profile.facts.untimed {
+        return Err(Failure::usage(
+            "FXT is a timeline, and this file has no times\nChoose another format.",
+        ));
+    }
     Output::open(output, Output::stdout)?.print(|out| match format {
         Format::Html => export::html(&profile, out),
         Format::Folded => export::folded(&profile, weight, out),
@@ -93,12 +100,12 @@ pub fn run(args: Args) -> Outcome {
         Format::Fxt => fxt::write_profile(&profile, out),
         Format::Csv => export::csv(&profile, args.inline.inlined(), out),
     })?;
-    remark(&analysis::caveats(&profile))
+    print_notes(&analysis::caveats(&profile))
 }
 
-/// The export has these too, but not every reader shows them.
-fn remark(caveats: &[String]) -> Outcome {
-    Output::stderr().print(|out| caveats.iter().try_for_each(|caveat| out.note(caveat)))?;
+/// The export holds the caveats too, but not every reader shows them.
+fn print_notes(caveats: &[String]) -> Outcome {
+    Output::stderr().print(|out| out.notes(caveats))?;
     Ok(0)
 }
 

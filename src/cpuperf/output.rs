@@ -129,12 +129,21 @@ impl Output {
     /// Writes the notes on a result, which must come largest first, as `gap::notes` gives them.
     /// Past the first few there is only a count, unless `--all-notes` was given.
     pub fn notes(&mut self, notes: &[impl AsRef<str>]) -> io::Result<()> {
-        let shown = if ALL_NOTES.load(Ordering::Relaxed) { notes.len() } else { NOTES_SHOWN };
+        let shown = Self::notes_shown(notes.len());
         notes.iter().take(shown).try_for_each(|note| self.note(note.as_ref()))?;
         match notes.len().saturating_sub(shown) {
             0 => Ok(()),
             1 => self.note("1 more; --all-notes lists it."),
             more => self.note(format_args!("{more} more; --all-notes lists them.")),
+        }
+    }
+
+    /// How many of `count` notes [`notes`](Self::notes) writes out.
+    pub fn notes_shown(count: usize) -> usize {
+        if ALL_NOTES.load(Ordering::Relaxed) {
+            count
+        } else {
+            count.min(NOTES_SHOWN)
         }
     }
 

@@ -153,6 +153,23 @@ test('the page of a real recording agrees with the report', () =>
     assert.ok((await text(page, 'select')).includes('</script><b>'));
   }));
 
+test('a crash heads the page', () =>
+  withPage(exported('crash', 'html'), async (page) => {
+    assert.match(await text(page, '#figures'), /^CommandfailedSIGSEGV/);
+    assert.match(await text(page, '#caveats'), /^The command was killed by SIGSEGV/);
+  }));
+
+test('the page of a pprof profile agrees with the report, and has no timeline', () => {
+  run('cp', 'cpu.pprof', 'go.rec');
+  return withPage(exported('go', 'html'), async (page) => {
+    const [row] = await rows(page);
+    const { self } = report('go').functions.find(({ name }) => name === row[0]);
+    assert.deepEqual([row[4], self], [String(self), report('go').functions[0].self]);
+    assert.match(await text(page, '#figures'), /losses unknown/);
+    assert.ok(await page.isHidden('#timeline'));
+  });
+});
+
 test('500,000 samples, and the deepest stack to its end', () =>
   withPage(exported('large', 'html'), async (page) => {
     assert.deepEqual((await rows(page))[0].slice(0, 5), ['down', 'app', '20.0%', '20.0%', '100,000']);

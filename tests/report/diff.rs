@@ -1,6 +1,6 @@
 use crate::{assert_inert, named, synthetic, table, Place, CPUPERF};
-use serde_json::json;
-use test_support::{has_perf, Scratch};
+use serde_json::{json, Value};
+use test_support::{has_perf, has_tracefs, Scratch};
 
 fn pair() -> Place {
     let place = Place::hostile();
@@ -12,7 +12,7 @@ fn pair() -> Place {
 fn the_change_comes_first_and_the_rest_is_marked_as_noise() {
     let text = pair().text("diff cpuperf.rec slower.rec");
     assert_inert(&text);
-    assert!(text.contains("note: 3 samples were lost"), "{text}");
+    assert!(text.contains("note: cpu-clock: 3 samples were lost"), "{text}");
     let rows = table(&text);
     assert_eq!(rows[1], "600 ms 900 ms +300 ms +50.0% +300,000 +600,000 0 app hot");
     // Its share fell from 20% to 15%, but its time is the same.
@@ -59,4 +59,44 @@ fn a_real_program_that_does_a_fifth_more_has_its_function_named() {
         "{diff}"
     );
     assert_eq!(named(&diff["functions"], "steady")["self"]["time"]["significant"], false, "{diff}");
+}
+
+/// Records one program 21 times with `event`, and compares each run with the next.
+fn assert_few_false_alarms(event: &str) {
+    let place = Place(Scratch::new());
+    let program = place.0.compile("same_work.c", &["-static"]);
+    for run in 0..=20 {
+        place.text(&format!("record -q -e {event} -o {run}.rec -- {}", program.display()));
+    }
+    let alarms = (0..20).filter_map(|run| {
+        let diff = place.json(&format!("diff --json {run}.rec {}.rec", run + 1));
+        let functions = diff["functions"].as_array().unwrap();
+        let changes = |part: &Value| Vec::from_iter(part.as_object().unwrap().values().cloned());
+        assert!(changes(&diff["whole"])[0]["after"].as_f64() > Some(0.0), "{diff}");
+        let is_real = |part| changes(part).iter().any(|change| change["significant"] == true);
+        functions.iter().find(|it| is_real(&it["self"]) || is_real(&it["total"])).cloned()
+    });
+    let alarms: Vec<_> = alarms.collect();
+    assert!(alarms.len() <= 3, "{alarms:#?}");
+}
+
+#[test]
+fn identical_runs_seldom_differ_in_time() {
+    if has_perf() {
+        assert_few_false_alarms("cpu-clock");
+    }
+}
+
+#[test]
+fn identical_runs_seldom_differ_in_page_faults() {
+    if has_perf() {
+        assert_few_false_alarms("page-faults");
+    }
+}
+
+#[test]
+fn identical_runs_seldom_differ_in_a_tracepoint() {
+    if has_tracefs() {
+        assert_few_false_alarms("syscalls:sys_enter_getppid");
+    }
 }

@@ -1,4 +1,4 @@
-use crate::{assert_inert, synthetic, Place, CPUPERF};
+use crate::{assert_inert, large, synthetic, Place, CPUPERF};
 use std::process::Stdio;
 
 const FORMATS: [&str; 6] = ["html", "folded", "pprof", "firefox", "fxt", "csv"];
@@ -9,7 +9,7 @@ fn folded_stacks_keep_their_shape_whatever_the_names() {
     let stacks = |args| -> Vec<(Vec<String>, u64)> {
         let text = place.text(args);
         assert_inert(&text);
-        assert!(text.contains("# caveat: 3 samples were lost"));
+        assert!(text.contains("# caveat: cpu-clock: 3 samples were lost"));
         let lines = text.lines().filter(|line| !(line.starts_with("# ") && line.ends_with(" 0")));
         let parts = lines.map(|line| line.rsplit_once(' ').unwrap());
         parts
@@ -34,7 +34,7 @@ fn csv_is_rectangular_and_holds_no_formula() {
         "function,library,self,total,samples,lost,complete,coverage,run,self:cpu-clock,"
     ));
     assert_eq!(rows.iter().map(|row| row[2].parse::<u64>().unwrap()).sum::<u64>(), 1000);
-    assert!(rows[0][8].contains("caveat: 3 samples were lost"));
+    assert!(rows[0][8].contains("caveat: cpu-clock: 3 samples were lost"));
     assert!(rows.iter().flatten().all(|cell| !cell.starts_with(['=', '+', '-', '@'])));
 }
 
@@ -46,7 +46,7 @@ fn names_add_no_markup_to_the_page() {
 
 #[test]
 fn every_format_takes_empty_and_deep_recordings() {
-    for profile in [synthetic::empty(), synthetic::large(2000)] {
+    for profile in [synthetic::empty(), large::mixed(2000)] {
         let place = Place::with(&profile);
         for format in FORMATS {
             assert!(!place.bytes(&format!("export --format {format}")).is_empty(), "{format}");
@@ -61,7 +61,8 @@ fn the_extension_chooses_the_format_and_caveats_are_printed() {
         FORMATS.iter().zip(["a.HTML", "a.folded", "a.pb.gz", "a.json", "a.fxt", "a.csv"])
     {
         let output = place.run(&format!("export -o {name}"));
-        assert!(String::from_utf8_lossy(&output.stderr).contains("note: 3 samples were lost"));
+        assert!(String::from_utf8_lossy(&output.stderr)
+            .contains("note: cpu-clock: 3 samples were lost"));
         let written = std::fs::read(place.0.join(name)).unwrap();
         assert!(written == place.bytes(&format!("export --format {format}")), "{name}");
     }
@@ -81,7 +82,7 @@ fn a_refused_export_destroys_nothing() {
 
 #[test]
 fn a_full_disk_is_a_failure_and_a_closed_pipe_is_quiet() {
-    let place = Place::with(&synthetic::large(2000));
+    let place = Place::with(&large::mixed(2000));
     for format in FORMATS {
         let full = place.run(&format!("export --format {format} -o /dev/full"));
         assert_eq!(full.status.code(), Some(125), "{format}");

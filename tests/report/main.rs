@@ -3,6 +3,10 @@
 
 mod diff;
 mod export;
+mod gaps;
+mod growth;
+mod large;
+mod pprof;
 mod report;
 mod synthetic;
 

@@ -1,6 +1,7 @@
-//! `make_recording hostile|slower|large|empty > FILE` writes one of the tests' recordings, for the
-//! checks that run outside cargo.
+//! `make_recording NAME > FILE` writes one of the tests' recordings, for the checks that run
+//! outside cargo.
 
+mod large;
 mod synthetic;
 
 use std::io::{self, BufWriter, Write};
@@ -9,9 +10,16 @@ fn main() -> io::Result<()> {
     let profile = match std::env::args().nth(1).as_deref() {
         Some("hostile") => synthetic::hostile(600),
         Some("slower") => synthetic::hostile(900),
-        Some("large") => synthetic::large(500_000),
         Some("empty") => synthetic::empty(),
-        _ => return Err(io::Error::other("name one of hostile, slower, large and empty")),
+        Some("large") => large::mixed(500_000),
+        Some("varied") => large::varied(500_000),
+        Some("wide") => large::wide(1000),
+        Some("deep") => large::deep_threads(),
+        _ => {
+            return Err(io::Error::other(
+                "name hostile, slower, empty, large, varied, wide or deep",
+            ))
+        }
     };
     let mut out = BufWriter::new(io::stdout());
     cpuperf_profile::file::write(&profile, &mut out)?;

@@ -46,7 +46,7 @@ class Pprof(unittest.TestCase):
         self.assertEqual(pprof_top(path, "cpu-clock")["main"], (0, 10**9))
         self.assertEqual(pprof_top(path, "instructions")["main"], (0, 1_500_000))
         self.assertEqual(pprof_top(path, "page-faults")["touch"], (1000, 1000))
-        self.assertIn("caveat: 3 samples were lost", run("go", "tool", "pprof", "-comments", path))
+        self.assertIn("caveat: cpu-clock: 3 samples were lost", run("go", "tool", "pprof", "-comments", path))
 
     def test_a_real_recording(self):
         path, expected = export("real", "pprof"), report("real")
@@ -57,6 +57,42 @@ class Pprof(unittest.TestCase):
         tags = run("go", "tool", "pprof", "-tags", path)
         self.assertIn(r'=1+1;a,"b"\n 7', tags)
         self.assertNotIn("\x1b", tags)
+
+
+class PprofAsASource(unittest.TestCase):
+    """Go's own profiles, which `profiled.go` wrote."""
+
+    def ours(self, path, counter):
+        functions = json.loads(run("cpuperf", "report", "--json", path))["functions"]
+        return {it["name"]: (it["counters"][counter]["self"], it["counters"][counter]["total"]) for it in functions}
+
+    def test_every_function_has_pprofs_figures(self):
+        self.assertEqual(self.ours("cpu.pprof", "cpu"), pprof_top("cpu.pprof", "cpu"))
+        objects = {name: pair for name, pair in self.ours("heap.pprof", "alloc_objects").items() if pair[1]}
+        self.assertEqual(objects, pprof_top("heap.pprof", "alloc_objects"))
+
+    def test_the_top_ten_have_pprofs_shares(self):
+        theirs = re.findall(r"^ *\S+ +(\S+)% +\S+% +\S+ +(\S+)%  (\S+)", run("go", "tool", "pprof", "-top", "cpu.pprof"), re.M)
+        theirs = [(name, float(own), float(total)) for own, total, name in theirs if name != "Name" and own != "flat"]
+        rows = [line.split() for line in run("cpuperf", "report", "--limit", "10", "cpu.pprof").splitlines()]
+        ours = [(it[-1], float(it[0][:-1]), float(it[1][:-1])) for it in rows if it and it[0].endswith("%")]
+        self.assertEqual(len(ours), 10)
+        shares = {name: pair for name, *pair in theirs}
+        # Functions with equal self may come in either order.
+        for (name, own, total), (_, own_at_that_rank, _) in zip(ours, theirs):
+            for got, expected in zip((own, own, total), (own_at_that_rank, *shares[name])):
+                self.assertAlmostEqual(got, expected, delta=0.06, msg=name)
+
+    def test_our_export_reads_back(self):
+        path = export("real", "pprof")
+        back, first = json.loads(run("cpuperf", "report", "--json", path)), report("real")
+        self.assertCountEqual(back["functions"], first["functions"])
+        self.assertEqual([it for it in back["gaps"] if it["kind"] != "not-in-format"], first["gaps"])
+
+    def test_an_export_that_pprof_cut_down_loses_our_totals(self):
+        run("go", "tool", "pprof", "-proto", "-focus=hot", "-output=hot.pb.gz", export("hostile", "pprof"))
+        cut = json.loads(run("cpuperf", "report", "--json", "hot.pb.gz"))
+        self.assertEqual((cut["samples"], cut["lost"], cut["coverage"]), (600, None, None))
 
 
 class DuckDb(unittest.TestCase):
@@ -98,15 +134,20 @@ class Firefox(unittest.TestCase):
 
     def test_samples_counters_and_caveats(self):
         self.load("hostile")
-        self.assertIn("caveat: 3 samples were lost", run("profiler-cli", "thread", "markers", "--list"))
+        self.assertIn("caveat: cpu-clock: 3 samples were lost", run("profiler-cli", "thread", "markers", "--list"))
         samples = self.self_samples()
         self.assertEqual((samples.total(), samples["hot"], samples["größe 名前 🔥"]), (1000, 600, 25))
         faults = [it for it in self.ask("counter", "list")["counters"] if it["name"] == "page-faults"]
         self.assertAlmostEqual(sum(sum(it["graph"]) for it in faults), 1000)
 
+    def test_a_profile_with_merged_samples_and_no_times(self):
+        run("cpuperf", "export", "--format", "pprof", "-o", "merged.rec", "hostile.rec")
+        self.load("merged")
+        self.assertEqual(self.self_samples()["hot"], 600)
+
     def test_a_real_recording(self):
         self.load("real")
-        self.assertEqual(self.self_samples().total(), report("real")["samples"])
+        self.assertAlmostEqual(self.self_samples().total(), report("real")["samples"])
         self.assertIn("</script><b>", [it["name"] for it in self.ask("thread", "list")["threads"]])
 
 

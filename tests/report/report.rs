@@ -1,10 +1,13 @@
-use crate::{assert_inert, named, synthetic, table, Place};
+use crate::{assert_inert, large, named, synthetic, table, Place};
 use serde_json::json;
 
 #[test]
 fn the_table_has_shares_counters_and_metrics_under_the_caveats() {
     let text = Place::hostile().text("report");
-    assert!(text.contains("note: 3 samples were lost") && text.contains("approximate"), "{text}");
+    assert!(
+        text.contains("note: cpu-clock: 3 samples were lost") && text.contains("approximate"),
+        "{text}"
+    );
     let expected = [
         "self total samples cpu-clock cycles instructions page-faults ipc library function",
         "60.0% 60.0% 600 600 ms 600,000 1.20 M 0 2.00 app hot",
@@ -94,7 +97,7 @@ fn trees_go_down_and_up() {
 
 #[test]
 fn a_large_deep_recording_takes_one_screen() {
-    let place = Place::with(&synthetic::large(5000));
+    let place = Place::with(&large::mixed(5000));
     for view in ["report", "report --tree", "report --callers down", "report --by line"] {
         assert!(place.text(view).lines().count() <= 32, "{view}");
     }
@@ -148,4 +151,39 @@ fn mistakes_are_named_with_their_fix() {
         let refusal = place.refusal(args);
         assert!(refusal.contains(message), "{args}: {refusal}");
     }
+}
+
+#[test]
+fn the_hottest_branches_have_their_mispredictions_where_recorded() {
+    use cpuperf_profile::model::{Branch, Sample};
+
+    let mut profile = synthetic::hostile(600);
+    assert!(Place::with(&profile).refusal("report --branches").contains("no branch records"));
+    let mut at = |frame: usize, address| {
+        let mut frame = *profile.frames.iter().nth(frame).unwrap().1;
+        frame.address = Some(address);
+        profile.frames.push(frame)
+    };
+    let (call, mut back) =
+        (Branch::new(at(0, 0x10), at(1, 0x40)), Branch::new(at(1, 0x58), at(1, 0x44)));
+    let first = *profile.samples().next().unwrap().0;
+    for index in 0..4 {
+        back.mispredicted = Some(index == 0);
+        profile.add_sample(Sample::new(0, 7 + index, first.thread, first.stack), &[0; 4]);
+        profile.add_branches(&[back, back, back, call]);
+    }
+    let place = Place::with(&profile);
+    let expected = [
+        "share taken mispredicted library from -> to",
+        "75.0% 12 25.0% app hot app.c:7 (0x58) -> hot app.c:7 (0x44)",
+        "25.0% 4 - app main app.c:7 (0x10) -> hot app.c:7 (0x40)",
+    ];
+    assert_eq!(table(&place.text("report --branches")), expected);
+    assert!(place.text("report").contains("--branches shows the hottest"));
+    let branches = &place.json("report --json -b -C 7")["branches"];
+    assert_eq!([&branches[0]["taken"], &branches[0]["mispredicted"]], [3, 3]);
+    assert_eq!(
+        (&branches[1]["to"]["address"], &branches[1]["mispredicted"]),
+        (&json!("0x40"), &json!(null))
+    );
 }

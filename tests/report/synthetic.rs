@@ -1,6 +1,5 @@
 //! Recordings whose answers are known.
 
-use cpuperf_profile::file::MAX_DEPTH;
 use cpuperf_profile::model::*;
 
 const PERIOD: u64 = 1_000_000;
@@ -72,43 +71,6 @@ pub fn hostile(hot: u64) -> Profile {
             let sample = Sample::new(profile.facts.samples * PERIOD, cpu, thread, stack);
             profile.add_sample(sample, &[PERIOD, 1000, instructions, faults]);
         }
-    }
-    profile
-}
-
-/// Samples on 64 CPUs, among two fifths as many stacks of 20,000 functions. A fifth of them are
-/// at the bottom of the deepest stack that a recording can hold.
-pub fn large(samples: u64) -> Profile {
-    let mut state = 1u64;
-    let mut below = |limit: usize| {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (state >> 33) as usize % limit
-    };
-    let mut profile = Profile::new(facts("large", samples));
-    let frames: Vec<_> = (0..20_000)
-        .map(|it| {
-            frame(&mut profile, &format!("module{}::work{it}", it % 97), &format!("lib{}", it % 7))
-        })
-        .collect();
-    let threads: Vec<_> = (1..=64)
-        .map(|tid| profile.threads.intern(Thread::new(1, tid, "worker", "large")))
-        .collect();
-    let down = frame(&mut profile, "down", "app");
-    let deepest = profile.intern_stack([down; MAX_DEPTH], false);
-    let root = profile.intern_stack([frames[0]], false);
-    let mut stacks = vec![root];
-    while (stacks.len() as u64) < samples * 2 / 5 {
-        let mut stack = profile.stacks[root];
-        (stack.caller, stack.frame) =
-            (Some(stacks[below(stacks.len())]), frames[below(frames.len())]);
-        stacks.push(profile.stacks.intern(stack));
-    }
-    for index in 0..samples {
-        let stack = if index % 5 == 0 { deepest } else { stacks[below(stacks.len())] };
-        let cpu = below(threads.len());
-        let counts = [3_000_000, 6_000_000, 3].map(|limit| below(limit) as u64);
-        let sample = Sample::new(index * PERIOD, cpu as u32, threads[cpu], stack);
-        profile.add_sample(sample, &[PERIOD, counts[0], counts[1], counts[2]]);
     }
     profile
 }

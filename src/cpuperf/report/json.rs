@@ -1,10 +1,11 @@
 //! The report as programs read it.
 
-use super::{By, Report, View};
+use super::{branches, By, Report, View};
 use crate::output::Output;
-use crate::recording::{scaled, Run};
+use crate::recording::{scaled, FactsJson, Lazy};
 use clap::ValueEnum;
 use cpuperf_profile::analysis::{Row, Weight};
+use perfmon::gap::Gap;
 use perfmon::linux::metrics::Derived;
 use serde::Serialize;
 use serde_json::Number;
@@ -12,19 +13,22 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct Document<'a, Functions, Rows, Tree, Branches> {
     /// Its `samples` are those that were selected, so the functions' `self` adds up to it.
     #[serde(flatten)]
-    run: Run<'a>,
+    facts: FactsJson<'a>,
     recorded: u64,
+    gaps: &'a [Gap],
     caveats: &'a [String],
-    functions: Vec<Entry<'a>>,
+    functions: Functions,
     #[serde(skip_serializing_if = "Option::is_none")]
     by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    rows: Option<Vec<Entry<'a>>>,
+    rows: Option<Rows>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    tree: Option<Vec<Node<'a>>>,
+    tree: Option<Tree>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    branches: Option<Branches>,
 }
 
 #[derive(Serialize)]
@@ -58,10 +62,10 @@ struct Node<'a> {
 }
 
 pub fn write(report: &Report, view: &View, out: &mut Output) -> io::Result<()> {
-    let Report { selection, args, caveats, .. } = report;
+    let Report { selection, args, gaps, caveats, .. } = report;
     let limit = args.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX);
     let metrics = selection.metrics();
-    let entry = |row, is_function| Entry::new(report, &metrics, row, is_function);
+    let entry = &|row, is_function| Entry::new(report, &metrics, row, is_function);
 
     let other_rows;
     let functions = match view {
@@ -71,30 +75,37 @@ pub fn write(report: &Report, view: &View, out: &mut Output) -> io::Result<()> {
             &other_rows
         }
     };
-    let facts = &selection.profile().facts;
+    let profile = selection.profile();
     let mut document = Document {
-        run: Run::new(facts),
-        recorded: facts.samples,
+        facts: FactsJson::new(&profile.facts),
+        recorded: profile.facts.samples,
+        gaps,
         caveats,
-        functions: functions.iter().take(limit).map(|row| entry(row, true)).collect(),
+        functions: Lazy(|| functions.iter().take(limit).map(|row| entry(row, true))),
         by: None,
         rows: None,
         tree: None,
+        branches: None,
     };
-    document.run.samples = selection.whole().of(Weight::Samples);
+    document.facts.samples = selection.whole().of(Weight::Samples);
     match view {
         View::Rows(By::Function, _) => {}
         View::Rows(by, rows) => {
             document.by = by.to_possible_value().map(|value| value.get_name().to_owned());
-            document.rows = Some(rows.iter().take(limit).map(|row| entry(row, false)).collect());
+            document.rows = Some(Lazy(|| rows.iter().take(limit).map(|row| entry(row, false))));
         }
         View::Tree(calls) => {
-            let nodes = calls.iter().take(limit).map(|call| Node {
-                depth: call.depth,
-                inlined: call.inlined,
-                entry: entry(&call.row, true),
-            });
-            document.tree = Some(nodes.collect());
+            document.tree = Some(Lazy(|| {
+                calls.iter().take(limit).map(|call| Node {
+                    depth: call.depth,
+                    inlined: call.inlined,
+                    entry: entry(&call.row, true),
+                })
+            }));
+        }
+        View::Branches(all) => {
+            let described = || all.iter().take(limit).map(|it| branches::json(profile, it));
+            document.branches = Some(Lazy(described));
         }
     }
     serde_json::to_writer(&mut *out, &document)?;

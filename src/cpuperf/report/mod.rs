@@ -1,5 +1,6 @@
 //! `cpuperf report`: says where the time and the counts went.
 
+mod branches;
 mod json;
 mod outline;
 mod text;
@@ -8,8 +9,11 @@ use crate::failure::{Failure, Outcome};
 use crate::output::Output;
 use crate::recording::{self, InlineArgs, InputArgs};
 use crate::target::cpu_list;
-use cpuperf_profile::analysis::{self, Call, Filter, Grouping, Inlined, Row, Selection, Weight};
+use cpuperf_profile::analysis::{
+    self, Call, Filter, Grouping, HotBranch, Inlined, Row, Selection, Weight,
+};
 use cpuperf_profile::model::{Id, Profile, Thread};
+use perfmon::gap::{self, Gap};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -18,7 +22,7 @@ use std::ops::Range;
 const SUGGESTIONS: usize = 8;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("view").args(["by", "tree", "callers", "callees"]))]
+#[command(group = clap::ArgGroup::new("view").args(["by", "tree", "callers", "callees", "branches"]))]
 pub struct Args {
     #[command(flatten)]
     input: InputArgs,
@@ -38,6 +42,10 @@ pub struct Args {
     /// Show the call tree below a function
     #[arg(long, value_name = "FUNCTION")]
     callees: Option<String>,
+
+    /// Show the hottest branches, from the samples' last-branch records
+    #[arg(short, long, visible_alias = "branch-stack")]
+    branches: bool,
 
     /// How many levels of callers to follow
     #[arg(long, value_name = "N", default_value_t = 6, requires = "callers")]
@@ -108,12 +116,14 @@ struct Report<'a> {
     args: &'a Args,
     selection: Selection<'a>,
     weight: Weight,
+    gaps: Vec<Gap>,
     caveats: Vec<String>,
 }
 
 enum View<'a> {
     Rows(By, Vec<Row<'a>>),
     Tree(Vec<Call<'a>>),
+    Branches(Vec<HotBranch>),
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -123,7 +133,8 @@ pub fn run(args: Args) -> Outcome {
         Some(name) => recording::weight_named(&selection, name)?,
         None => selection.main_weight(),
     };
-    let report = Report { args: &args, selection, weight, caveats: analysis::caveats(&profile) };
+    let gaps = analysis::gaps(&profile);
+    let report = Report { args: &args, selection, weight, caveats: gap::notes(&gaps), gaps };
     let view = report.view()?;
     Output::stdout().print(|out| match args.json {
         true => json::write(&report, &view, out),
@@ -140,6 +151,14 @@ impl<'a> Report<'a> {
             View::Tree(selection.callers(&self.function_named(name)?, args.depth, inlined, *weight))
         } else if let Some(name) = &args.callees {
             View::Tree(selection.callees(&self.function_named(name)?, inlined, *weight))
+        } else if args.branches {
+            if selection.profile().branches().next().is_none() {
+                return Err(Failure::usage(
+                    "the file has no branch records\nThe flag last_branch in a spec takes them, on a \
+                     CPU that has them.",
+                ));
+            }
+            View::Branches(selection.branches())
         } else if args.tree {
             View::Tree(selection.call_tree(inlined, *weight))
         } else {
@@ -158,7 +177,7 @@ impl<'a> Report<'a> {
             By::Library => Grouping::Library,
             By::Line => Grouping::Line,
         });
-        rows.sort_by_key(|row| {
+        rows.sort_by_cached_key(|row| {
             let (own, total) = (row.own.of(self.weight), row.total.of(self.weight));
             Reverse(if self.args.total { (total, own) } else { (own, total) })
         });
@@ -168,7 +187,7 @@ impl<'a> Report<'a> {
     /// The whole name of the one function that `wanted` is all, the end, or a part of.
     fn function_named(&self, wanted: &str) -> Result<String, Failure> {
         let mut rows = self.selection.rows(Grouping::Function(Inlined::Apart));
-        rows.sort_by_key(|row| Reverse(row.total.of(self.weight)));
+        rows.sort_by_cached_key(|row| Reverse(row.total.of(self.weight)));
         let (end, part) = (format!("::{wanted}"), wanted.trim().to_lowercase());
         let tests: [&dyn Fn(&str) -> bool; 3] =
             [&|name| name == wanted, &|name| name.ends_with(&end), &|name| {
@@ -189,6 +208,13 @@ impl<'a> Report<'a> {
 }
 
 fn filter(args: &Args, profile: &Profile) -> Result<Filter, Failure> {
+    let by_cpu = args.cpus.is_some() || args.by == Some(By::Cpu);
+    if profile.facts.untimed && (by_cpu || args.time.is_some()) {
+        let what = if by_cpu { "on which CPU" } else { "when" };
+        return Err(Failure::usage(format!(
+            "the file does not say {what} each sample was taken\n`cpuperf record` keeps that."
+        )));
+    }
     let duration = profile.facts.duration;
     if args.time.as_ref().is_some_and(|time| time.start > duration) {
         return Err(Failure::usage(format!(

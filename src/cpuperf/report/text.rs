@@ -1,7 +1,7 @@
 //! The report as people read it.
 
 use super::outline::outline;
-use super::{By, Report, View};
+use super::{branches, By, Report, View};
 use crate::output::Output;
 use crate::recording::{amount, write_heading, Screen};
 use crate::table::separated;
@@ -19,14 +19,21 @@ pub fn write(report: &Report, view: &View, out: &mut Output) -> io::Result<()> {
     if counts_total {
         lines.push(("counts", "are totals, with all that is called".into()));
     }
-    let above = lines.iter().map(|line| &line.1).chain(&report.caveats).map(|it| it.len() + 10);
-    let screen = Screen::new(report.args.limit, above);
+    let has_branches = report.selection.profile().branches().next().is_some();
+    if has_branches && !matches!(view, View::Branches(_)) {
+        lines.push(("branches", "were recorded; --branches shows the hottest".into()));
+    }
+    let screen = Screen::new(report.args.limit, &lines, &report.caveats);
     write_heading(out, lines, &report.caveats)?;
 
     let (titles, named, count): ([&str; 2], Vec<(&Row, String)>, usize) = match view {
         View::Rows(by, rows) => {
             let shown = rows.iter().take(screen.rows).map(|row| (row, row.name.to_string()));
             (titles(*by), shown.collect(), rows.len())
+        }
+        View::Branches(all) => {
+            branches::write_table(report.selection.profile(), all, &screen, out)?;
+            return write_rest(all.len().saturating_sub(screen.rows), out);
         }
         View::Tree(calls) => {
             // Going up, the nearest callers matter most, and they are the middle of a run.
@@ -68,12 +75,16 @@ pub fn write(report: &Report, view: &View, out: &mut Output) -> io::Result<()> {
         rows.push(cells);
     }
     screen.write(out, rows)?;
-    if count > named.len() {
-        let style = out.style(Style::new().dimmed());
-        let rest = separated(count - named.len());
-        writeln!(out, "{style}and {rest} more; --limit 0 shows all{style:#}")?;
+    write_rest(count - named.len(), out)
+}
+
+/// Says how many rows were left out.
+fn write_rest(rest: usize, out: &mut Output) -> io::Result<()> {
+    if rest == 0 {
+        return Ok(());
     }
-    Ok(())
+    let style = out.style(Style::new().dimmed());
+    writeln!(out, "{style}and {} more; --limit 0 shows all{style:#}", separated(rest))
 }
 
 fn heading(report: &Report) -> Vec<(&'static str, String)> {
@@ -130,7 +141,7 @@ impl Columns<'_> {
         }
         let cost = if self.counts_total { &row.total } else { &row.own };
         let counters = (selection.counters())
-            .map(|(weight, event)| amount(cost.of(weight) as f64 * event.scale, &event.unit));
+            .map(|(weight, event)| amount(selection.amount(cost, weight), &event.unit));
         let metrics = self.metrics.iter().map(|derived| match selection.value(derived, cost) {
             Some(value) if derived.metric.unit == "%" => format!("{value:.2}%"),
             Some(value) => separated(format!("{value:.2}")),
@@ -143,11 +154,10 @@ impl Columns<'_> {
 
     /// The share that the rows are ordered by is coloured where it is large.
     fn share(&self, cost: &Cost, leading: bool) -> (String, Style) {
-        let weight = self.report.weight;
-        let percent = match self.report.selection.whole().of(weight) {
-            0 => return ("-".into(), Style::new()),
-            whole => cost.of(weight) as f64 * 100.0 / whole as f64,
+        let Some(share) = self.report.selection.share(cost, self.report.weight) else {
+            return ("-".into(), Style::new());
         };
+        let percent = share * 100.0;
         let style = match percent {
             10.0.. if leading => AnsiColor::Red.on_default().bold(),
             2.0.. if leading => AnsiColor::Yellow.on_default(),

@@ -9,6 +9,7 @@ pub mod export;
 pub mod file;
 pub mod fxt;
 pub mod model;
+pub mod pprof;
 mod ranges;
 pub mod record;
 mod regular_file;

@@ -163,6 +163,29 @@ kinds! {
     /// Modules came or went, so `amount` of the `total` stacks have kernel code with no name.
     ModulesChanged = "modules-changed", SOME;
 
+    // Reports and diffs.
+
+    /// The metric `subject` is not shown, for `cause`.
+    MetricLeftOut = "metric-left-out", SOME;
+    /// Amounts are for one second of each run. `subject` gives the runs' lengths.
+    PerSecond = "per-second", ALL;
+    /// Amounts are for whole runs, which may be arbitrary stretches of the lengths in `subject`.
+    UnequalLengths = "unequal-lengths", MUCH;
+    /// The recordings cover different modes of the event.
+    DifferentModes = "different-modes", MUCH;
+    /// The recordings' samples cover the shares of the CPU time in `subject`.
+    UnevenCoverage = "uneven-coverage", SOME;
+    /// The recordings were made on the machines in `subject`.
+    DifferentMachines = "different-machines", SOME;
+    /// Only one of the recordings has the event.
+    NotShared = "not-shared", LITTLE;
+    /// The event is past the limit on how many are compared at once.
+    TooManyMeasures = "too-many-measures", SOME;
+    /// The file's format has no place for `subject`.
+    NotInFormat = "not-in-format", LITTLE;
+    /// The file has amounts, but not the number of samples behind them.
+    SamplesUncounted = "samples-uncounted", SOME;
+
     // Files.
 
     /// The recording does not reach the end of the run. It has nothing after `from`, if that is known.

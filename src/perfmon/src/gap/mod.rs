@@ -111,7 +111,7 @@ impl Gap {
     }
 
     /// What notes are ordered by: the share of the result that is in doubt.
-    fn size(&self) -> f64 {
+    pub fn size(&self) -> f64 {
         // If the run was mostly spent waiting, every other figure is about the lesser part of it.
         let share = self.share().filter(|_| self.kind != Kind::OffCpu || self.is_negligible());
         share.map_or(self.kind.presumed_share(), |share| share.min(1.0))

@@ -166,6 +166,27 @@ pub(super) fn clause(gap: &Gap) -> String {
             format!("kernel modules came or went, so {part} have addresses in place of their names")
         }
 
+        Kind::MetricLeftOut => format!("the metric {subject} is left out, as {cause}"),
+        Kind::PerSecond => format!("the runs lasted {subject}, so amounts are per second"),
+        Kind::UnequalLengths => format!(
+            "the runs lasted {subject}; if they are stretches of steady work, add --per-second"
+        ),
+        Kind::DifferentModes => {
+            "only one recording includes the kernel or user mode, so totals do not compare".into()
+        }
+        Kind::UnevenCoverage => {
+            format!("samples cover {subject} of the CPU time, which alone can look like a change")
+        }
+        Kind::DifferentMachines => format!("the machines differ: {subject}"),
+        Kind::NotShared => "only one recording has it, so it is left out".into(),
+        Kind::TooManyMeasures => {
+            "left out, as recordings this large are compared in 32 events at once; -e adds one".into()
+        }
+        Kind::NotInFormat => format!("the file does not record {subject}"),
+        Kind::SamplesUncounted => "the file does not say how many samples were taken, so `samples` \
+                                   counts its entries, and diff calls few changes significant"
+            .into(),
+
         Kind::Incomplete => match gap.from {
             Some(end) => format!("the recording is incomplete: nothing after {end:.2?} is in it"),
             None => "the recording is incomplete, and does not say by how much".into(),

@@ -7,6 +7,7 @@ use super::{Cost, Counts, Inlined, Label, Row, Selection, Tree, Weight};
 use crate::model::{Frame, Id, Stack};
 use std::cmp::Reverse;
 use std::iter::successors;
+use std::sync::Arc;
 
 /// One node of a call tree, in a list that is depth first with the heaviest sibling first.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +26,7 @@ impl<'a> Selection<'a> {
     /// node of their own.
     pub fn call_tree(&self, inlined: Inlined, order: Weight) -> Vec<Call<'a>> {
         let mut tree = Tree::new();
-        let node_of = tree.graft(self.profile, |frame| label(frame, inlined));
+        let node_of = tree.add_stacks(self.profile, |frame| label(frame, inlined));
         self.list_downwards(&tree, node_of.into_iter().enumerate(), order)
     }
 
@@ -95,11 +96,11 @@ impl<'a> Selection<'a> {
         }
 
         let inside = places.iter().enumerate().filter(|(_, place)| place.inside);
-        let own =
-            tree.gather(&self.by_stack, inside.filter_map(|(stack, it)| Some((stack, it.end?))));
-        let total = tree.gather(&inclusive(profile, &self.by_stack), entries);
+        let own = inside.filter_map(|(stack, it)| Some((stack, it.end?)));
+        let own = self.by_stack.gather(tree.len(), own);
+        let total = inclusive(profile, &self.by_stack).gather(tree.len(), entries);
         let parent = |node| tree.parent(node);
-        self.list(&tree, &own.inclusive(parent), &total.inclusive(parent), order)
+        self.list(&tree, own.inclusive(parent), total.inclusive(parent), order)
     }
 
     fn frames_named(&self, name: &str) -> Vec<bool> {
@@ -113,27 +114,32 @@ impl<'a> Selection<'a> {
         stacks_and_nodes: impl IntoIterator<Item = (usize, usize)>,
         order: Weight,
     ) -> Vec<Call<'a>> {
-        let own = tree.gather(&self.by_stack, stacks_and_nodes);
-        self.list(tree, &own, &own.inclusive(|node| tree.parent(node)), order)
+        let own = self.by_stack.gather(tree.len(), stacks_and_nodes);
+        let total = own.clone().inclusive(|node| tree.parent(node));
+        self.list(tree, own, total, order)
     }
 
-    fn list(&self, tree: &Tree, own: &Counts, total: &Counts, order: Weight) -> Vec<Call<'a>> {
-        let profile = self.profile;
-        let call = |(node, depth): (usize, usize)| {
-            let total = Some(Cost(total.row(node).to_vec())).filter(|cost| !cost.is_zero())?;
+    fn list(&self, tree: &Tree, own: Counts, total: Counts, order: Weight) -> Vec<Call<'a>> {
+        let (profile, own, total) = (self.profile, Arc::new(own), Arc::new(total));
+        let call = |(node, depth): (u32, u32)| {
+            let node = node as usize;
+            let total = Some(Cost::row(&total, node)).filter(|cost| !cost.is_zero())?;
             let (library, inlined) = match tree.label(node) {
                 Label::Root => return None,
                 Label::CutShort => ("", false),
                 Label::Function { index, inlined } => {
-                    (profile.libraries[profile.functions[Id::new(index)].library].name(), inlined)
+                    let function = &profile.functions[Id::new(index as usize)];
+                    (profile.libraries[function.library].name(), inlined)
                 }
             };
-            let (name, own) = (tree.label(node).name(profile), Cost(own.row(node).to_vec()));
+            let (name, own) = (tree.label(node).name(profile), Cost::row(&own, node));
             let row = Row { name: name.into(), within: library.into(), own, total };
-            Some(Call { depth: depth - 1, inlined, row })
+            Some(Call { depth: depth as usize - 1, inlined, row })
         };
         let walk = tree.walk(|node| Reverse(total.row(node)[order.column()]));
-        walk.into_iter().filter_map(call).collect()
+        let mut calls = Vec::with_capacity(walk.len());
+        calls.extend(walk.into_iter().filter_map(call));
+        calls
     }
 }
 
@@ -143,5 +149,5 @@ fn label(frame: &Frame, inlined: Inlined) -> Option<Label> {
 
 /// The function that was asked for is one node, even if it is inlined in some places only.
 fn top(frame: &Frame) -> Label {
-    Label::Function { index: frame.function.index(), inlined: false }
+    Label::function(frame.function.index())
 }

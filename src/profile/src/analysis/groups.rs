@@ -1,10 +1,11 @@
 //! Flat tables.
 
-use super::rollup::rollup;
+use super::rollup::{inclusive, outermost, owners};
 use super::{columns, Cost, Counts, Inlined, Row, Selection};
-use crate::model::{Frame, Id, Sample, Table};
+use crate::model::{Frame, Id, Sample, Table, Thread};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// What a table has a row for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,8 +57,7 @@ impl<'a> Selection<'a> {
                 |sample| sample.thread,
                 |thread| {
                     let thread = &profile.threads[thread];
-                    let process = format!("{} ({})", thread.process, thread.pid);
-                    (format!("{} ({})", thread.name, thread.tid).into(), process.into())
+                    (with_id(&thread.name, thread.tid), with_id(&thread.process, thread.pid))
                 },
             ),
             Grouping::Process => self.by_sample(
@@ -65,7 +65,7 @@ impl<'a> Selection<'a> {
                     let thread = &profile.threads[sample.thread];
                     (thread.pid, &thread.process)
                 },
-                |(pid, name)| (format!("{name} ({pid})").into(), "".into()),
+                |(pid, name)| (with_id(name, pid), "".into()),
             ),
             Grouping::Cpu => {
                 self.by_sample(|sample| sample.cpu, |cpu| (cpu.to_string().into(), "".into()))
@@ -97,13 +97,15 @@ impl<'a> Selection<'a> {
         inlined: Inlined,
         names: impl Fn(usize) -> Names<'a>,
     ) -> Vec<Row<'a>> {
-        let sums = rollup(self.profile, &self.by_stack, groups, group_of, inlined);
-        let row = |group| {
-            let total = Some(Cost(sums.total.row(group).to_vec())).filter(|it| !it.is_zero())?;
+        let (profile, by_stack) = (self.profile, &self.by_stack);
+        let own = Arc::new(by_stack.gather(groups, owners(profile, &group_of, inlined)));
+        let outermost = outermost(profile, groups, &group_of);
+        let totals = Cost::sums(inclusive(profile, by_stack), groups, outermost);
+        let row = |(group, total)| {
             let (name, within) = names(group);
-            Some(Row { name, within, own: Cost(sums.own.row(group).to_vec()), total })
+            Row { name, within, own: Cost::row(&own, group), total }
         };
-        (0..groups).filter_map(row).collect()
+        totals.into_iter().enumerate().filter(|(_, total)| !total.is_zero()).map(row).collect()
     }
 
     fn by_sample<K: Ord>(
@@ -111,18 +113,24 @@ impl<'a> Selection<'a> {
         key: impl Fn(&Sample) -> K,
         names: impl Fn(K) -> Names<'a>,
     ) -> Vec<Row<'a>> {
-        let mut sums = BTreeMap::new();
-        for (sample, weights) in self.profile.samples() {
-            if self.filter.passes(sample) {
-                sums.entry(key(sample))
-                    .or_insert_with(|| Counts::new(1, self.by_stack.width()))
-                    .add(0, columns(sample, weights));
-            }
+        let mut rows = BTreeMap::new();
+        let mut sums = Counts::new(0, self.by_stack.width());
+        for (sample, weights) in self.samples() {
+            let row = *rows.entry(key(sample)).or_insert_with(|| sums.push());
+            sums.add(row, columns(sample, weights));
         }
-        let row = |(key, sum): (K, Counts)| {
-            let ((name, within), own) = (names(key), Cost(sum.row(0).to_vec()));
+        let sums = Arc::new(sums);
+        let row = |(key, row)| {
+            let ((name, within), own) = (names(key), Cost::row(&sums, row));
             Row { name, within, total: own.clone(), own }
         };
-        sums.into_iter().map(row).collect()
+        rows.into_iter().map(row).collect()
+    }
+}
+
+fn with_id(name: &str, id: u32) -> Cow<'_, str> {
+    match (name, id) {
+        (Thread::UNKNOWN, 0) => name.into(),
+        _ => format!("{name} ({id})").into(),
     }
 }

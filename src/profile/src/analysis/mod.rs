@@ -3,26 +3,35 @@
 //! Samples are first summed by stack, and everything else works from those sums. So the cost is
 //! that of the samples plus the distinct stack nodes, and nothing recurses on a stack's depth.
 
+mod branches;
 mod calls;
+mod cost;
 mod counts;
 mod diff;
 mod groups;
+mod metrics;
+mod preorder;
 mod rollup;
 #[cfg(test)]
 mod tests;
 mod tree;
 
+pub use branches::HotBranch;
 pub use calls::Call;
-pub use diff::{Change, Diff, FunctionChange, Measure, NothingInCommon};
+pub use cost::{Cost, Weight};
+pub use diff::{
+    Change, Diff, DiffGap, DiffOptions, FunctionChange, Measure, NothingInCommon, Side,
+};
 pub use groups::Grouping;
 
 pub(crate) use counts::Counts;
 pub(crate) use tree::{Label, Tree, CUT_SHORT};
 
 use crate::model::{Attribution, Event, Id, Profile, Sample, Thread};
-use perfmon::linux::metrics::{self, Derived};
+use perfmon::gap::{self, Gap};
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// Which samples to look at. The default is all of them.
 #[derive(Clone, Debug, Default)]
@@ -34,40 +43,6 @@ pub struct Filter {
     pub cpus: Option<Vec<u32>>,
     /// Only those of these threads.
     pub threads: Option<Vec<Id<Thread>>>,
-}
-
-/// What is being added up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Weight {
-    /// Samples of the timebase.
-    Samples,
-    /// The raw counts of the event at this place in [`Facts::events`](crate::model::Facts::events).
-    Event(usize),
-}
-
-impl Weight {
-    /// Its place in a row of [`Counts`].
-    pub(crate) fn column(self) -> usize {
-        match self {
-            Self::Samples => 0,
-            Self::Event(event) => event + 1,
-        }
-    }
-}
-
-/// The samples and the raw event counts that fell to something.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cost(Vec<u64>);
-
-impl Cost {
-    /// How much of `weight` there is.
-    pub fn of(&self, weight: Weight) -> u64 {
-        self.0[weight.column()]
-    }
-
-    fn is_zero(&self) -> bool {
-        self.0.iter().all(|&count| count == 0)
-    }
 }
 
 /// Who gets the self cost of code that was inlined. Totals are the same either way.
@@ -112,9 +87,8 @@ impl<'a> Selection<'a> {
         for (sample, weights) in profile.samples().filter(|(sample, _)| filter.passes(sample)) {
             by_stack.add(sample.stack.index(), columns(sample, weights));
         }
-        let mut whole = Counts::new(1, width);
-        (0..profile.stacks.len()).for_each(|stack| whole.add_from(0, &by_stack, stack));
-        Self { profile, filter, by_stack, whole: Cost(whole.row(0).to_vec()) }
+        let whole = Cost::row(&Arc::new(by_stack.sum()), 0);
+        Self { profile, filter, by_stack, whole }
     }
 
     /// Adds up all of `profile`'s samples.
@@ -135,30 +109,55 @@ impl<'a> Selection<'a> {
     /// The events whose counts reach stacks. The weights of the others mean nothing.
     pub fn counters(&self) -> impl Iterator<Item = (Weight, &'a Event)> {
         let events = self.profile.facts.events.iter().enumerate();
-        let charged = events.filter(|(_, event)| event.attribution != Attribution::TotalOnly);
+        // A source that counts nothing but samples has them as its event too.
+        let charged = events.filter(|&(index, event)| {
+            event.attribution != Attribution::TotalOnly && (index, &*event.name) != (0, "samples")
+        });
         charged.map(|(index, event)| (Weight::Event(index), event))
     }
 
-    /// The figures, such as instructions per cycle, that the counters give.
-    pub fn metrics(&self) -> Vec<Derived> {
-        let events = self.profile.facts.events.iter();
-        let charged = |event: &Event| event.attribution != Attribution::TotalOnly;
-        metrics::derive(events.map(|event| (if charged(event) { &*event.name } else { "" }, 0)))
+    /// How much of `weight` `cost` has, in the event's own unit.
+    pub fn amount(&self, cost: &Cost, weight: Weight) -> f64 {
+        match weight {
+            Weight::Samples => cost.of(weight) as f64,
+            Weight::Event(event) => cost.of(weight) as f64 * self.profile.facts.events[event].scale,
+        }
     }
 
-    /// One of [`metrics`](Self::metrics) for `cost`, unless it would divide by zero.
-    pub fn value(&self, metric: &Derived, cost: &Cost) -> Option<f64> {
-        let events = &self.profile.facts.events;
-        metric.value(|event| Some(cost.of(Weight::Event(event)) as f64 * events[event].scale))
+    /// The share of all the selected `weight` that `cost` has, unless there is none.
+    pub fn share(&self, cost: &Cost, weight: Weight) -> Option<f64> {
+        let whole = Some(self.whole.of(weight)).filter(|&whole| whole > 0)?;
+        Some(cost.of(weight) as f64 / whole as f64)
     }
 
     /// What shares are taken of unless the user says: the timebase's count, because at a fixed
     /// frequency one sample may stand for more cycles than another.
     pub fn main_weight(&self) -> Weight {
-        match self.whole.0.get(1) {
-            Some(1..) => Weight::Event(0),
-            _ => Weight::Samples,
+        let timebase = Some(Weight::Event(0)).filter(|_| !self.profile.facts.events.is_empty());
+        timebase.filter(|&weight| self.whole.of(weight) > 0).unwrap_or(Weight::Samples)
+    }
+
+    /// For a format with one number for each stack: samples if they all stand for the same
+    /// amount, and otherwise [`main_weight`](Self::main_weight). Either gives the report's shares.
+    pub fn plainest_weight(&self) -> Weight {
+        /// Samples this near their mean change no share by more than its last digit.
+        const EVEN: f64 = 0.001;
+
+        let main = self.main_weight();
+        let mean = self.whole.of(main) as f64 / self.whole.of(Weight::Samples) as f64;
+        let is_even = |(sample, weights)| {
+            let [samples, amount] = [Weight::Samples, main].map(|it| amount(sample, weights, it));
+            (amount as f64 - samples as f64 * mean).abs() <= amount as f64 * EVEN
+        };
+        if self.samples().all(is_even) {
+            Weight::Samples
+        } else {
+            main
         }
+    }
+
+    fn samples(&self) -> impl Iterator<Item = (&'a Sample, &'a [u64])> + '_ {
+        self.profile.samples().filter(|(sample, _)| self.filter.passes(sample))
     }
 
     pub(crate) fn by_stack(&self) -> &Counts {
@@ -176,27 +175,27 @@ impl Filter {
 
 /// What one sample adds to a row of [`Counts`].
 pub(crate) fn columns<'a>(sample: &Sample, weights: &'a [u64]) -> impl Iterator<Item = u64> + 'a {
-    std::iter::once(u64::from(sample.event == 0)).chain(weights.iter().copied())
+    std::iter::once(amount(sample, weights, Weight::Samples)).chain(weights.iter().copied())
 }
 
-/// The run's caveats, and those that only adding up its samples shows.
-pub fn caveats(profile: &Profile) -> Vec<String> {
-    /// Every thread has a last part of a period, so a little is always left over.
-    const LEFT_OVER: f64 = 0.05;
-
-    let mut charged = Counts::new(1, profile.facts.events.len());
-    profile.samples().for_each(|(_, weights)| charged.add(0, weights.iter().copied()));
-    let mut caveats = profile.facts.caveats();
-    for (event, &charged) in profile.facts.events.iter().zip(charged.row(0)).skip(1) {
-        let Some(total) = event.total else { continue };
-        let missing = total.saturating_sub(charged) as f64 / total as f64;
-        if event.attribution != Attribution::TotalOnly && missing > LEFT_OVER {
-            caveats.push(format!(
-                "{:.0}% of the run's {} is charged to no function, because no sample followed it.",
-                missing * 100.0,
-                event.name
-            ));
-        }
+/// How much of `weight` one sample has.
+pub(crate) fn amount(sample: &Sample, weights: &[u64], weight: Weight) -> u64 {
+    match weight {
+        Weight::Samples if sample.event == 0 => sample.count,
+        Weight::Samples => 0,
+        Weight::Event(event) => weights.get(event).copied().unwrap_or(0),
     }
-    caveats
+}
+
+/// What the run missed, and the metrics that its counters cannot give, largest first.
+pub fn gaps(profile: &Profile) -> Vec<Gap> {
+    let mut gaps = profile.facts.gaps();
+    gaps.extend(metrics::left_out(&profile.facts));
+    gap::sort(&mut gaps);
+    gaps
+}
+
+/// Those of the [`gaps`] that are worth saying, as sentences.
+pub fn caveats(profile: &Profile) -> Vec<String> {
+    gap::notes(&gaps(profile))
 }

@@ -1,73 +1,61 @@
 //! Self and total for whatever frames are grouped by: functions, libraries or lines.
 //!
 //! A sample must count once in a group's total, however often the group is on its stack. Walking
-//! each sample's stack would cost samples times depth. Instead the tree of stacks is walked once,
-//! and a stack's inclusive sum goes to its group only where no caller is in that group too. Those
-//! subtrees do not overlap, and together they hold every sample that has the group on its stack.
+//! each sample's stack would cost samples times depth. Instead the tree of stacks is passed over
+//! once, and a stack's inclusive sum goes to its group only where no caller is in that group too.
+//! Those subtrees do not overlap, and together they hold every sample that has the group on its
+//! stack.
 
 use super::counts::{Amount, Counts};
+use super::preorder::Preorder;
 use super::Inlined;
-use crate::model::{Frame, Id, Profile, Stack};
+use crate::model::{Frame, Id, Profile};
 
-/// A row for each group.
-pub(crate) struct Rollup<T = u64> {
-    pub own: Counts<T>,
-    pub total: Counts<T>,
+/// Each stack with the group that gets its self cost. `group_of` says which group a frame is in.
+pub(super) fn owners<'a>(
+    profile: &'a Profile,
+    group_of: impl Fn(Id<Frame>) -> usize + 'a,
+    inlined: Inlined,
+) -> impl Iterator<Item = (usize, usize)> + 'a {
+    let mut owners: Vec<u32> = Vec::with_capacity(profile.stacks.len());
+    profile.stacks.iter().map(move |(id, stack)| {
+        let hidden = inlined == Inlined::InCaller && profile.frames[stack.frame].inlined;
+        let owner = match stack.caller.filter(|_| hidden) {
+            Some(caller) => owners[caller.index()] as usize,
+            None => group_of(stack.frame),
+        };
+        owners.push(owner as u32);
+        (id.index(), owner)
+    })
 }
 
-/// Sums `by_stack` into `groups` groups. `group_of` says which one a frame is in.
-pub(crate) fn rollup<T: Amount>(
+/// Each stack that has no caller in its own group, with that group.
+pub(super) fn outermost(
     profile: &Profile,
-    by_stack: &Counts<T>,
     groups: usize,
     group_of: impl Fn(Id<Frame>) -> usize,
-    inlined: Inlined,
-) -> Rollup<T> {
-    let mut own = Counts::new(groups, by_stack.width());
-    let mut total = own.clone();
-    let inclusive = inclusive(profile, by_stack);
-
-    let mut on_path = vec![0u32; groups];
-    // Each stack on the way to the current one, with its group and the group that gets its self.
-    let mut path: Vec<(Id<Stack>, usize, usize)> = Vec::new();
-    for id in callers_first(profile) {
-        let stack = &profile.stacks[id];
-        while let Some((_, group, _)) = path.pop_if(|(last, ..)| Some(*last) != stack.caller) {
-            on_path[group] -= 1;
-        }
-        let group = group_of(stack.frame);
-        let hidden = inlined == Inlined::InCaller && profile.frames[stack.frame].inlined;
-        let owner = path.last().filter(|_| hidden).map_or(group, |&(.., owner)| owner);
-        own.add_from(owner, by_stack, id.index());
-        if on_path[group] == 0 {
-            total.add_from(group, &inclusive, id.index());
-        }
-        on_path[group] += 1;
-        path.push((id, group, owner));
-    }
-    Rollup { own, total }
+) -> impl Iterator<Item = (usize, usize)> {
+    let order = Preorder::new(profile.stacks.len(), |stack| caller(profile, stack), |_| {});
+    let stacks = order.arrange(|stack| {
+        let group = group_of(profile.stacks[Id::new(stack)].frame);
+        [stack as u32, group as u32, order.sizes[stack]]
+    });
+    // For each group, the place at which the subtree of its latest outermost stack ends.
+    let mut ends = vec![0u32; groups];
+    (0..).zip(stacks).filter_map(move |(place, [stack, group, size])| {
+        let end = &mut ends[group as usize];
+        (place >= *end).then(|| {
+            *end = place + size;
+            (stack as usize, group as usize)
+        })
+    })
 }
 
 /// Each stack's row together with those of the stacks that it leads to.
-pub(crate) fn inclusive<T: Amount>(profile: &Profile, by_stack: &Counts<T>) -> Counts<T> {
-    by_stack.inclusive(|stack| profile.stacks[Id::new(stack)].caller.map(Id::index))
+pub(super) fn inclusive<T: Amount>(profile: &Profile, by_stack: &Counts<T>) -> Counts<T> {
+    by_stack.clone().inclusive(|stack| caller(profile, stack))
 }
 
-/// Every stack, depth first.
-fn callers_first(profile: &Profile) -> impl Iterator<Item = Id<Stack>> {
-    let mut first_callee = vec![None; profile.stacks.len()];
-    let mut next_sibling = first_callee.clone();
-    let mut pending = Vec::new();
-    for (id, stack) in profile.stacks.iter() {
-        match stack.caller {
-            Some(caller) => next_sibling[id.index()] = first_callee[caller.index()].replace(id),
-            None => pending.push(id),
-        }
-    }
-    std::iter::from_fn(move || {
-        let id = pending.pop()?;
-        pending.extend(next_sibling[id.index()]);
-        pending.extend(first_callee[id.index()]);
-        Some(id)
-    })
+fn caller(profile: &Profile, stack: usize) -> Option<usize> {
+    profile.stacks[Id::new(stack)].caller.map(Id::index)
 }

@@ -147,9 +147,54 @@ fn depth_takes_no_stack_and_no_time_per_sample() {
         assert_eq!(table(rows, CLOCK)["down"], (100_000, 100_000));
         assert_eq!(all.call_tree(Inlined::Apart, CLOCK).len(), 100_000);
         assert_eq!(all.callers("down", 6, Inlined::Apart, CLOCK).len(), 1);
-        assert_eq!(Diff::new(&profile, &profile, Inlined::Apart).unwrap().calls().0.len(), 100_001);
+        assert_eq!(
+            Diff::new(&profile, &profile, Inlined::Apart).unwrap().calls().tree.len(),
+            100_001
+        );
     };
     std::thread::Builder::new().stack_size(256 << 10).spawn(check).unwrap().join().unwrap();
+}
+
+#[test]
+fn additions_follow_the_stacks_and_not_their_depth() {
+    thread_local!(static ADDITIONS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+    #[derive(Clone, Copy, Default)]
+    struct Counted;
+    impl counts::Amount for Counted {
+        fn add(&mut self, _: Self) {
+            ADDITIONS.set(ADDITIONS.get() + 1);
+        }
+    }
+
+    // A sample at each level of one stack: 500,500 frames in all.
+    let mut profile = empty();
+    add(&mut profile, "app", &Vec::from_iter((0..1000).map(|it| format!("f{it}"))).join(";"), 1, 1);
+    let mut by_stack = Counts::new(1000, 1);
+    (0..1000).for_each(|stack| by_stack.add(stack, [Counted]));
+    rollup::inclusive(&profile, &by_stack)
+        .gather(1000, rollup::outermost(&profile, 1000, Id::index));
+    assert_eq!(ADDITIONS.get(), 1000 + 999 + 1000);
+}
+
+#[test]
+fn many_events_give_the_same_totals_as_few() {
+    let mut profile = empty();
+    profile.facts.events.resize(40, Event::new("other", "", Attribution::Follower));
+    let library = profile.libraries.intern(Library::new("app"));
+    let thread = profile.threads.intern(Thread::new(1, 1, "main", "app"));
+    let mut frame = |name: String| {
+        profile.frames.intern(Frame::new(profile.functions.intern(Function::new(name, library))))
+    };
+    let callers: Vec<_> = (0..9).map(|it| frame(format!("caller{it}"))).collect();
+    let shared: Vec<_> = (0..9).map(|it| frame(format!("shared{it}"))).collect();
+    // `sharedN` is under N + 1 callers, so some totals are lists of rows and others are sums.
+    for (index, &caller) in callers.iter().enumerate() {
+        let stack = profile.intern_stack([&[caller], &shared[index..]].concat(), false);
+        profile.add_sample(Sample::new(0, 0, thread, stack), &Vec::from_iter(0..40));
+    }
+    let totals =
+        table(Selection::all(&profile).rows(Grouping::Function(Inlined::Apart)), Weight::Event(39));
+    (0..9).for_each(|it| assert_eq!(totals[&format!("shared{it}")].1, 39 * (it + 1)));
 }
 
 #[test]
@@ -158,7 +203,7 @@ fn a_follower_that_reached_few_samples_is_a_caveat() {
     faults.total = Some(500);
     let mut profile = empty();
     profile.facts.events.push(faults);
-    assert!(caveats(&profile).iter().any(|it| it.starts_with("100% of the run's page-faults")));
+    assert!(caveats(&profile)[0].starts_with("page-faults: 500 of 500 (100.0%) is in no sample"));
 }
 
 fn changed(before: &Profile, after: &Profile) -> Vec<(String, f64)> {
@@ -205,12 +250,29 @@ fn what_makes_two_runs_unlike_is_a_caveat() {
     (before.facts.cpu_time, before.facts.sampled_time) = (Some(100), Some(100));
     (after.facts.cpu_time, after.facts.sampled_time) = (Some(100), Some(60));
     after.facts.kernel_hidden = true;
-    let caveats = Diff::new(&before, &after, Inlined::InCaller).unwrap().caveats().join("\n");
-    for part in
-        ["After: 40% of the CPU time", "Only one recording sees", "100% of the CPU time before"]
-    {
-        assert!(caveats.contains(part), "{caveats}");
-    }
+    after.facts.throttled = 2;
+    let caveats = Diff::new(&before, &after, Inlined::InCaller).unwrap().caveats();
+    let starts =
+        ["time: only one recording", "After: The kernel paused", "Samples cover 100% and 60%"];
+    assert!(
+        caveats.len() == 3 && caveats.iter().zip(starts).all(|(it, start)| it.starts_with(start)),
+        "{caveats:?}"
+    );
+}
+
+#[test]
+fn time_that_both_recordings_hide_explains_no_change() {
+    let run = |samples: u64, hidden: u64, idle: u64| {
+        let mut profile = profile("app", &[("work", samples)]);
+        let facts = &mut profile.facts;
+        facts.events[0].total = Some((samples + hidden + idle) * 1000);
+        (facts.observed.hidden_time, facts.observed.idle_time) = (hidden * 1000, idle * 1000);
+        facts.kernel_hidden = hidden > 0;
+        profile
+    };
+    assert_eq!(changed(&run(1000, 5000, 0), &run(2000, 5000, 0)).len(), 1);
+    assert_eq!(changed(&run(1000, 0, 5000), &run(2000, 0, 4000)).len(), 1);
+    assert_eq!(changed(&run(1000, 5000, 0), &run(2000, 0, 0)), []);
 }
 
 #[test]

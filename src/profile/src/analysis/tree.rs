@@ -1,6 +1,6 @@
 //! The shape of a call tree: stacks merged wherever they pass through the same functions.
 
-use super::counts::{Amount, Counts};
+use super::preorder::Preorder;
 use crate::model::{Frame, Id, Profile};
 use rustc_hash::FxHashMap;
 
@@ -14,14 +14,19 @@ pub(crate) enum Label {
     CutShort,
     /// `index` is into whichever list of functions the tree was built from.
     Function {
-        index: usize,
+        index: u32,
         inlined: bool,
     },
 }
 
 impl Label {
     pub fn of(frame: &Frame) -> Self {
-        Self::Function { index: frame.function.index(), inlined: frame.inlined }
+        Self::Function { index: frame.function.index() as u32, inlined: frame.inlined }
+    }
+
+    /// The function at `index`, whether it was called or inlined.
+    pub fn function(index: usize) -> Self {
+        Self::Function { index: index as u32, inlined: false }
     }
 
     /// Its name, in a tree that was built from `profile`'s functions.
@@ -29,22 +34,32 @@ impl Label {
         match self {
             Self::Root => "all",
             Self::CutShort => CUT_SHORT,
-            Self::Function { index, .. } => &profile.functions[Id::new(index)].name,
+            Self::Function { index, .. } => &profile.functions[Id::new(index as usize)].name,
         }
     }
 }
 
 /// Nodes are numbered from [`Tree::ROOT`], each after its parent.
 pub(crate) struct Tree {
-    nodes: Vec<(usize, Label)>,
-    children: FxHashMap<(usize, Label), usize>,
+    nodes: Vec<Node>,
+    /// Most nodes have one child, so only the others are hashed, by parent and label.
+    later_children: FxHashMap<(u32, Label), u32>,
+}
+
+#[derive(Clone, Copy)]
+struct Node {
+    parent: u32,
+    /// 0 if it has none.
+    first_child: u32,
+    label: Label,
 }
 
 impl Tree {
     pub const ROOT: usize = 0;
 
     pub fn new() -> Self {
-        Self { nodes: vec![(Self::ROOT, Label::Root)], children: FxHashMap::default() }
+        let root = Node { parent: 0, first_child: 0, label: Label::Root };
+        Self { nodes: vec![root], later_children: FxHashMap::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -52,29 +67,39 @@ impl Tree {
     }
 
     pub fn label(&self, node: usize) -> Label {
-        self.nodes[node].1
+        self.nodes[node].label
     }
 
     pub fn parent(&self, node: usize) -> Option<usize> {
-        (node != Self::ROOT).then(|| self.nodes[node].0)
+        (node != Self::ROOT).then(|| self.nodes[node].parent as usize)
     }
 
     /// The child of `parent` that has `label`, which is added if need be.
     pub fn child(&mut self, parent: usize, label: Label) -> usize {
-        *self.children.entry((parent, label)).or_insert_with(|| {
-            self.nodes.push((parent, label));
-            self.nodes.len() - 1
-        })
+        let next = u32::try_from(self.len()).expect("a tree has fewer than 2^32 nodes");
+        let child = match self.nodes[parent].first_child {
+            0 => {
+                self.nodes[parent].first_child = next;
+                next
+            }
+            first if self.label(first as usize) == label => first,
+            _ => *self.later_children.entry((parent as u32, label)).or_insert(next),
+        };
+        if child == next {
+            self.nodes.push(Node { parent: parent as u32, first_child: 0, label });
+        }
+        child as usize
     }
 
     /// Adds all of `profile`'s stacks, and gives the node of each. A frame with no label stays in
     /// its caller's node.
-    pub fn graft<L: Into<Option<Label>>>(
+    pub fn add_stacks<L: Into<Option<Label>>>(
         &mut self,
         profile: &Profile,
         label: impl Fn(&Frame) -> L,
     ) -> Vec<usize> {
         let mut node_of: Vec<usize> = Vec::with_capacity(profile.stacks.len());
+        self.nodes.reserve(profile.stacks.len() + 1);
         for (_, stack) in profile.stacks.iter() {
             let parent = match stack.caller {
                 Some(caller) => node_of[caller.index()],
@@ -87,36 +112,13 @@ impl Tree {
         node_of
     }
 
-    /// Moves the rows of stacks to their nodes.
-    pub fn gather<T: Amount>(
-        &self,
-        by_stack: &Counts<T>,
-        stacks_and_nodes: impl IntoIterator<Item = (usize, usize)>,
-    ) -> Counts<T> {
-        let mut by_node = Counts::new(self.len(), by_stack.width());
-        for (stack, node) in stacks_and_nodes {
-            by_node.add_from(node, by_stack, stack);
-        }
-        by_node
-    }
-
     /// Every node with its depth, depth first, and siblings in the order of `rank`.
-    pub fn walk<R: Ord>(&self, rank: impl Fn(usize) -> R) -> Vec<(usize, usize)> {
-        let mut ranked: Vec<usize> = (1..self.len()).collect();
-        ranked.sort_by_cached_key(|&node| rank(node));
-        let mut first_child = vec![None; self.len()];
-        let mut next_sibling = first_child.clone();
-        for &node in ranked.iter().rev() {
-            next_sibling[node] = first_child[self.nodes[node].0].replace(node);
-        }
-
-        let mut order = Vec::with_capacity(self.len());
-        let mut pending = vec![(Self::ROOT, 0)];
-        while let Some((node, depth)) = pending.pop() {
-            order.push((node, depth));
-            pending.extend(next_sibling[node].map(|sibling| (sibling, depth)));
-            pending.extend(first_child[node].map(|child| (child, depth + 1)));
-        }
-        order
+    pub fn walk<R: Ord>(&self, rank: impl Fn(usize) -> R) -> Vec<(u32, u32)> {
+        let sort = |nodes: &mut [u32]| nodes.sort_by_cached_key(|&node| rank(node as usize));
+        let mut depths: Vec<u32> = Vec::with_capacity(self.len());
+        Preorder::new(self.len(), |node| self.parent(node), sort).arrange(|node| {
+            depths.push(self.parent(node).map_or(0, |parent| depths[parent] + 1));
+            (node as u32, depths[node])
+        })
     }
 }

@@ -22,7 +22,7 @@ pub fn csv(profile: &Profile, inlined: Inlined, out: impl Write) -> io::Result<(
     out.write_record(FIXED.map(String::from).into_iter().chain(counters)).map_err(cause)?;
 
     let mut rows = selection.rows(Grouping::Function(inlined));
-    rows.sort_by_key(|row| Reverse([&row.own, &row.total].map(|it| it.of(Weight::Samples))));
+    rows.sort_by_cached_key(|row| Reverse([&row.own, &row.total].map(|it| it.of(Weight::Samples))));
     // The words are long, so only the first row has them.
     let mut run = remarks(profile).join(" | ");
     for row in rows {
@@ -40,7 +40,7 @@ pub fn csv(profile: &Profile, inlined: Inlined, out: impl Write) -> io::Result<(
         let counters = selection.counters().flat_map(|(weight, event)| {
             [&row.own, &row.total].map(|cost| match cost.of(weight) {
                 raw if event.scale == 1.0 => raw.to_string(),
-                raw => (raw as f64 * event.scale).to_string(),
+                _ => selection.amount(cost, weight).to_string(),
             })
         });
         out.write_record(fixed.into_iter().chain(counters)).map_err(cause)?;

@@ -1,84 +1,305 @@
 //! The Firefox Profiler's processed format.
+//!
+//! Version 60 is the first in which threads share their tables of stacks, frames and functions. In
+//! earlier ones, the file grows with the threads times their depth. The profiler upgrades any
+//! older version as it loads it.
 
+use super::json::{list, object, Object};
 use super::remarks;
-use crate::analysis::{Label, Selection, Tree, Weight};
-use crate::model::{Facts, Id, Profile, Rate};
-use fxprof_processed_profile::{
-    self as fx, CategoryColor, CategoryHandle, CpuDelta, MarkerFieldFlags, MarkerFieldFormat,
-    MarkerLocations, StackHandle, StaticSchemaMarker, StaticSchemaMarkerField, StringHandle,
-    ThreadHandle, Timestamp,
-};
+use crate::analysis::{amount, Label, Selection, Tree, Weight, CUT_SHORT};
+use crate::model::{Event, Facts, Id, Profile, Rate, Sample, Thread};
 use perfmon::text::for_terminal;
 use rustc_hash::FxHashMap;
-use std::io::{self, Write};
-use std::time::Duration;
+use serde_json::json;
+use std::io::{self, BufWriter, Write};
+use std::iter::{once, repeat_n};
+
+const VERSION: u32 = 60;
+/// Places in the list of categories.
+const OTHER: u8 = 0;
+const USER: u8 = 1;
+const KERNEL: u8 = 2;
+/// The name of the markers, and of their schema.
+const MARKER: &str = "cpuperf";
+
+type Weighed<'a> = (&'a Sample, &'a [u64]);
 
 /// Writes a track of samples for each thread, and one for each counter of each process. The
 /// summary and the caveats are markers on the first thread.
 pub fn firefox(profile: &Profile, out: impl Write) -> io::Result<()> {
-    let facts = &profile.facts;
-    let selection = Selection::all(profile);
-    let start = Timestamp::from_nanos_since_reference(0);
-    let interval = interval(facts);
-    let mut output = fx::Profile::new(
-        &for_terminal(&facts.target),
-        fx::ReferenceTimestamp::from_duration_since_unix_epoch(Duration::from_nanos(facts.started)),
-        fx::SamplingInterval::from_nanos(interval),
-    );
-    output.set_os_name(&for_terminal(&facts.machine));
-    output.set_symbolicated(true);
+    let export = Export::new(profile);
+    let mut out = BufWriter::new(out);
+    object(&mut out, |root| {
+        root.value("meta", export.meta())?;
+        root.extend(json!({"libs": [], "pages": [], "profilerOverhead": []}))?;
+        object(root.field("shared")?, |shared| export.write_shared(shared))?;
+        export.write_threads(root.field("threads")?)?;
+        export.write_counters(root.field("counters")?)
+    })?;
+    out.flush()
+}
 
-    // A clock as the timebase is drawn as each thread's CPU use, and needs no track.
-    let clock = facts.events.first().filter(|timebase| timebase.unit == "ns");
-    let tracked: Vec<_> =
-        selection.counters().filter(|it| clock.is_none() || it.0 != Weight::Event(0)).collect();
-    let mut processes = FxHashMap::default();
-    let mut tracks = Vec::new();
-    for (_, thread) in profile.threads.iter() {
-        let (process, counters) =
-            processes.entry((thread.pid, &thread.process)).or_insert_with(|| {
-                let process = output.add_process(&for_terminal(&thread.process), thread.pid, start);
-                let counters = tracked.iter().map(|(_, event)| {
-                    let name = for_terminal(&event.name);
-                    let counter = output.add_counter(process, &name, "cpuperf", &name);
-                    // The profiler takes a counter's first value as its baseline.
-                    output.add_counter_sample(counter, start, 0.0, 0);
-                    counter
-                });
-                (process, counters.collect::<Vec<_>>())
-            });
-        let handle = output.add_thread(*process, thread.tid, start, thread.tid == thread.pid);
-        output.set_thread_name(handle, &for_terminal(&thread.name));
-        tracks.push((handle, counters.clone()));
+struct Export<'a> {
+    profile: &'a Profile,
+    selection: Selection<'a>,
+    remarks: Vec<String>,
+    /// The format's stack `n` is node `n + 1`, since it has no root.
+    tree: Tree,
+    node_of: Vec<usize>,
+    /// For each thread, the first thread of its process.
+    first_threads: Vec<usize>,
+}
+
+impl<'a> Export<'a> {
+    fn new(profile: &'a Profile) -> Self {
+        let mut tree = Tree::new();
+        let node_of = tree.add_stacks(profile, |frame| Label::function(frame.function.index()));
+        let mut processes = FxHashMap::default();
+        let first_threads = (profile.threads.iter())
+            .map(|(id, it)| *processes.entry((it.pid, &it.process)).or_insert(id.index()))
+            .collect();
+        let (selection, remarks) = (Selection::all(profile), remarks(profile));
+        Self { profile, selection, remarks, tree, node_of, first_threads }
     }
 
-    let first = tracks.first().map(|track| track.0).unwrap_or_else(|| {
-        let process = output.add_process("cpuperf", 0, start);
-        output.add_thread(process, 0, start, true)
-    });
-    for remark in remarks(profile) {
-        let end = Timestamp::from_nanos_since_reference(facts.duration);
-        let marker = Remark(output.intern_string(&remark));
-        output.add_marker(first, fx::MarkerTiming::Interval(start, end), marker);
+    fn meta(&self) -> serde_json::Value {
+        let facts = &self.profile.facts;
+        let category =
+            |name, color| json!({"name": name, "color": color, "subcategories": ["Other"]});
+        json!({
+            "preprocessedProfileVersion": VERSION,
+            "version": 24,
+            "product": for_terminal(&facts.target),
+            "oscpu": for_terminal(&facts.machine),
+            "startTime": milliseconds(facts.started),
+            "interval": milliseconds(interval(facts)),
+            "categories":
+                [category("Other", "grey"), category("User", "yellow"), category("Kernel", "orange")],
+            "sampleUnits": {"time": "ms", "eventDelay": "ms", "threadCPUDelta": "µs"},
+            "markerSchema": [{
+                "name": MARKER,
+                "display": ["marker-chart", "marker-table"],
+                "chartLabel": "{marker.data.text}",
+                "tableLabel": "{marker.data.text}",
+                "fields": [{"key": "text", "label": "About this run", "format": "unique-string"}],
+            }],
+            "processType": 0,
+            "debug": false,
+            "symbolicated": true,
+            "usesOnlyOneStackType": true,
+            "sourceCodeIsNotOnSearchfox": true,
+            "pausedRanges": [],
+            "extensions": {"length": 0, "baseURL": [], "id": [], "name": []},
+        })
     }
 
-    let mut stacks = Stacks::new(profile, &mut output);
-    let mut samples: Vec<_> = profile.samples().collect();
-    samples.sort_by_key(|(sample, _)| sample.time);
-    for (sample, weights) in samples {
-        let (thread, counters) = &tracks[sample.thread.index()];
-        let time = Timestamp::from_nanos_since_reference(sample.time);
-        if sample.event == 0 {
-            let stack = stacks.get(&mut output, *thread, sample.stack.index());
-            let used = clock.map_or(interval, |clock| (weights[0] as f64 * clock.scale) as u64);
-            output.add_sample(*thread, time, stack, CpuDelta::from_nanos(used), 1);
+    /// The format's function `n`, its frame `n` and its string `n` are all the recording's function
+    /// `n`. [`CUT_SHORT`] follows those, and then come the markers' strings.
+    fn write_shared(&self, shared: &mut Object<impl Write>) -> io::Result<()> {
+        let Self { profile, tree, .. } = self;
+        let functions = || profile.functions.iter().map(|(_, function)| function);
+        let (cut_short, length) = (profile.functions.len(), profile.functions.len() + 1);
+        let names = functions().map(|it| &*it.name).chain([CUT_SHORT, MARKER]).map(for_terminal);
+        shared.values("stringArray", names.chain(self.remarks.iter().map(Into::into)))?;
+
+        object(shared.field("funcTable")?, |table| {
+            table.value("length", length)?;
+            table.values("name", 0..length)?;
+            table.values("resource", repeat_n(-1, length))?;
+            same(table, &["isJS", "relevantForJS"], false, length)?;
+            same(table, &["source", "lineNumber", "columnNumber"], (), length)
+        })?;
+        object(shared.field("frameTable")?, |table| {
+            let in_kernel = functions().map(|it| profile.libraries[it.library].is_kernel());
+            let categories = in_kernel.map(|in_kernel| if in_kernel { KERNEL } else { USER });
+            table.value("length", length)?;
+            table.values("func", 0..length)?;
+            table.values("category", categories.chain([OTHER]))?;
+            table.values("address", repeat_n(-1, length))?;
+            same(table, &["subcategory", "inlineDepth", "innerWindowID"], 0, length)?;
+            same(table, &["nativeSymbol", "line", "column"], (), length)
+        })?;
+        object(shared.field("stackTable")?, |table| {
+            let frame = |node| match tree.label(node) {
+                Label::Function { index, .. } => index as usize,
+                _ => cut_short,
+            };
+            table.value("length", tree.len() - 1)?;
+            table.values("frame", (1..tree.len()).map(frame))?;
+            table.values("prefix", (1..tree.len()).map(|node| tree.parent(node)?.checked_sub(1)))
+        })?;
+        shared.extend(json!({
+            "resourceTable": {"length": 0, "lib": [], "name": [], "host": [], "type": []},
+            "nativeSymbols":
+                {"length": 0, "address": [], "functionSize": [], "libIndex": [], "name": []},
+            "sources": {"length": 0, "id": [], "filename": []},
+        }))
+    }
+
+    fn write_threads(&self, out: &mut impl Write) -> io::Result<()> {
+        let mut samples: Vec<_> =
+            self.profile.samples().filter(|it| it.0.event == 0 && it.0.count > 0).collect();
+        samples.sort_by_key(|(sample, _)| (sample.thread, sample.time));
+        let mut rest = &samples[..];
+
+        // The markers need a thread to be on.
+        let stand_in = Thread::new(0, 0, MARKER, MARKER);
+        let stand_in = self.profile.threads.is_empty().then_some((Id::new(0), &stand_in));
+        let weight = self.selection.plainest_weight();
+        let (mut pids, mut tids) = (UniqueIds::default(), UniqueIds::default());
+        list(out, self.profile.threads.iter().chain(stand_in), |out, (id, thread)| {
+            let own;
+            (own, rest) = rest.split_at(rest.partition_point(|(sample, _)| sample.thread == id));
+            let process = self.first_threads.get(id.index()).copied().unwrap_or(0);
+            let is_main = thread.tid == thread.pid;
+            object(out, |object| {
+                object.extend(json!({
+                    "name": for_terminal(if is_main { &thread.process } else { &thread.name }),
+                    "processName": for_terminal(&thread.process),
+                    "pid": pids.of(thread.pid, process),
+                    "tid": tids.of(thread.tid, id.index()),
+                    "isMainThread": is_main,
+                    "markers": self.markers(if id.index() == 0 { self.remarks.len() } else { 0 }),
+                    "processType": "default",
+                    "processStartupTime": 0,
+                    "processShutdownTime": null,
+                    "registerTime": 0,
+                    "unregisterTime": null,
+                    "pausedRanges": [],
+                }))?;
+                self.write_samples(object.field("samples")?, own, weight)
+            })
+        })
+    }
+
+    /// A sample's weight is in mean samples. So shares are the report's, and the weights still add
+    /// up to the number of samples.
+    fn write_samples(
+        &self,
+        out: &mut impl Write,
+        samples: &[Weighed],
+        weight: Weight,
+    ) -> io::Result<()> {
+        let whole = self.selection.whole();
+        let mean = whole.of(weight) as f64 / whole.of(Weight::Samples).max(1) as f64;
+        let interval = interval(&self.profile.facts);
+        let microseconds = |&(sample, weights): &Weighed| match self.clock() {
+            Some(clock) => (weights[0] as f64 * clock.scale / 1e3) as u64,
+            None => interval.saturating_mul(amount(sample, weights, Weight::Samples)) / 1000,
+        };
+        let amounts = samples.iter().map(|&(sample, weights)| amount(sample, weights, weight));
+        object(out, |table| {
+            table.value("length", samples.len())?;
+            table.values("stack", samples.iter().map(|it| self.node_of[it.0.stack.index()] - 1))?;
+            match self.profile.facts.untimed {
+                // The format needs times. A marker says that the file has none.
+                true => table.values(
+                    "timeDeltas",
+                    samples.iter().map(|it| milliseconds(interval) * it.0.count as f64),
+                )?,
+                false => table.values("timeDeltas", time_deltas(samples))?,
+            }
+            table.values("threadCPUDelta", samples.iter().map(microseconds))?;
+            table.value("weightType", "samples")?;
+            match weight {
+                Weight::Samples => table.values("weight", amounts),
+                Weight::Event(_) => table.values("weight", amounts.map(|it| it as f64 / mean)),
+            }
+        })
+    }
+
+    /// The first `count` remarks, each over the whole run.
+    fn markers(&self, count: usize) -> serde_json::Value {
+        const INTERVAL_PHASE: u8 = 1;
+        let name = self.profile.functions.len() + 1;
+        let data = (1..=count).map(|remark| json!({"type": MARKER, "text": name + remark}));
+        json!({
+            "length": count,
+            "data": Vec::from_iter(data),
+            "name": vec![name; count],
+            "category": vec![OTHER; count],
+            "phase": vec![INTERVAL_PHASE; count],
+            "startTime": vec![0; count],
+            "endTime": vec![milliseconds(self.profile.facts.duration); count],
+        })
+    }
+
+    fn write_counters(&self, out: &mut impl Write) -> io::Result<()> {
+        // A clock as the timebase is drawn as each thread's CPU use, and needs no track.
+        let tracked = self.selection.counters().filter(|_| !self.profile.facts.untimed);
+        let tracked: Vec<_> =
+            tracked.filter(|it| self.clock().is_none() || it.0 != Weight::Event(0)).collect();
+        let process_of = |it: &Weighed| self.first_threads[it.0.thread.index()];
+        let mut samples: Vec<_> = self.profile.samples().filter(|_| !tracked.is_empty()).collect();
+        samples.sort_by_key(|it| (process_of(it), it.0.time));
+
+        let mut pids = UniqueIds::default();
+        let pids: Vec<_> = (self.profile.threads.iter().zip(&self.first_threads))
+            .map(|((_, thread), &process)| pids.of(thread.pid, process))
+            .collect();
+        let processes = samples.chunk_by(|a, b| process_of(a) == process_of(b));
+        let tracks = processes.flat_map(|samples| tracked.iter().map(move |it| (samples, it)));
+        list(out, tracks, |out, (samples, &(weight, event))| {
+            let (name, thread) = (for_terminal(&event.name), process_of(&samples[0]));
+            let counts = samples.iter().map(|it| amount(it.0, it.1, weight) as f64 * event.scale);
+            object(out, |counter| {
+                counter.extend(json!({
+                    "category": MARKER,
+                    "name": name,
+                    "description": name,
+                    "mainThreadIndex": thread,
+                    "pid": pids[thread],
+                }))?;
+                // The profiler takes a counter's first value as its baseline.
+                object(counter.field("samples")?, |table| {
+                    table.value("length", samples.len() + 1)?;
+                    table.values("count", once(0.0).chain(counts))?;
+                    table.values("timeDeltas", once(0.0).chain(time_deltas(samples)))
+                })
+            })
+        })
+    }
+
+    fn clock(&self) -> Option<&Event> {
+        self.profile.facts.events.first().filter(|timebase| timebase.unit == "ns")
+    }
+}
+
+/// Writes columns whose values are all `value`.
+fn same(
+    table: &mut Object<impl Write>,
+    columns: &[&str],
+    value: impl serde::Serialize + Copy,
+    length: usize,
+) -> io::Result<()> {
+    columns.iter().try_for_each(|column| table.values(column, repeat_n(value, length)))
+}
+
+/// The profiler tells threads and processes apart by id. One that is renamed or starts another
+/// program keeps its id, so its later tracks are `12.1`, `12.2` and so on.
+#[derive(Default)]
+struct UniqueIds {
+    uses: FxHashMap<u32, u32>,
+    suffixes: FxHashMap<usize, u32>,
+}
+
+impl UniqueIds {
+    fn of(&mut self, id: u32, owner: usize) -> String {
+        let next = || *self.uses.entry(id).and_modify(|uses| *uses += 1).or_default();
+        match *self.suffixes.entry(owner).or_insert_with(next) {
+            0 => id.to_string(),
+            suffix => format!("{id}.{suffix}"),
         }
-        for (&counter, (weight, event)) in counters.iter().zip(&tracked) {
-            let increase = weights[weight.column() - 1] as f64 * event.scale;
-            output.add_counter_sample(counter, time, increase, 0);
-        }
     }
-    Ok(serde_json::to_writer(out, &output)?)
+}
+
+fn time_deltas<'a>(samples: &'a [Weighed]) -> impl Iterator<Item = f64> + 'a {
+    let mut last = 0;
+    samples.iter().map(move |(it, _)| milliseconds(it.time - std::mem::replace(&mut last, it.time)))
+}
+
+fn milliseconds(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1e6
 }
 
 /// The nanoseconds that a sample stands for; where that is unknown, the format's usual 1 ms.
@@ -89,107 +310,4 @@ fn interval(facts: &Facts) -> u64 {
         _ => None,
     };
     measured.or(asked).unwrap_or(1_000_000).max(1)
-}
-
-/// The format has a table of stacks for each thread. Each node goes into each at most once.
-struct Stacks<'a> {
-    profile: &'a Profile,
-    tree: Tree,
-    node_of: Vec<usize>,
-    names: FxHashMap<Label, StringHandle>,
-    known: FxHashMap<(ThreadHandle, usize), StackHandle>,
-    user: CategoryHandle,
-    kernel: CategoryHandle,
-}
-
-impl<'a> Stacks<'a> {
-    fn new(profile: &'a Profile, output: &mut fx::Profile) -> Self {
-        let mut tree = Tree::new();
-        let node_of = tree.graft(profile, Label::of);
-        let user = output.add_category("User", CategoryColor::Yellow);
-        let kernel = output.add_category("Kernel", CategoryColor::Orange);
-        Self {
-            profile,
-            tree,
-            node_of,
-            names: FxHashMap::default(),
-            known: FxHashMap::default(),
-            user,
-            kernel,
-        }
-    }
-
-    fn get(
-        &mut self,
-        output: &mut fx::Profile,
-        thread: ThreadHandle,
-        stack: usize,
-    ) -> Option<StackHandle> {
-        let mut node = self.node_of[stack];
-        let mut missing = Vec::new();
-        while let Some(parent) = self.tree.parent(node) {
-            if self.known.contains_key(&(thread, node)) {
-                break;
-            }
-            missing.push(std::mem::replace(&mut node, parent));
-        }
-        let mut handle = self.known.get(&(thread, node)).copied();
-        for node in missing.into_iter().rev() {
-            let label = self.tree.label(node);
-            let name = *(self.names.entry(label))
-                .or_insert_with(|| output.intern_string(&for_terminal(label.name(self.profile))));
-            let frame = fx::FrameInfo {
-                frame: fx::Frame::Label(name),
-                category_pair: self.category(label).into(),
-                flags: fx::FrameFlags::empty(),
-            };
-            let frame = output.intern_frame(thread, frame);
-            let stack = output.intern_stack(thread, handle, frame);
-            self.known.insert((thread, node), stack);
-            handle = Some(stack);
-        }
-        handle
-    }
-
-    fn category(&self, label: Label) -> CategoryHandle {
-        let Label::Function { index, .. } = label else { return CategoryHandle::OTHER };
-        if self.profile.libraries[self.profile.functions[Id::new(index)].library].is_kernel() {
-            self.kernel
-        } else {
-            self.user
-        }
-    }
-}
-
-/// A line of the summary, or a caveat.
-struct Remark(StringHandle);
-
-impl StaticSchemaMarker for Remark {
-    const UNIQUE_MARKER_TYPE_NAME: &'static str = "cpuperf";
-    const LOCATIONS: MarkerLocations =
-        MarkerLocations::MARKER_CHART.union(MarkerLocations::MARKER_TABLE);
-    const CHART_LABEL: Option<&'static str> = Some("{marker.data.text}");
-    const TABLE_LABEL: Option<&'static str> = Some("{marker.data.text}");
-    const FIELDS: &'static [StaticSchemaMarkerField] = &[StaticSchemaMarkerField {
-        key: "text",
-        label: "About this run",
-        format: MarkerFieldFormat::String,
-        flags: MarkerFieldFlags::SEARCHABLE,
-    }];
-
-    fn name(&self, output: &mut fx::Profile) -> StringHandle {
-        output.intern_string("cpuperf")
-    }
-
-    fn category(&self, _: &mut fx::Profile) -> CategoryHandle {
-        CategoryHandle::OTHER
-    }
-
-    fn string_field_value(&self, _: u32) -> StringHandle {
-        self.0
-    }
-
-    fn number_field_value(&self, _: u32) -> f64 {
-        unreachable!("the marker has no number")
-    }
 }

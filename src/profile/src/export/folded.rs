@@ -1,46 +1,51 @@
 //! Folded stacks, for flame graph tools.
 
 use super::remarks;
-use crate::analysis::{columns, Label, Tree, Weight};
+use crate::analysis::{amount, Label, Tree, Weight, CUT_SHORT};
 use crate::model::{Profile, Table};
 use perfmon::text::for_terminal;
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::iter::successors;
 
 /// Writes a line `thread;outermost;...;innermost count` for each stack that has any `weight`.
 pub fn folded(profile: &Profile, weight: Weight, mut out: impl Write) -> io::Result<()> {
-    // Some readers skip comments and others do not. To those, these are stacks that weigh nothing.
-    for remark in remarks(profile) {
+    let counted = match weight {
+        Weight::Event(event) => profile.facts.events.get(event),
+        Weight::Samples => None,
+    };
+    let counted = counted.map(|event| format!("counts: of {}", for_terminal(&event.name)));
+    // Some readers skip comments, and the others take each for a stack that weighs nothing.
+    for remark in remarks(profile).into_iter().chain(counted) {
         writeln!(out, "# {} 0", remark.replace(';', ","))?;
     }
 
     let mut tree = Tree::new();
-    let node_of = tree
-        .graft(profile, |frame| Label::Function { index: frame.function.index(), inlined: false });
+    let node_of = tree.add_stacks(profile, |frame| Label::function(frame.function.index()));
     let mut thread_names = Table::default();
     let name_of: Vec<_> =
         profile.threads.iter().map(|(_, it)| thread_names.intern(frame_name(&it.name))).collect();
-    let mut counts = BTreeMap::<_, u64>::new();
+    let mut amounts = Vec::with_capacity(profile.samples().len());
     for (sample, weights) in profile.samples() {
-        if let Some(amount @ 1..) = columns(sample, weights).nth(weight.column()) {
-            let key = (name_of[sample.thread.index()], node_of[sample.stack.index()]);
-            *counts.entry(key).or_default() += amount;
-        }
+        let line = (name_of[sample.thread.index()], node_of[sample.stack.index()] as u32);
+        amounts.extend(Some((line, amount(sample, weights, weight))).filter(|it| it.1 > 0));
     }
+    amounts.sort_unstable_by_key(|&(line, _)| line);
 
     let names: Vec<_> = profile.functions.iter().map(|(_, it)| frame_name(&it.name)).collect();
-    let mut path = Vec::new();
-    for ((thread, node), count) in counts {
-        out.write_all(thread_names[thread].as_bytes())?;
-        path.extend(successors(Some(node), |&node| tree.parent(node)));
-        for node in path.drain(..).rev().skip(1) {
+    let (mut path, mut text) = (Vec::new(), String::new());
+    for same in amounts.chunk_by(|a, b| a.0 == b.0) {
+        let (thread, node) = same[0].0;
+        text.clone_from(&thread_names[thread]);
+        path.extend(successors(Some(node as usize), |&node| tree.parent(node)));
+        for node in path.drain(..).rev() {
             match tree.label(node) {
-                Label::Function { index, .. } => write!(out, ";{}", names[index])?,
-                label => write!(out, ";{}", label.name(profile))?,
+                Label::Root => {}
+                Label::CutShort => text.extend([";", CUT_SHORT]),
+                Label::Function { index, .. } => text.extend([";", &names[index as usize]]),
             }
         }
-        writeln!(out, " {count}")?;
+        let count = same.iter().map(|it| it.1).fold(0, u64::saturating_add);
+        writeln!(out, "{text} {count}")?;
     }
     Ok(())
 }

@@ -3,13 +3,16 @@
 //! Words go in as JSON, which the page only ever shows as text. The numbers, which are most of the
 //! size, go in as JSON that is gzipped and then in Base64.
 
-use crate::analysis::{caveats, columns, Change, Diff, Label, Selection, Tree};
+use super::json::{list, object, values};
+use crate::analysis::{self, amount, Change, Diff, Label, Selection, Tree, Weight};
 use crate::model::{Attribution, Facts, Library, Profile, Rate, Table};
-use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
+use base64::{
+    engine::general_purpose::{GeneralPurpose, STANDARD},
+    write::EncoderWriter,
+};
 use flate2::{write::GzEncoder, Compression};
 use perfmon::linux::metrics::Derived;
 use perfmon::text::for_terminal;
-use serde::Serialize;
 use serde_json::{json, Value};
 use std::cmp::Reverse;
 use std::io::{self, BufWriter, Write};
@@ -27,73 +30,55 @@ const TIMELINE: &str = include_str!("page/timeline.js");
 const PROFILE: &str = include_str!("page/profile.js");
 const DIFF: &str = include_str!("page/diff.js");
 
-/// The call tree, depth first. In the page, function 0 is the root and 1 marks a cut stack.
-#[derive(Default, Serialize)]
-struct Nodes {
-    depth: Vec<usize>,
-    function: Vec<usize>,
-    inlined: Vec<u8>,
+/// Writes the call tree, depth first. In the page, function 0 is the root and 1 marks a cut stack.
+fn write_nodes(out: &mut impl Write, tree: &Tree, order: &[(u32, u32)]) -> io::Result<()> {
+    let labels = || order.iter().map(|&(node, _)| tree.label(node as usize));
+    let function = |label| match label {
+        Label::Root => 0,
+        Label::CutShort => 1,
+        Label::Function { index, .. } => index + 2,
+    };
+    let inlined = |label| u8::from(matches!(label, Label::Function { inlined: true, .. }));
+    object(out, |nodes| {
+        nodes.values("depth", order.iter().map(|&(_, depth)| depth))?;
+        nodes.values("function", labels().map(function))?;
+        nodes.values("inlined", labels().map(inlined))
+    })
 }
 
-impl Nodes {
-    fn new(tree: &Tree, order: &[(usize, usize)]) -> Self {
-        let mut nodes = Self::default();
-        for &(node, depth) in order {
-            let (function, inlined) = match tree.label(node) {
-                Label::Root => (0, false),
-                Label::CutShort => (1, false),
-                Label::Function { index, inlined } => (index + 2, inlined),
-            };
-            nodes.depth.push(depth);
-            nodes.function.push(function);
-            nodes.inlined.push(inlined.into());
-        }
-        nodes
-    }
-}
-
-/// The samples in order of time, a list for each field.
-#[derive(Default, Serialize)]
-struct Samples {
-    /// Microseconds since the one before.
-    step: Vec<u64>,
-    cpu: Vec<u32>,
-    thread: Vec<usize>,
-    node: Vec<usize>,
-    /// A list for the samples, and one for each event.
-    weights: Vec<Vec<u64>>,
+/// Writes the samples in order of time, a list for each field. `nodes` has each stack's node.
+fn write_samples(out: &mut impl Write, profile: &Profile, nodes: &[usize]) -> io::Result<()> {
+    let mut by_time: Vec<_> = profile.samples().collect();
+    by_time.sort_by_key(|(sample, _)| sample.time);
+    let samples = || by_time.iter().map(|(sample, _)| sample);
+    let mut last = 0;
+    let microseconds = samples().map(|sample| sample.time / 1000);
+    let weights =
+        [Weight::Samples].into_iter().chain((0..profile.facts.events.len()).map(Weight::Event));
+    object(out, |fields| {
+        fields
+            .values("step", microseconds.map(|time| time - std::mem::replace(&mut last, time)))?;
+        fields.values("cpu", samples().map(|sample| sample.cpu))?;
+        fields.values("thread", samples().map(|sample| sample.thread.index()))?;
+        fields.values("node", samples().map(|sample| nodes[sample.stack.index()]))?;
+        list(fields.field("weights")?, weights, |out, weight| {
+            values(out, by_time.iter().map(|&(sample, weights)| amount(sample, weights, weight)))
+        })
+    })
 }
 
 /// Writes a page with a flame graph, a timeline and a table of functions.
 pub fn html(profile: &Profile, out: impl Write) -> io::Result<()> {
-    #[derive(Serialize)]
-    struct Numbers {
-        nodes: Nodes,
-        samples: Samples,
-    }
-
     let selection = Selection::all(profile);
     let main = selection.main_weight().column();
     let mut tree = Tree::new();
-    let node_of = tree.graft(profile, Label::of);
-    let own = tree.gather(selection.by_stack(), node_of.iter().copied().enumerate());
+    let mut node_of = tree.add_stacks(profile, Label::of);
+    let own = selection.by_stack().gather(tree.len(), node_of.iter().copied().enumerate());
     let total = own.inclusive(|node| tree.parent(node));
     let order = tree.walk(|node| Reverse(total.row(node)[main]));
     let mut place = vec![0; order.len()];
-    order.iter().enumerate().for_each(|(index, &(node, _))| place[node] = index);
-
-    let mut by_time: Vec<_> = profile.samples().collect();
-    by_time.sort_by_key(|(sample, _)| sample.time);
-    let mut samples = Samples { weights: vec![Vec::new(); own.width()], ..Default::default() };
-    let mut last = 0;
-    for (sample, weights) in by_time {
-        let time = sample.time / 1000;
-        samples.step.push(time - std::mem::replace(&mut last, time));
-        samples.cpu.push(sample.cpu);
-        samples.thread.push(sample.thread.index());
-        samples.node.push(place[node_of[sample.stack.index()]]);
-        samples.weights.iter_mut().zip(columns(sample, weights)).for_each(|(to, it)| to.push(it));
-    }
+    order.iter().zip(0u32..).for_each(|(&(node, _), index)| place[node as usize] = index);
+    node_of.iter_mut().for_each(|node| *node = place[*node] as usize);
 
     let mut sources = vec![None; profile.functions.len()];
     for (_, frame) in profile.frames.iter() {
@@ -111,15 +96,20 @@ pub fn html(profile: &Profile, out: impl Write) -> io::Result<()> {
     let words = json!({
         "metrics": described.collect::<Vec<_>>(),
         "run": run(&profile.facts),
-        "caveats": caveats(profile),
+        "gaps": analysis::gaps(profile),
+        "caveats": analysis::caveats(profile),
         "mainWeight": main,
         "code": code(functions.map(|(_, it)| (&*it.name, &profile.libraries[it.library]))),
         "sources": sources,
         "files": profile.files.iter().map(|(_, path)| path).collect::<Vec<_>>(),
         "threads": threads.collect::<Vec<_>>(),
     });
-    let numbers = Numbers { nodes: Nodes::new(&tree, &order), samples };
-    write_page(out, &[&formulas(&metrics), TIMELINE, PROFILE], words, &numbers)
+    write_page(out, &[&formulas(&metrics), TIMELINE, PROFILE], words, |out| {
+        object(out, |numbers| {
+            write_nodes(numbers.field("nodes")?, &tree, &order)?;
+            write_samples(numbers.field("samples")?, profile, &node_of)
+        })
+    })
 }
 
 /// The metrics as functions, since the page computes them for whatever is selected. They are made
@@ -133,37 +123,43 @@ fn formulas(metrics: &[Derived]) -> String {
 
 /// Writes a page with a differential flame graph, and a table of the functions' changes.
 pub fn html_diff(diff: &Diff, out: impl Write) -> io::Result<()> {
-    /// For each measure, a list of `(before, after, significant)`.
-    type Changes = Vec<Vec<(f64, f64, u8)>>;
-    #[derive(Serialize)]
-    struct Numbers {
-        nodes: Nodes,
-        calls: Changes,
-        own: Changes,
-        total: Changes,
-    }
-
-    let by_measure = |rows: Vec<&Vec<Change>>| -> Changes {
-        let brief = |it: Change| (it.before, it.after, it.significant.into());
-        let list = |measure: usize| rows.iter().map(|row| brief(row[measure])).collect();
-        (0..diff.measures().len()).map(list).collect()
-    };
-    let (tree, calls) = diff.calls();
-    let order = tree.walk(|node| Reverse((calls[node][0].before + calls[node][0].after) as u64));
-    let numbers = Numbers {
-        nodes: Nodes::new(&tree, &order),
-        calls: by_measure(order.iter().map(|&(node, _)| &calls[node]).collect()),
-        own: by_measure(diff.functions().iter().map(|function| &function.own).collect()),
-        total: by_measure(diff.functions().iter().map(|function| &function.total).collect()),
+    let calls = diff.calls();
+    let order = {
+        let changes = calls.changes(0);
+        calls.tree.walk(|node| Reverse((changes[node].before + changes[node].after).to_bits()))
     };
     let measures = diff.measures().iter().map(|it| json!({"name": it.name, "unit": it.unit}));
     let words = json!({
         "runs": diff.profiles().map(|profile| run(&profile.facts)),
+        "gaps": diff.gaps(),
         "caveats": diff.caveats(),
+        "whole": Vec::from_iter(diff.whole().into_iter().map(brief)),
+        "perSecond": diff.is_per_second(),
         "measures": measures.collect::<Vec<_>>(),
         "code": code(diff.functions().iter().map(|it| (&*it.name, it.library))),
     });
-    write_page(out, &[DIFF], words, &numbers)
+    let measures = || 0..diff.measures().len();
+    write_page(out, &[DIFF], words, |out| {
+        object(out, |numbers| {
+            write_nodes(numbers.field("nodes")?, &calls.tree, &order)?;
+            list(numbers.field("calls")?, measures(), |out, measure| {
+                let changes = calls.changes(measure);
+                values(out, order.iter().map(|&(node, _)| brief(changes[node as usize])))
+            })?;
+            let functions = || diff.functions().iter();
+            list(numbers.field("own")?, measures(), |out, measure| {
+                values(out, functions().map(|function| brief(function.own[measure])))
+            })?;
+            list(numbers.field("total")?, measures(), |out, measure| {
+                values(out, functions().map(|function| brief(function.total[measure])))
+            })
+        })
+    })
+}
+
+/// A change as the page holds it.
+fn brief(change: Change) -> (f64, f64, u8) {
+    (change.before, change.after, change.significant.into())
 }
 
 fn run(facts: &Facts) -> Value {
@@ -181,12 +177,13 @@ fn run(facts: &Facts) -> Value {
         "target": facts.target,
         "machine": facts.machine,
         "started": facts.started,
-        "duration": facts.duration,
+        "duration": facts.known_duration(),
+        "timed": !facts.untimed,
         "hertz": if let Some(Rate::Frequency(hertz)) = facts.rate { Some(hertz) } else { None },
         "samples": facts.samples,
         "lost": facts.if_counted(facts.lost),
         "throttled": facts.throttled,
-        "cutShort": facts.cut_short,
+        "cutShort": facts.known_cut_short(),
         "cpuTime": facts.cpu_time,
         "coverage": facts.coverage(),
         "complete": facts.complete,
@@ -203,11 +200,14 @@ fn code<'a>(functions: impl Iterator<Item = (&'a str, &'a Library)>) -> Value {
     json!({"names": names, "libraryOf": library_of, "libraries": libraries})
 }
 
-fn write_page(
-    mut out: impl Write,
+/// Where the page's numbers go.
+type Packer<'a, W> = BufWriter<GzEncoder<EncoderWriter<'static, GeneralPurpose, &'a mut W>>>;
+
+fn write_page<W: Write>(
+    mut out: W,
     scripts: &[&str],
     mut words: Value,
-    numbers: &impl Serialize,
+    write_numbers: impl Fn(&mut Packer<W>) -> io::Result<()>,
 ) -> io::Result<()> {
     show_controls(&mut words);
     // The template alternates between markup and the name of what goes there.
@@ -221,7 +221,7 @@ fn write_page(
             "numbers" => {
                 let base64 = EncoderWriter::new(&mut out, &STANDARD);
                 let mut gzip = BufWriter::new(GzEncoder::new(base64, Compression::new(3)));
-                serde_json::to_writer(&mut gzip, numbers)?;
+                write_numbers(&mut gzip)?;
                 gzip.into_inner()?.finish()?.finish()?;
             }
             _ => unreachable!("the page has no part called {part}"),

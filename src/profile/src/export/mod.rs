@@ -7,17 +7,23 @@ mod csv;
 mod firefox;
 mod folded;
 mod html;
-mod pprof;
+mod json;
 
 pub use self::csv::csv;
 pub use firefox::firefox;
 pub use folded::folded;
 pub use html::{html, html_diff};
-pub use pprof::pprof;
 
 use crate::analysis::caveats;
 use crate::model::Profile;
 use perfmon::text::for_terminal;
+use std::io::{self, Write};
+
+/// Writes a gzipped pprof profile, with a sample type for the samples and one for each counter.
+/// Samples are labelled with their `thread`, `process`, `tid`, `pid` and `cpu`.
+pub fn pprof(profile: &Profile, out: impl Write) -> io::Result<()> {
+    crate::pprof::write(profile, &remarks(profile), out)
+}
 
 /// The summary and the caveats, as lines such as `samples: 998 kept, ...` and `caveat: ...`.
 pub(crate) fn remarks(profile: &Profile) -> Vec<String> {

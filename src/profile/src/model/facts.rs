@@ -233,6 +233,16 @@ impl Facts {
         (!self.losses_uncounted).then_some(count)
     }
 
+    /// [`duration`](Self::duration), unless the source does not give it.
+    pub fn known_duration(&self) -> Option<u64> {
+        Some(self.duration).filter(|&duration| duration > 0 || !self.untimed)
+    }
+
+    /// [`cut_short`](Self::cut_short), unless the source does not mark such stacks.
+    pub fn known_cut_short(&self) -> Option<u64> {
+        Some(self.cut_short).filter(|&count| count > 0 || !(self.untimed && self.losses_uncounted))
+    }
+
     /// Sampled time over CPU time, if both are known.
     pub fn coverage(&self) -> Option<f64> {
         Some(self.sampled_time? as f64 / self.cpu_time.filter(|&time| time > 0)? as f64)

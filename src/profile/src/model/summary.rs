@@ -8,9 +8,9 @@ use std::time::Duration;
 impl Facts {
     /// The run in a few labelled lines, such as `("samples", "998 kept, 0 lost, ...")`.
     pub fn summary(&self) -> Vec<(&'static str, String)> {
-        let target = match self.duration {
-            0 if self.untimed => self.target.clone(),
-            duration => format!("{}, for {}", self.target, span(duration)),
+        let target = match self.known_duration() {
+            None => self.target.clone(),
+            Some(duration) => format!("{}, for {}", self.target, span(duration)),
         };
         let mut lines = vec![("target", target)];
         let mut counters = &self.events[..];
@@ -35,12 +35,13 @@ impl Facts {
             let totals: Vec<_> = counters.iter().map(with_total).collect();
             lines.push(("counters", totals.join(", ")));
         }
-        let Self { samples, lost, throttled, cut_short, .. } = self;
+        let Self { samples, lost, throttled, .. } = self;
         let losses = match self.losses_uncounted {
             true => "an unknown number lost".to_owned(),
             false => format!("{lost} lost, {throttled} throttled"),
         };
-        lines.push(("samples", format!("{samples} kept, {losses}; {cut_short} stacks cut short")));
+        let cut = self.known_cut_short().map(|count| format!("; {count} stacks cut short"));
+        lines.push(("samples", format!("{samples} kept, {losses}{}", cut.unwrap_or_default())));
         if let (Some(sampled), Some(cpu), Some(coverage)) =
             (self.sampled_time, self.cpu_time, self.coverage())
         {

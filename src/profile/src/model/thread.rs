@@ -50,6 +50,9 @@ pub struct Thread {
 }
 
 impl Thread {
+    /// The name of a thread or process that a file says nothing of. Its id is then 0.
+    pub const UNKNOWN: &'static str = "[unknown]";
+
     /// The thread `tid`, called `name`, of the process `pid`, called `process`.
     pub fn new(pid: u32, tid: u32, name: impl Into<String>, process: impl Into<String>) -> Self {
         Self { pid, tid, name: name.into(), process: process.into(), process_entry: None }

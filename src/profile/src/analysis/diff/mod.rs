@@ -1,33 +1,41 @@
 //! Two recordings, function by function, in absolute amounts.
 
+mod gaps;
+mod measures;
 mod names;
 mod noise;
 
-use super::rollup::rollup;
-use super::{caveats, Counts, Inlined, Label, Tree};
-use crate::model::{Attribution, Facts, Library, Profile, Table};
-use noise::{beyond_noise, Moments};
+pub use gaps::{DiffGap, Side};
+pub use measures::Measure;
+
+use super::rollup::{inclusive, outermost, owners};
+use super::{Counts, Inlined, Label, Tree};
+use crate::model::{Facts, Frame, Library, Profile, Table};
+use measures::Source;
+use noise::{Judge, Moments};
+use perfmon::gap::Gap;
 use std::borrow::Cow;
+use std::cmp::Reverse;
 
-/// A difference in coverage above this is large enough to mislead.
-const UNEVEN_COVERAGE: f64 = 0.05;
+/// Windows that were meant to be equally long differ by less than this. Their amounts are shown as
+/// they are, though the test for noise still allows for the difference.
+const SAME_LENGTH: f64 = 0.05;
+/// Each function or stack has a [`Change`] for each measure. Past this many in all ...
+const MAX_CHANGES: usize = 4 << 20;
+/// ... measures are left out, down to this many.
+const ALWAYS_COMPARED: usize = 32;
 
-/// Something that both recordings measured.
-#[derive(Clone, Debug, PartialEq)]
+/// How to compare.
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Measure {
-    /// `time`, or an event's name.
-    pub name: String,
-    /// `ns` for time, and empty for plain occurrences.
-    pub unit: String,
-    sources: [Source; 2],
-}
-
-/// Where one recording's amounts of a [`Measure`] come from.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Source {
-    Event { index: usize, scale: f64 },
-    Samples { worth: f64 },
+pub struct DiffOptions {
+    /// Who gets the self cost of inlined code.
+    pub inlined: Inlined,
+    /// Whether to divide amounts by each run's length, where both are known. By default that is
+    /// done if a run is a [window](Facts::window) and the lengths differ.
+    pub per_second: Option<bool>,
+    /// An event that is compared however many others there are.
+    pub event: Option<String>,
 }
 
 /// One amount in both recordings.
@@ -38,8 +46,27 @@ pub struct Change {
     pub before: f64,
     /// In the second.
     pub after: f64,
-    /// Whether they differ by more than sampling noise, allowing for how many were compared.
+    /// Whether they differ by more than sampling noise, allowing for how many were compared, and
+    /// for all that either recording has in no row.
     pub significant: bool,
+}
+
+impl Change {
+    /// The second amount less the first.
+    pub fn difference(&self) -> f64 {
+        // Equal amounts that were summed in different ways differ in their last bits.
+        let difference = self.after - self.before;
+        if difference.abs() > self.before * 1e-9 {
+            difference
+        } else {
+            0.0
+        }
+    }
+
+    /// The second amount over the first, unless the first is zero.
+    pub fn ratio(&self) -> Option<f64> {
+        (self.before > 0.0).then(|| self.after / self.before)
+    }
 }
 
 /// A function of either recording.
@@ -64,12 +91,17 @@ pub struct NothingInCommon(String, String);
 /// How a second recording differs from a first.
 pub struct Diff<'a> {
     profiles: [&'a Profile; 2],
+    own_gaps: [Vec<Gap>; 2],
+    per_second: bool,
     measures: Vec<Measure>,
+    /// The measures past the limit.
+    left_out: Vec<Measure>,
+    /// One for each of `measures`.
+    judges: Vec<Judge>,
     functions: Vec<FunctionChange<'a>>,
     /// For each recording, where each of its functions is in `functions`.
     matched: [Vec<usize>; 2],
     by_stack: [Counts<Moments>; 2],
-    wholes: [Counts<Moments>; 2],
 }
 
 impl<'a> Diff<'a> {
@@ -79,14 +111,39 @@ impl<'a> Diff<'a> {
         after: &'a Profile,
         inlined: Inlined,
     ) -> Result<Self, NothingInCommon> {
+        Self::with_options(before, after, &DiffOptions { inlined, ..DiffOptions::default() })
+    }
+
+    /// As [`new`](Self::new), with more choices.
+    pub fn with_options(
+        before: &'a Profile,
+        after: &'a Profile,
+        options: &DiffOptions,
+    ) -> Result<Self, NothingInCommon> {
         let profiles = [before, after];
-        let measures = measures(&before.facts, &after.facts)?;
-        let by_stack = [0, 1].map(|side| sum_by_stack(profiles[side], &measures, side));
-        let wholes = [0, 1].map(|side| {
-            let mut whole = Counts::new(1, measures.len());
-            (0..profiles[side].stacks.len()).for_each(|it| whole.add_from(0, &by_stack[side], it));
-            whole
+        let facts = profiles.map(|profile| &profile.facts);
+        let own_gaps = facts.map(Facts::gaps);
+        let (measures, left_out) = within_limit(measures::in_common(facts)?, profiles, options);
+
+        let seconds = facts.map(|facts| facts.duration as f64 / 1e9);
+        let is_timed = seconds.iter().all(|&seconds| seconds > 0.0);
+        let by_rate = is_timed && options.per_second.unwrap_or(facts.iter().any(|it| it.window));
+        let per_second = by_rate && (options.per_second.is_some() || lengths_differ(facts));
+        let factors = seconds.map(|seconds| if per_second { 1.0 / seconds } else { 1.0 });
+        let by_stack = [0, 1].map(|side| {
+            let sources: Vec<Source> = measures.iter().map(|it| it.sources[side]).collect();
+            measures::sum_by_stack(profiles[side], &sources, factors[side])
         });
+        let wholes = by_stack.each_ref().map(Counts::sum);
+        let judge = |(index, measure): (usize, &Measure)| {
+            let leeway = measure.leeway(facts, &own_gaps);
+            Judge {
+                wholes: wholes.each_ref().map(|whole| whole.row(0)[index]),
+                leeway: [0, 1].map(|side| leeway[side].times(factors[side])),
+                lengths: if by_rate && !per_second { seconds } else { [1.0; 2] },
+            }
+        };
+        let judges: Vec<_> = measures.iter().enumerate().map(judge).collect();
 
         let mut names = Table::default();
         let matched = names::common_names(profiles)
@@ -100,10 +157,12 @@ impl<'a> Diff<'a> {
 
         let [first, second] = [0, 1].map(|side| {
             let function_of = |frame| matched[side][profiles[side].frames[frame].function.index()];
-            rollup(profiles[side], &by_stack[side], names.len(), function_of, inlined)
+            let (profile, by_stack, rows) = (profiles[side], &by_stack[side], names.len());
+            let own = by_stack.gather(rows, owners(profile, function_of, options.inlined));
+            (own, inclusive(profile, by_stack).gather(rows, outermost(profile, rows, function_of)))
         });
-        let own = changes(names.len(), &[first.own, second.own], &wholes);
-        let total = changes(names.len(), &[first.total, second.total], &wholes);
+        let own = by_row(names.len(), &[first.0, second.0], &judges);
+        let total = by_row(names.len(), &[first.1, second.1], &judges);
         let functions = (names.iter().zip(libraries.into_iter().flatten()))
             .zip(own.into_iter().zip(total))
             .map(|(((_, name), library), (own, total))| FunctionChange {
@@ -113,7 +172,17 @@ impl<'a> Diff<'a> {
                 total,
             })
             .collect();
-        Ok(Self { profiles, measures, functions, matched, by_stack, wholes })
+        Ok(Self {
+            profiles,
+            own_gaps,
+            per_second,
+            measures,
+            left_out,
+            judges,
+            functions,
+            matched,
+            by_stack,
+        })
     }
 
     /// The first recording and the second.
@@ -126,141 +195,115 @@ impl<'a> Diff<'a> {
         &self.measures
     }
 
+    /// Whether every amount is for one second of its run, and not for the whole run.
+    pub fn is_per_second(&self) -> bool {
+        self.per_second
+    }
+
+    /// Each name that selects a measure, with its place in [`measures`](Self::measures). A clock
+    /// that is the timebase is compared as `time`, and has both names.
+    pub fn measure_names(&self) -> Vec<(&str, usize)> {
+        let mut names: Vec<_> = self.measures.iter().map(|it| it.name.as_str()).zip(0..).collect();
+        for (side, profile) in self.profiles.iter().enumerate() {
+            if let Source::Event(event) = self.measures[0].sources[side] {
+                let name = profile.facts.events[event].name.as_str();
+                names.extend(names.iter().all(|it| it.0 != name).then_some((name, 0)));
+            }
+        }
+        names
+    }
+
     /// Every function, in no particular order.
     pub fn functions(&self) -> &[FunctionChange<'a>] {
         &self.functions
     }
 
+    /// Every function, by the change that `of` picks from it: significant changes first, and then
+    /// the largest.
+    pub fn ranked(&self, of: impl Fn(&FunctionChange) -> Change) -> Vec<&FunctionChange<'a>> {
+        let mut functions = Vec::from_iter(&self.functions);
+        functions.sort_by_cached_key(|function| {
+            let change = of(function);
+            // The bits of floats that are not negative are in the same order as their values.
+            let sizes = [change.difference(), change.after].map(|it| it.abs().to_bits());
+            Reverse((change.significant, sizes))
+        });
+        functions
+    }
+
     /// For each [`Measure`], all that was sampled.
     pub fn whole(&self) -> Vec<Change> {
-        changes(1, &self.wholes, &self.wholes).remove(0)
+        self.judges.iter().flat_map(|judge| changes(judge, &[judge.wholes])).collect()
     }
 
-    /// What a reader must know about either recording, or about comparing them.
-    pub fn caveats(&self) -> Vec<String> {
-        let [before, after] = self.profiles.map(caveats);
-        let only = |which: &'static str, these: &[String], those: &[String]| -> Vec<String> {
-            let own = these.iter().filter(|caveat| !those.contains(caveat));
-            own.map(|caveat| format!("{which}: {caveat}")).collect()
-        };
-        let mut all = [only("Before", &before, &after), only("After", &after, &before)].concat();
-
-        let [first, second] = self.profiles.map(|profile| &profile.facts);
-        if first.kernel_hidden != second.kernel_hidden {
-            all.push("Only one recording sees the kernel, so totals are not comparable.".into());
-        }
-        if let (Some(before), Some(after)) = (first.coverage(), second.coverage()) {
-            if (before - after).abs() > UNEVEN_COVERAGE {
-                all.push(format!(
-                    "Samples cover {:.0}% of the CPU time before and {:.0}% after. That alone can \
-                     look like a change.",
-                    before * 100.0,
-                    after * 100.0
-                ));
-            }
-        }
-        if first.machine != second.machine {
-            all.push(format!("The machines differ: {} and {}.", first.machine, second.machine));
-        }
-        for (side, facts) in [first, second].into_iter().enumerate() {
-            for (index, event) in facts.events.iter().enumerate() {
-                let reads = |measure: &Measure| match measure.sources[side] {
-                    Source::Event { index: read, .. } => read == index,
-                    Source::Samples { .. } => index == 0,
-                };
-                if event.attribution != Attribution::TotalOnly && !self.measures.iter().any(reads) {
-                    all.push(format!("Only one recording has {}, so it is left out.", event.name));
-                }
-            }
-        }
-        all.extend(before.into_iter().filter(|caveat| after.contains(caveat)));
-        all
-    }
-
-    /// Both recordings' stacks in one tree, labelled with places in [`functions`](Self::functions),
-    /// and each node's total for each [`Measure`].
-    pub(crate) fn calls(&self) -> (Tree, Vec<Vec<Change>>) {
+    /// Both recordings' stacks in one tree.
+    pub(crate) fn calls(&self) -> Calls<'_> {
         let mut tree = Tree::new();
         // One build may inline what the other calls, so that must not set nodes apart.
         let nodes = [0, 1].map(|side| {
-            tree.graft(self.profiles[side], |frame| Label::Function {
-                index: self.matched[side][frame.function.index()],
-                inlined: false,
-            })
+            let function_of = |frame: &Frame| self.matched[side][frame.function.index()];
+            tree.add_stacks(self.profiles[side], |frame| Label::function(function_of(frame)))
         });
         let totals = [0, 1].map(|side| {
-            let own = tree.gather(&self.by_stack[side], nodes[side].iter().copied().enumerate());
+            let own =
+                self.by_stack[side].gather(tree.len(), nodes[side].iter().copied().enumerate());
             own.inclusive(|node| tree.parent(node))
         });
-        let changes = changes(tree.len(), &totals, &self.wholes);
-        (tree, changes)
+        Calls { tree, totals, judges: &self.judges }
     }
 }
 
-fn measures(before: &Facts, after: &Facts) -> Result<Vec<Measure>, NothingInCommon> {
-    let mut measures = Vec::new();
-    if let (Some(first), Some(second)) = (time(before), time(after)) {
-        measures.push(Measure { name: "time".into(), unit: "ns".into(), sources: [first, second] });
+/// A call tree of two recordings, labelled with places in [`Diff::functions`].
+pub(crate) struct Calls<'a> {
+    pub tree: Tree,
+    totals: [Counts<Moments>; 2],
+    judges: &'a [Judge],
+}
+
+impl Calls<'_> {
+    /// The change in each node's total.
+    pub fn changes(&self, measure: usize) -> Vec<Change> {
+        changes(&self.judges[measure], &pairs(self.tree.len(), &self.totals, measure))
     }
-    let source = |facts: &Facts, name: &str| {
-        let index = (facts.events.iter())
-            .position(|event| event.name == name && event.attribution != Attribution::TotalOnly)?;
-        Some(Source::Event { index, scale: facts.events[index].scale })
+}
+
+fn lengths_differ(facts: [&Facts; 2]) -> bool {
+    let [before, after] = facts.map(|facts| facts.duration as f64);
+    before.min(after) > 0.0 && (before - after).abs() > SAME_LENGTH * before.min(after)
+}
+
+/// The measures that are compared, and those that are left out.
+fn within_limit(
+    measures: Vec<Measure>,
+    profiles: [&Profile; 2],
+    options: &DiffOptions,
+) -> (Vec<Measure>, Vec<Measure>) {
+    let rows: usize = profiles.iter().map(|it| it.functions.len().max(it.stacks.len())).sum();
+    let limit = (MAX_CHANGES / rows.max(1)).max(ALWAYS_COMPARED);
+    let is_wanted = |it: &Measure| options.event.as_ref() == Some(&it.name);
+    let mut place = 0..;
+    measures.into_iter().partition(|it| place.next() < Some(limit) || is_wanted(it))
+}
+
+/// For each of `rows` rows, a change for each measure.
+fn by_row(rows: usize, sums: &[Counts<Moments>; 2], judges: &[Judge]) -> Vec<Vec<Change>> {
+    let mut by_row: Vec<_> = (0..rows).map(|_| Vec::with_capacity(judges.len())).collect();
+    for (measure, judge) in judges.iter().enumerate() {
+        let changes = changes(judge, &pairs(rows, sums, measure));
+        by_row.iter_mut().zip(changes).for_each(|(row, change)| row.push(change));
+    }
+    by_row
+}
+
+fn pairs(rows: usize, sums: &[Counts<Moments>; 2], measure: usize) -> Vec<[Moments; 2]> {
+    (0..rows).map(|row| sums.each_ref().map(|sums| sums.row(row)[measure])).collect()
+}
+
+fn changes(judge: &Judge, pairs: &[[Moments; 2]]) -> Vec<Change> {
+    let change = |([before, after], significant): (&[Moments; 2], bool)| Change {
+        before: before.sum,
+        after: after.sum,
+        significant,
     };
-    for event in &before.events {
-        let (Some(first), Some(second)) = (source(before, &event.name), source(after, &event.name))
-        else {
-            continue;
-        };
-        let sources = [first, second];
-        if measures.iter().all(|measure| measure.sources != sources) {
-            measures.push(Measure { name: event.name.clone(), unit: event.unit.clone(), sources });
-        }
-    }
-    if measures.is_empty() {
-        let names = |facts: &Facts| {
-            facts.events.iter().map(|event| event.name.as_str()).collect::<Vec<_>>().join(",")
-        };
-        return Err(NothingInCommon(names(before), names(after)));
-    }
-    Ok(measures)
-}
-
-/// How the samples tell time, if they do.
-fn time(facts: &Facts) -> Option<Source> {
-    let timebase = facts.events.first()?;
-    if timebase.unit == "ns" {
-        return Some(Source::Event { index: 0, scale: timebase.scale });
-    }
-    Some(Source::Samples { worth: facts.sampled_time? as f64 / facts.samples.max(1) as f64 })
-}
-
-fn sum_by_stack(profile: &Profile, measures: &[Measure], side: usize) -> Counts<Moments> {
-    let mut sums = Counts::new(profile.stacks.len(), measures.len());
-    for (sample, weights) in profile.samples() {
-        let amount = |measure: &Measure| match measure.sources[side] {
-            Source::Event { index, scale } => weights[index] as f64 * scale,
-            Source::Samples { worth } => f64::from(sample.event == 0) * worth,
-        };
-        sums.add(sample.stack.index(), measures.iter().map(amount).map(Moments::of));
-    }
-    sums
-}
-
-/// For each of `rows` rows, a change for each measure. Each measure is one family of tests.
-fn changes(
-    rows: usize,
-    sums: &[Counts<Moments>; 2],
-    wholes: &[Counts<Moments>; 2],
-) -> Vec<Vec<Change>> {
-    let mut changes = vec![Vec::new(); rows];
-    for measure in 0..wholes[0].width() {
-        let pair = |sums: &[Counts<Moments>; 2], row| [0, 1].map(|it| sums[it].row(row)[measure]);
-        let pairs: Vec<_> = (0..rows).map(|row| pair(sums, row)).collect();
-        let verdicts = beyond_noise(&pairs, pair(wholes, 0));
-        for ((row, [before, after]), significant) in changes.iter_mut().zip(pairs).zip(verdicts) {
-            row.push(Change { before: before.sum, after: after.sum, significant });
-        }
-    }
-    changes
+    pairs.iter().zip(judge.significant(pairs)).map(change).collect()
 }

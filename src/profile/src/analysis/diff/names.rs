@@ -1,8 +1,8 @@
 //! Gives a function the same name in two builds.
 
-use crate::model::{Function, Profile};
+use crate::model::{Function, Library, Profile};
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::iter::successors;
 
 /// What compilers append to the copies that they make of a function, with a number after it.
@@ -13,8 +13,10 @@ const BARE_MARKS: [&str; 2] = [".cold", ".localalias"];
 
 /// The names by which the functions of each recording are matched, in the order of its functions.
 pub(super) fn common_names<'a>([before, after]: [&'a Profile; 2]) -> [Vec<Cow<'a, str>>; 2] {
-    let names = |profile: &'a Profile, other| -> Vec<_> {
-        profile.functions.iter().map(|(_, function)| name(function, profile, other)).collect()
+    let names = |profile: &'a Profile, other: &Profile| -> Vec<_> {
+        let namesakes: HashMap<_, _> =
+            other.libraries.iter().rev().map(|(_, it)| (it.name(), it)).collect();
+        profile.functions.iter().map(|(_, function)| name(function, profile, &namesakes)).collect()
     };
     let mut earlier = names(before, after);
     if let (Some(old), Some(new)) = (own_crate(before, after), own_crate(after, before)) {
@@ -25,19 +27,25 @@ pub(super) fn common_names<'a>([before, after]: [&'a Profile; 2]) -> [Vec<Cow<'a
     [earlier, names(after, before)]
 }
 
-fn name<'a>(function: &'a Function, profile: &Profile, other: &Profile) -> Cow<'a, str> {
+/// `namesakes` are the other recording's libraries, by name.
+fn name<'a>(
+    function: &'a Function,
+    profile: &Profile,
+    namesakes: &HashMap<&str, &Library>,
+) -> Cow<'a, str> {
     let library = &profile.libraries[function.library];
     let name = function.name.as_str();
     if name.strip_prefix(library.name()).is_some_and(|rest| rest.starts_with("+0x")) {
         // An offset means the same code only in the same build.
-        let namesake = other.libraries.iter().find(|(_, it)| it.name() == library.name());
-        return match namesake {
-            Some((_, it)) if it.build_id == library.build_id && !it.build_id.is_empty() => {
-                name.into()
-            }
+        return match namesakes.get(library.name()) {
+            Some(it) if it.build_id == library.build_id && !it.build_id.is_empty() => name.into(),
             Some(_) => format!("[no name, in {}]", library.name()).into(),
             None => "[no name]".into(),
         };
+    }
+    if profile.facts.untimed && library.path == Library::UNKNOWN && name.starts_with("0x") {
+        // Nothing says what was loaded at such an address in the other run.
+        return "[no name]".into();
     }
     let name = name.split_once(" [clone ").map_or(name, |(original, _)| original);
     successors(Some(name), |name| without_mark(name)).last().unwrap_or(name).into()
@@ -61,11 +69,13 @@ fn own_crate(profile: &Profile, other: &Profile) -> Option<String> {
     for (_, function) in profile.functions.iter() {
         let Some((first, rest)) = function.name.split_once("::") else { continue };
         if rest == "main" || first == profile.libraries[function.library].name().replace('-', "_") {
-            crates.insert(format!("{first}::"));
+            crates.insert(first);
         }
     }
-    crates.retain(|name| !other.functions.iter().any(|(_, other)| other.name.starts_with(name)));
-    crates.pop_first().filter(|_| crates.is_empty())
+    for (first, _) in other.functions.iter().filter_map(|(_, it)| it.name.split_once("::")) {
+        crates.remove(first);
+    }
+    crates.pop_first().filter(|_| crates.is_empty()).map(|name| format!("{name}::"))
 }
 
 /// Replaces `old` wherever it begins a path.

@@ -96,16 +96,16 @@ function showTable() {
 }
 
 const figures = measures.map(({ name, unit }, measure) => {
-  const change = numbers.calls[measure][0];
+  const change = words.whole[measure];
   const remark = span(tone(change), change[2] ? relative(change) : `${relative(change)} within noise`);
-  return [`Sampled ${name}`, `${amount(change[0], unit)} → ${amount(change[1], unit)}`, remark];
+  return [`Sampled ${name}${words.perSecond ? ' per second' : ''}`, `${amount(change[0], unit)} → ${amount(change[1], unit)}`, remark];
 });
 showHeading(runs, [...figures, ['Samples', runs.map((run) => exact(run.samples)).join(' → ')]]);
 
-const markMeasure = choice(byId('weights'), 'weight', measures.map(({ name }, index) => [index, name]));
-const sides = element('div', { className: 'choice', role: 'group', ariaLabel: 'Widths' });
+const markMeasure = buttonGroup(byId('weights'), 'weight', measures.map(({ name }, index) => [index, name]));
+const sides = element('div', { className: 'button-group', role: 'group', ariaLabel: 'Widths' });
 byId('filters').append(sides);
-const markSide = choice(sides, 'side', [
+const markSide = buttonGroup(sides, 'side', [
   [0, 'Before', 'Widths from the first recording'],
   [BOTH, 'Both', 'Widths from both together, so that what is new and what is gone both show'],
   [1, 'After', 'Widths from the second recording'],

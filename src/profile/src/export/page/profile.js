@@ -11,7 +11,7 @@ const duration = Math.max(Math.ceil(run.duration / 1000), samples.time.at(-1) ??
 // What can be added up. `column` is its place in `samples.weights`.
 const weights = [{ name: 'samples', unit: '', scale: 1, charged: true }, ...run.events]
   .map((weight, column) => ({ ...weight, column }))
-  .filter((weight) => weight.charged);
+  .filter((weight) => weight.charged && (weight.column === 0 || weight.name !== 'samples'));
 const counters = weights.slice(1);
 const shown = (raw, weight) => amount(raw * weight.scale, weight.unit);
 
@@ -150,18 +150,18 @@ function tableColumns(sums) {
 
 function figures() {
   const losses = [[run.lost, 'lost'], [run.throttled, 'throttled']].filter(([count]) => count > 0);
-  const lost = run.lost === null ? 'some lost' : losses.map(([count, what]) => `${exact(count)} ${what}`).join(', ');
+  const lost = run.lost === null ? 'losses unknown' : losses.map(([count, what]) => `${exact(count)} ${what}`).join(', ');
   const sampled = run.coverage !== null && `${percent(run.coverage, 1)} sampled`;
   const counted = run.events.filter((event) => event.total !== null && event.unit !== 'ns');
   const whole = (column) => selected()[column].total[0];
   return [
-    ['Duration', time(run.duration), !run.complete && 'incomplete', true],
+    run.duration !== null && ['Duration', time(run.duration), !run.complete && 'incomplete', true],
     run.cpuTime !== null && ['CPU time', time(run.cpuTime), sampled, run.coverage < 0.95],
     ['Samples', exact(run.samples), lost || 'none lost', lost],
-    ['Whole stacks', percent(run.samples - run.cutShort, run.samples)],
+    run.cutShort !== null && ['Whole stacks', percent(run.samples - run.cutShort, run.samples)],
     ...counted.map((event) => [event.name, shown(event.total, event)]),
     ...metrics.map(({ name, text }) => [name, text(whole)]),
-  ].filter(Boolean);
+  ];
 }
 
 function threadMenu() {
@@ -179,9 +179,9 @@ function threadMenu() {
 
 showHeading([run], figures());
 const period = run.hertz ? 1e6 / run.hertz : duration / Math.max(run.samples, 1);
-const timeline = new Timeline(samples, counters.length ? counters : weights, duration, period);
+const timeline = run.timed ? new Timeline(samples, counters.length ? counters : weights, duration, period) : null;
 const weightButton = ({ column, name, approximate }) => [column, name, approximate ? 'Approximate' : ''];
-const markWeight = choice(byId('weights'), 'weight', weights.map(weightButton));
+const markWeight = buttonGroup(byId('weights'), 'weight', weights.map(weightButton));
 const markInline = checkbox('Self for inlined functions', 'Otherwise their callers have it', 'inline');
 byId('table-options').hidden = !tree.inlined.includes(1);
 const menu = threadMenu();
@@ -198,7 +198,7 @@ function draw() {
   menu.value = state.thread;
   Object.assign(cpuChip, { hidden: state.cpu < 0, textContent: `CPU ${state.cpu} ×` });
   showMatched(total);
-  timeline.show(weight);
+  timeline?.show(weight);
 
   const about = weight.approximate ? ', approximately placed' : '';
   byId('flame-hint').textContent = `${shown(total[0], weight)} ${weight.unit ? 'of ' : ''}${weight.name}${about}. Click to zoom.`;
@@ -213,9 +213,9 @@ function draw() {
 
 start(draw, {
   weight: (value) => weights.some(({ column }) => column === value),
-  from: below(duration),
-  to: below(duration + 1),
+  from: below(run.timed ? duration : 0),
+  to: below(run.timed ? duration + 1 : 0),
   thread: below(threads.length),
-  cpu: (value) => timeline.cpus.includes(value),
+  cpu: (value) => timeline?.cpus.includes(value),
   inline: below(2),
 });

@@ -88,19 +88,35 @@ function showHeading(runs, figures) {
   const style = { dateStyle: 'medium', timeStyle: 'short' };
   const date = last.started && new Date(last.started / 1e6).toLocaleString('en-GB', style);
   byId('origin').append([last.machine, date].filter(Boolean).join(' · '));
-  for (const [name, value, remark, warns] of figures) {
+  for (const [name, value, remark, warns] of [failure(), ...figures].filter(Boolean)) {
     const small = remark ? element('small', { className: warns ? 'warn' : '' }, remark) : null;
     byId('figures').append(element('div', {}, element('dt', {}, name), element('dd', {}, value, small)));
   }
-  byId('caveats').append(...words.caveats.map((caveat) => element('li', {}, caveat)));
+  showCaveats(words.caveats);
   for (const run of runs) {
     const lines = run.summary.flatMap(([name, text]) => [element('dt', {}, name), element('dd', {}, text)]);
     byId('summary').append(element('dl', {}, ...lines));
   }
 }
 
+// The largest few, and the rest behind their count, as in the terminal.
+function showCaveats(caveats) {
+  const items = caveats.map((caveat) => element('li', {}, caveat));
+  const rest = items.splice(3);
+  const count = element('summary', {}, `${rest.length} more`);
+  if (rest.length) items.push(element('li', {}, element('details', {}, count, element('ul', {}, ...rest))));
+  byId('caveats').append(...items);
+}
+
+// A figure for the heading if the command of a run crashed or failed, and otherwise null.
+function failure() {
+  const failed = words.gaps.filter((gap) => gap.kind === 'command-failed');
+  const how = (gap) => [gap.subject, gap.recording].filter(Boolean).join(' ');
+  return failed.length ? ['Command', 'failed', failed.map(how).join(', '), true] : null;
+}
+
 // Fills `group` with a button for each `[value, label, title]`. The result marks the chosen one.
-function choice(group, key, options) {
+function buttonGroup(group, key, options) {
   const button = ([value, label, title = '']) =>
     element('button', { title, onclick: () => update({ [key]: value }) }, label);
   const buttons = options.map(button);

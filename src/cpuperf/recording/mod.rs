@@ -1,0 +1,144 @@
+//! What `report`, `export` and `diff` share: opening a recording, and putting it into words.
+
+mod json;
+mod screen;
+
+pub use json::{scaled, FactsJson, Lazy};
+pub use screen::{amount, write_heading, Screen};
+
+use crate::failure::Failure;
+use crate::output::is_same_file;
+use cpuperf_profile::analysis::{Inlined, Selection, Weight};
+use cpuperf_profile::model::{Attribution, Profile};
+use cpuperf_profile::{capture, file, pprof};
+use perfmon::Capture;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{BufRead, BufReader, ErrorKind};
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub struct InputArgs {
+    /// A recording, a .cpsession or a pprof profile [default: cpuperf.rec]
+    file: Option<PathBuf>,
+
+    /// The same, as perf spells it
+    #[arg(short, long, value_name = "FILE", conflicts_with = "file")]
+    input: Option<PathBuf>,
+}
+
+impl InputArgs {
+    pub fn path(&self) -> &Path {
+        self.file.as_deref().or(self.input.as_deref()).unwrap_or(Path::new(file::DEFAULT_PATH))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct InlineArgs {
+    /// Set inlined functions apart; otherwise their self cost goes to the function they are in
+    #[arg(long)]
+    inline: bool,
+}
+
+impl InlineArgs {
+    pub fn inlined(&self) -> Inlined {
+        if self.inline {
+            Inlined::Apart
+        } else {
+            Inlined::InCaller
+        }
+    }
+}
+
+const UNKNOWN_FORMAT: &str =
+    "it is not a recording, a .cpsession or a pprof profile; `cpuperf record` makes a recording";
+
+/// What a file turned out to be.
+pub enum Input {
+    Recording(Box<Profile>),
+    /// The result of running a spec, here or on a Fuchsia device.
+    Session,
+}
+
+impl Input {
+    pub fn open(path: &Path) -> Result<Self, Failure> {
+        let cannot =
+            |why: &dyn Display| Failure::usage(format!("cannot read {}: {why}", path.display()));
+        if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("cpsession")) {
+            return Ok(Self::Session);
+        }
+        let input = File::open(path).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => cannot(&"no such file\n`cpuperf record -- CMD` makes one."),
+            _ => cannot(&error),
+        })?;
+        let mut input = BufReader::new(input);
+        let start = input.fill_buf().map_err(|error| cannot(&error))?;
+        let profile = if start.first().is_none_or(|&byte| byte == file::MAGIC[0]) {
+            file::read(input).map_err(|error| cannot(&error))?
+        } else {
+            match pprof::read(input) {
+                Ok(profile) => profile,
+                // A spec may give its result any name.
+                Err(_) if path.is_file() && Capture::open(path).is_ok() => {
+                    return Ok(Self::Session)
+                }
+                Err(pprof::ReadError::NotPprof) => return Err(cannot(&UNKNOWN_FORMAT)),
+                Err(error) => return Err(cannot(&error)),
+            }
+        };
+        Ok(Self::Recording(Box::new(profile)))
+    }
+
+    pub fn into_profile(self, path: &Path) -> Result<Profile, Failure> {
+        match self {
+            Self::Recording(profile) => Ok(*profile),
+            Self::Session => capture::read(path).map_err(Failure::usage),
+        }
+    }
+}
+
+pub fn open(path: &Path) -> Result<Profile, Failure> {
+    Input::open(path)?.into_profile(path)
+}
+
+/// Refuses to write `output` if it is `input`, by any name.
+pub fn refuse_overwrite(input: &Path, output: &Path) -> Result<(), Failure> {
+    if is_same_file(input, output) {
+        let path = output.display();
+        return Err(Failure::usage(format!(
+            "{path} is the recording itself\nGive -o another name."
+        )));
+    }
+    Ok(())
+}
+
+/// The weight that `-e` named.
+pub fn weight_named(selection: &Selection, name: &str) -> Result<Weight, Failure> {
+    let counters = selection.counters().map(|(weight, event)| (weight, event.name.as_str()));
+    let (weights, names): (Vec<_>, Vec<_>) =
+        [(Weight::Samples, "samples")].into_iter().chain(counters).unzip();
+    find_event(&names, name).map(|index| weights[index]).map_err(|failure| {
+        let mut events = selection.profile().facts.events.iter();
+        match events.find(|it| it.name == name && it.attribution == Attribution::TotalOnly) {
+            Some(_) => Failure::usage(format!(
+                "the recording has only the total of {name}\nRecord with it first in -e."
+            )),
+            None => failure,
+        }
+    })
+}
+
+/// Where `wanted` is in `names`. Letter case, and modifiers such as `:u`, may be left out.
+pub fn find_event(names: &[&str], wanted: &str) -> Result<usize, Failure> {
+    let is = |name: &str| name.eq_ignore_ascii_case(wanted.trim());
+    let loosely: Vec<_> = (0..names.len())
+        .filter(|&index| names[index].rsplit_once(':').is_some_and(|(name, _)| is(name)))
+        .collect();
+    match (names.iter().position(|name| is(name)), &loosely[..]) {
+        (Some(index), _) | (None, &[index]) => Ok(index),
+        _ => Err(Failure::usage(format!(
+            "no single event here is called `{wanted}`\nChoose from: {}",
+            names.join(", ")
+        ))),
+    }
+}
