@@ -85,7 +85,7 @@ fn threads_shorter_than_the_period_are_explained() {
     if has_unprivileged_perf() {
         let profile = record(&scenes(&[]), "-e cpu-clock -F 99 ./scenes brief 0");
         assert!(profile.facts.threads_unsampled > 900, "{:?}", profile.facts);
-        assert_caveat(&profile, "of 1001 threads ended with no sample");
+        assert_caveat(&profile, "threads ended within one period");
     }
 }
 

@@ -16,7 +16,7 @@ use destination::Destination;
 use perfmon::linux::Stream;
 use perfmon::text;
 use perfmon_abi::extended::MAX_STACK_BYTES;
-use perfmon_linux::launch::Wake;
+use perfmon_linux::launch::{End, Wake};
 use status::StatusLine;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -24,8 +24,6 @@ use std::time::{Duration, Instant};
 
 /// The first flushes come early, to get hold of a program's files before it can delete them.
 const FIRST_FLUSH: Duration = Duration::from_millis(10);
-/// About this much is lost if the recorder is killed.
-const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 #[command(after_help = "The first event is the timebase, which takes the samples: by default \
@@ -34,20 +32,25 @@ pub struct Args {
     #[command(flatten)]
     events: EventArgs,
 
-    /// Take this many samples a second of CPU time
+    /// Take this many samples a second of CPU time [default: 999; for a tracepoint or a software
+    /// event other than a clock, every occurrence]
     #[arg(short = 'F', long = "freq", value_name = "HZ", conflicts_with = "count")]
-    #[arg(default_value_t = Options::DEFAULT_FREQUENCY)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
-    frequency: u64,
+    frequency: Option<u64>,
 
     /// Take one sample in this many occurrences of the timebase (nanoseconds, for a clock)
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     count: Option<u64>,
 
     /// Copy this much of the stack for unwinding, up to 65528; deeper stacks are cut short
-    #[arg(long, value_name = "BYTES", default_value_t = Options::DEFAULT_STACK_BYTES)]
+    /// [default: 32768; at every occurrence, 8192]
+    #[arg(long, value_name = "BYTES")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=65536))]
-    stack_size: u32,
+    stack_size: Option<u32>,
+
+    /// Keep the last branches that the CPU took before each sample
+    #[arg(short, long = "branch-any")]
+    branches: bool,
 
     /// Write the recording here
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PATH)]
@@ -77,8 +80,15 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         let mut options = Options::new(scope, args.target.describe());
         options.obstacle = args.target.obstacle(&options.scope);
         options.events = events.clone();
-        options.rate = args.count.map_or(Rate::Frequency(args.frequency), Rate::Period);
-        options.stack_bytes = args.stack_size.next_multiple_of(8).min(MAX_STACK_BYTES);
+        options.branches = args.branches;
+        match args.count.map(Rate::Period).or(args.frequency.map(Rate::Frequency)) {
+            Some(rate) => options.rate = rate,
+            None => options.auto_rate = true,
+        }
+        match args.stack_size {
+            Some(bytes) => options.stack_bytes = bytes.next_multiple_of(8).min(MAX_STACK_BYTES),
+            None => options.auto_stack = true,
+        }
         Ok(Recorder::start(Stream::new(connector.connect()?), &options)?)
     })?;
     // The first flush writes the header.
@@ -98,6 +108,9 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     let finished = running.finish()?;
     for gap in finished.gaps(recorder.facts().cpu_time.map(Duration::from_nanos)) {
         recorder.add_gap(gap);
+    }
+    if finished.ending.cause == End::Exited && finished.ending.usage.is_some() {
+        recorder.command_ended(finished.ending.failure.unwrap_or_default());
     }
     let facts = recorder
         .finish(cpuperf_runs::ending::usage(&finished.ending), &mut destination)
@@ -120,7 +133,7 @@ fn follow(
     let mut interval = FIRST_FLUSH;
     let mut next = Instant::now() + interval;
     while running.wait(Some(next))? == Wake::Tick {
-        interval = FLUSH_INTERVAL.min(interval * 2);
+        interval = recorder.flush_interval().min(interval * 2);
         next = Instant::now() + interval;
         recorder.flush(destination).map_err(|error| explain(error, destination))?;
         status.show(recorder.facts(), destination.written());

@@ -14,6 +14,8 @@ mod ranges;
 pub mod record;
 mod regular_file;
 mod sink;
+mod source;
+mod symbolize;
 mod unwind;
 
 /// Entries into private parsers, for this project's fuzzer. They are no part of the API.

@@ -17,6 +17,13 @@ impl<T> Default for Ranges<T> {
 
 impl<T: Clone> Ranges<T> {
     pub fn insert(&mut self, range: Range<u64>, value: T) {
+        if !range.is_empty() {
+            self.remove(range.clone());
+            self.by_start.insert(range.start, (range.end, value));
+        }
+    }
+
+    pub fn remove(&mut self, range: Range<u64>) {
         if range.is_empty() {
             return;
         }
@@ -32,7 +39,10 @@ impl<T: Clone> Ranges<T> {
             }
             self.by_start.extend(tail.map(|tail| (range.end, tail)));
         }
-        self.by_start.insert(range.start, (range.end, value));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_start.is_empty()
     }
 
     /// The values that share an address with `range`.

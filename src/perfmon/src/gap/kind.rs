@@ -111,6 +111,10 @@ kinds! {
     LostSamples = "lost-samples", MUCH;
     /// Samples were lost, and Linux before 6.0 does not say how many.
     UncountedLoss = "uncounted-loss", MUCH;
+    /// The PMU dropped `count` samples before they reached a buffer.
+    DroppedSamples = "dropped-samples", SOME;
+    /// Buffers are smaller than the rate calls for, because of the limit in `cause`.
+    SmallBuffers = "small-buffers", LITTLE;
     /// The kernel paused sampling `count` times.
     Throttled = "throttled", MUCH;
     /// `amount` of the event's `total` is an estimate for the time in which it had no counter.

@@ -95,6 +95,8 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::UncountedLoss => "a buffer was full at the end, and Linux before 6.0 does not count \
                                 the samples that were lost then; a lower rate loses fewer"
             .into(),
+        Kind::DroppedSamples => format!("the PMU dropped {count} samples; use a lower rate"),
+        Kind::SmallBuffers => cause.clone(),
         Kind::Throttled => format!(
             "the kernel paused sampling {count} times because it cost too much; use a lower rate"
         ),

@@ -232,6 +232,14 @@ impl Stream {
         &self.shrunk
     }
 
+    /// What counts `event`, which can decide how it is best staged. If it is the first event that
+    /// is then staged, it is resolved only once.
+    #[doc(hidden)]
+    pub fn origin_of(&mut self, event: &EventSpec) -> Result<Origin, Refusal> {
+        self.resolve(std::slice::from_ref(event))?;
+        Ok(self.resolved[0].1.as_ref().map_or(Origin::Other, |info| info.origin))
+    }
+
     /// The staged scope.
     pub fn scope(&self) -> &Scope {
         &self.scope

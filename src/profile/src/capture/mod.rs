@@ -1,11 +1,13 @@
 //! Captures of upstream's workflow (a `.cpsession` and its buffers), read as recordings.
 
-mod import;
+mod counter;
 mod names;
+mod source;
 mod survey;
 
+pub(crate) use counter::Counter;
+pub(crate) use survey::Run;
 pub use survey::Survey;
-pub(crate) use survey::{Counter, Run};
 
 use crate::model::Profile;
 use perfmon::FileError;
@@ -13,5 +15,5 @@ use std::path::Path;
 
 /// The capture whose `.cpsession` is at `path`, as a recording.
 pub fn read(path: &Path) -> Result<Profile, FileError> {
-    import::profile(&Survey::open(path)?)
+    source::profile(&Survey::open(path)?)
 }

@@ -98,10 +98,10 @@ impl Facts {
 
     /// What so many samples of the timebase would have weighed.
     fn weight_of(&self, samples: u64) -> Option<u64> {
-        match self.rate {
-            Some(Rate::Period(period)) => Some(samples.saturating_mul(period)),
-            _ if self.samples == 0 => None,
-            _ => Some((samples as f64 * self.charged(0) as f64 / self.samples as f64) as u64),
+        match (self.samples, self.rate) {
+            (0, Some(Rate::Period(period))) => Some(samples.saturating_mul(period)),
+            (0, _) => None,
+            (kept, _) => Some((samples as f64 * self.charged(0) as f64 / kept as f64) as u64),
         }
     }
 

@@ -112,6 +112,10 @@ pub struct Event {
     /// The core types that count it. Empty means all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub core_types: Vec<String>,
+    /// How near to their causes its samples land, from 0 to 3 as for `:ppp`. Only a core's events
+    /// have this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub precision: Option<u8>,
     /// The part of `total` that is an estimate, for the time in which it had no counter.
     #[serde(skip)]
     pub estimated: u64,
@@ -141,6 +145,7 @@ impl Event {
             modes: None,
             system_wide: false,
             core_types: Vec::new(),
+            precision: None,
             estimated: 0,
         }
     }

@@ -26,7 +26,7 @@ pub(crate) const MAX_DEPTH: usize = 4096;
 pub struct Profile {
     /// What was measured, and what was missed.
     pub facts: Facts,
-    /// The processes that were sampled, and the command. Format 1 and captures have none.
+    /// The processes that were sampled, and the command. Format 1 has none.
     pub processes: Table<Process>,
     /// The threads that were sampled.
     pub threads: Table<Thread>,

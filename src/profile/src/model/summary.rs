@@ -25,7 +25,9 @@ impl Facts {
             let replaced = self.stored.iter().find(|gap| gap.kind == Kind::TimebaseReplaced);
             let replaced = replaced.map(|gap| format!(", in place of {}", gap.subject));
             let (name, replaced) = (&timebase.name, replaced.unwrap_or_default());
-            lines.push(("timebase", format!("{name}{rate}{replaced}")));
+            let precision = timebase.precision.map(|level| format!(", precision {level} of 3"));
+            let precision = precision.unwrap_or_default();
+            lines.push(("timebase", format!("{name}{rate}{precision}{replaced}")));
             // A clock's total is the CPU time, which has a line of its own.
             if timebase.unit == "ns" || timebase.total.is_none() {
                 counters = &counters[1..];

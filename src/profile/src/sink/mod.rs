@@ -1,5 +1,9 @@
 //! Where named samples go. A sink knows nothing of where they came from.
 
+mod interner;
+
+pub(crate) use interner::Interner;
+
 use crate::model::{
     Branch, Exit, Facts, Frame, Function, Id, Library, Process, Profile, Sample, Stack, Thread,
 };
@@ -8,7 +12,6 @@ use crate::model::{
 /// earlier ones. Nothing here can fail: a sink that does I/O has a call of its own for that.
 pub(crate) trait Sink {
     /// The facts so far. [`sample`](Self::sample) counts in them.
-    #[expect(dead_code)]
     fn facts(&mut self) -> &mut Facts;
     fn process(&mut self, process: &Process) -> Id<Process>;
     /// Adds what was learnt of a process after it was written.

@@ -1,8 +1,7 @@
-//! Writes each name, frame and stack once, and remembers its id.
+//! Gives a sink each name, frame and stack once, and remembers its id.
 
-use crate::file::Writer;
-use crate::model::{Frame, Function, Id, Library, Stack};
-use crate::sink::Sink;
+use super::Sink;
+use crate::model::{Frame, FrameKind, Function, Id, Library, Stack};
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 
@@ -10,19 +9,19 @@ use std::hash::Hash;
 /// every sample. Past this many (about 25 MB) they are forgotten, and written again when seen.
 const MAX_REMEMBERED_STACKS: usize = 900_000;
 
-pub(super) struct Catalog {
-    pub writer: Writer,
+pub(crate) struct Interner<S: ?Sized> {
     libraries: FxHashMap<Library, Id<Library>>,
     files: FxHashMap<String, Id<String>>,
     functions: FxHashMap<Function, Id<Function>>,
     frames: FxHashMap<Frame, Id<Frame>>,
     stacks: FxHashMap<Stack, Id<Stack>>,
+    pub sink: S,
 }
 
-impl Catalog {
-    pub fn new(writer: Writer) -> Self {
+impl<S> Interner<S> {
+    pub fn new(sink: S) -> Self {
         Self {
-            writer,
+            sink,
             libraries: FxHashMap::default(),
             files: FxHashMap::default(),
             functions: FxHashMap::default(),
@@ -30,27 +29,42 @@ impl Catalog {
             stacks: FxHashMap::default(),
         }
     }
+}
 
+impl<S: Sink + ?Sized> Interner<S> {
     pub fn library(&mut self, library: Library) -> Id<Library> {
-        once(&mut self.libraries, library, |library| self.writer.library(library))
+        once(&mut self.libraries, library, |library| self.sink.library(library))
     }
 
     pub fn file(&mut self, path: String) -> Id<String> {
-        once(&mut self.files, path, |path| self.writer.file(path))
+        once(&mut self.files, path, |path| self.sink.file(path))
     }
 
     pub fn function(&mut self, name: String, library: Id<Library>) -> Id<Function> {
-        once(&mut self.functions, Function::new(name, library), |it| self.writer.function(it))
+        once(&mut self.functions, Function::new(name, library), |it| self.sink.function(it))
     }
 
     pub fn frame(&mut self, frame: Frame) -> Id<Frame> {
-        once(&mut self.frames, frame, |frame| self.writer.frame(frame))
+        once(&mut self.frames, frame, |frame| self.sink.frame(frame))
     }
 
-    /// A frame of which only the name is known.
-    pub fn bare_frame(&mut self, name: String, library: Id<Library>) -> Id<Frame> {
-        let function = self.function(name, library);
-        self.frame(Frame::new(function))
+    /// A frame with no file or line. One with no `name` is called by its address.
+    pub fn bare_frame(
+        &mut self,
+        name: Option<String>,
+        library: Id<Library>,
+        address: u64,
+        kind: FrameKind,
+    ) -> Id<Frame> {
+        let function = self.function(name.unwrap_or_else(|| format!("{address:#x}")), library);
+        self.frame(Frame { address: Some(address), kind, ..Frame::new(function) })
+    }
+
+    /// A frame that stands for code of which not even the address is known.
+    pub fn label(&mut self, name: &str, library: Library, kind: FrameKind) -> Id<Frame> {
+        let library = self.library(library);
+        let function = self.function(name.into(), library);
+        self.frame(Frame { kind, ..Frame::new(function) })
     }
 
     /// The stack of `frames`, which are innermost first. One with no frames is `[unknown]`.
@@ -60,11 +74,11 @@ impl Catalog {
         }
         let stack = frames.iter().rev().fold(None, |caller, &frame| {
             let stack = Stack { caller, frame, cut_short };
-            Some(once(&mut self.stacks, stack, |stack| self.writer.stack(stack)))
+            Some(once(&mut self.stacks, stack, |stack| self.sink.stack(stack)))
         });
         stack.unwrap_or_else(|| {
-            let library = self.library(Library::new(Library::UNKNOWN));
-            let frame = self.bare_frame(Library::UNKNOWN.into(), library);
+            let library = Library::new(Library::UNKNOWN);
+            let frame = self.label(Library::UNKNOWN, library, FrameKind::Unknown);
             self.stack(&[frame], true)
         })
     }

@@ -1,0 +1,197 @@
+//! A capture as a source: its ticks, program counters and counts become samples.
+
+use super::{Counter, Survey};
+use crate::model::{Attribution, Event, Facts, Profile, Rate};
+use crate::source::{Batch, Host, Location, Running, Sample};
+use crate::symbolize::Symbolizer;
+use perfmon::{Arch, Entry, FileError, Record};
+use std::collections::HashMap;
+
+pub fn profile(survey: &Survey) -> Result<Profile, FileError> {
+    let mut source = Source::new(survey);
+    let facts = Facts { events: source.events(), ..Facts::default() };
+    let mut symbolizer = Symbolizer::new(Profile::new(facts), 0, &source.host);
+    for iteration in 0..survey.capture.result().num_iterations {
+        let batch = source.batch(iteration)?;
+        symbolizer.add(&batch, &source.host);
+    }
+    symbolizer.finish(&source.host);
+    let gaps = symbolizer.gaps();
+    let mut profile = symbolizer.into_sink();
+    source.describe(&mut profile.facts);
+    profile.facts.set_gaps(gaps);
+    Ok(profile)
+}
+
+/// A capture knows no threads, so each address space stands in for a process with one. A sample
+/// with no address space belongs to its CPU.
+#[derive(Default)]
+struct AddressSpaces {
+    /// By CPU, or else by address space. They count from 1.
+    pids: HashMap<(u32, Option<u64>), u32>,
+    names: Vec<String>,
+}
+
+impl AddressSpaces {
+    fn pid(&mut self, cpu: u32, aspace: Option<u64>) -> u32 {
+        *self.pids.entry((if aspace.is_some() { 0 } else { cpu }, aspace)).or_insert_with(|| {
+            self.names.push(match aspace {
+                Some(aspace) => format!("aspace {aspace:#x}"),
+                None => format!("cpu{cpu}"),
+            });
+            self.names.len() as u32
+        })
+    }
+}
+
+impl Host for AddressSpaces {
+    fn process(&self, pid: u32, _: u64) -> Result<Option<Running>, String> {
+        let threads = vec![(pid, self.names[pid as usize - 1].clone())];
+        Ok(Some(Running { threads, ..Running::default() }))
+    }
+}
+
+struct Source<'a> {
+    survey: &'a Survey,
+    host: AddressSpaces,
+    /// The counters that are not gauges, as the profile's events are.
+    counters: Vec<&'a Counter>,
+    origin: u64,
+    /// The positions in the batch of the latest sample, and of the timebase's latest, since the
+    /// latest time record. Branches and followers come after their samples, and before the next.
+    latest: Option<usize>,
+    latest_timebase: Option<usize>,
+    totals: Vec<u64>,
+    follows: Vec<bool>,
+    has_addresses: bool,
+}
+
+impl<'a> Source<'a> {
+    fn new(survey: &'a Survey) -> Self {
+        let counters: Vec<_> = survey.counters.iter().filter(|counter| !counter.gauge).collect();
+        let timed = survey.runs.iter().filter(|run| run.stop > 0);
+        Self {
+            survey,
+            host: AddressSpaces::default(),
+            origin: timed.map(|run| run.start).min().unwrap_or(0),
+            latest: None,
+            latest_timebase: None,
+            totals: vec![0; counters.len()],
+            follows: vec![false; counters.len()],
+            counters,
+            has_addresses: false,
+        }
+    }
+
+    fn events(&self) -> Vec<Event> {
+        Vec::from_iter(self.counters.iter().map(|counter| {
+            let attribution =
+                if counter.is_sampled() { Attribution::Sampled } else { Attribution::TotalOnly };
+            let unknown_rate = counter.is_sampled() && counter.rate.is_none();
+            let unit = if unknown_rate { "samples" } else { &counter.unit };
+            Event { scale: counter.scale, ..Event::new(counter.full_name(), unit, attribution) }
+        }))
+    }
+
+    fn batch(&mut self, iteration: u32) -> Result<Batch<'static>, FileError> {
+        let mut batch = Batch::default();
+        for cpu in 0..self.survey.capture.result().num_traces {
+            (self.latest, self.latest_timebase) = (None, None);
+            self.survey.visit(iteration, cpu, |entry| {
+                self.add(entry, &mut batch);
+                Ok::<_, FileError>(())
+            })?;
+        }
+        batch.sort();
+        Ok(batch)
+    }
+
+    fn add(&mut self, entry: Entry<'_>, batch: &mut Batch<'_>) {
+        let (id, place, count) = match entry.record {
+            Record::Time { .. } => return (self.latest, self.latest_timebase) = (None, None),
+            Record::Tick { event } => (event, None, None),
+            Record::Pc { event, aspace, pc } => (event, Some((aspace, pc)), None),
+            Record::Count { event, count } => (event, None, Some(count)),
+            Record::LastBranch { branches, .. } => {
+                if let Some(sample) = self.latest {
+                    batch.set_branches(sample, branches.iter());
+                }
+                return;
+            }
+            _ => return,
+        };
+        let Some(index) = self.counters.iter().position(|counter| counter.id == id) else { return };
+        let counter = self.counters[index];
+        let amount = match count {
+            // What is left over after the last sample is not a number of samples.
+            Some(_) if counter.is_sampled() && counter.rate.is_none() => return,
+            Some(count) => count,
+            None => counter.rate.unwrap_or(1).into(),
+        };
+        self.totals[index] = self.totals[index].saturating_add(amount);
+
+        if count.is_none() {
+            let (aspace, pc) = place.unzip();
+            self.has_addresses |= pc.is_some();
+            let pid = self.host.pid(entry.cpu, aspace);
+            let location = pc.map_or(Location::Unknown, Location::Pc);
+            let sample = Sample::new(entry.cpu, pid, pid, index as u16, location);
+            let mut weights = vec![0; self.counters.len()];
+            weights[index] = amount;
+            let time = self.nanoseconds(entry.time.max(0) as u64);
+            self.latest = Some(batch.push_sample(time, sample, &weights));
+            if index == 0 {
+                self.latest_timebase = self.latest;
+            }
+        } else if let Some(sample) = self.latest_timebase.filter(|_| !counter.is_sampled()) {
+            batch.add_weight(sample, index, amount);
+            self.follows[index] = true;
+        }
+    }
+
+    fn nanoseconds(&self, ticks: u64) -> u64 {
+        let per_second = self.survey.ticks_per_second.unwrap_or(1_000_000_000);
+        let since = u128::from(ticks.saturating_sub(self.origin));
+        (since * 1_000_000_000 / u128::from(per_second)).try_into().unwrap_or(u64::MAX)
+    }
+
+    fn describe(self, facts: &mut Facts) {
+        let Self { survey, .. } = self;
+        let result = survey.capture.result();
+        let duration = self.nanoseconds(survey.runs.iter().map(|run| run.stop).max().unwrap_or(0));
+        facts.target = match result.config_name.as_str() {
+            "" => "all CPUs".into(),
+            name => format!("all CPUs ({name})"),
+        };
+        let arch = [Arch::X64, Arch::Arm64].into_iter().find(|it| it.number() == survey.arch);
+        facts.machine = arch.map(Arch::name).unwrap_or_default().into();
+        facts.duration = duration;
+        facts.complete = survey.full_buffers == 0;
+        facts.losses_uncounted = !facts.complete || (survey.undercounted && facts.samples > 0);
+        facts.rate = self.counters.first().and_then(|it| Some(Rate::Period(it.rate?.into())));
+        (facts.of_cpus, facts.window) = (true, true);
+        for (index, event) in facts.events.iter_mut().enumerate() {
+            event.total = Some(self.totals[index]);
+            if self.follows[index] {
+                event.attribution = Attribution::Follower;
+            }
+        }
+
+        facts.notes = survey.notes().to_vec();
+        facts.notes.push(match self.has_addresses {
+            true => "A capture has no symbols, stacks or threads: functions are addresses, and \
+                        processes are address spaces, numbered as they appear."
+                .into(),
+            false if self.host.names.is_empty() => {
+                "The capture has only totals, and no samples.".into()
+            }
+            false => "The samples have no addresses. The flag pc in the spec records them.".into(),
+        });
+        let gauges: Vec<_> =
+            survey.counters.iter().filter(|it| it.gauge).map(Counter::full_name).collect();
+        if !gauges.is_empty() {
+            let gauges = gauges.join(", ");
+            facts.notes.push(format!("Levels do not add up, so only FXT shows {gauges}."));
+        }
+    }
+}

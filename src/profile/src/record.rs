@@ -1,0 +1,156 @@
+//! The recorder: a live session as the source, the symbolizer, and the recording file as the sink.
+//!
+//! Stacks are unwound and named while the session runs, and the files that were mapped are still
+//! there.
+
+pub use crate::source::live::Options;
+
+use crate::file::Writer;
+use crate::model::{Exit, Facts, Rate};
+use crate::source::live::{FlushError, Session};
+use crate::symbolize::Symbolizer;
+use perfmon::gap::Gap;
+use perfmon::linux::Stream;
+use perfmon::{ReadError, Refusal};
+use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+/// How often, in nanoseconds, ended processes and unused files are forgotten.
+const SWEEP_INTERVAL: u64 = 1_000_000_000;
+
+/// Why a recording stopped early. What was written before is still a recording.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RecordError {
+    /// The controller failed.
+    #[error(transparent)]
+    Controller(#[from] Refusal),
+    /// A buffer made no sense.
+    #[error(transparent)]
+    Buffer(#[from] ReadError),
+    /// The output could not be written.
+    #[error(transparent)]
+    Write(#[from] io::Error),
+}
+
+/// Makes a recording: [`start`](Self::start), a [`flush`](Self::flush) several times a second, and
+/// [`finish`](Self::finish).
+pub struct Recorder {
+    session: Session,
+    symbolizer: Symbolizer<Writer>,
+    /// Those that the caller added.
+    gaps: Vec<Gap>,
+    exit: Option<Exit>,
+    next_sweep: u64,
+    /// When the amounts in the file's gaps are next brought up to date.
+    next_gaps: u64,
+}
+
+impl Recorder {
+    /// Opens the counters and starts them.
+    pub fn start(stream: Stream, options: &Options) -> Result<Self, Refusal> {
+        let (session, mut facts) = Session::start(stream, options)?;
+        facts.set_gaps(session.gaps());
+        let mut symbolizer =
+            Symbolizer::new(Writer::new(facts), session.stack_bytes(), session.host());
+        session.command().into_iter().for_each(|pid| symbolizer.expect_command(pid));
+        for pid in session.already_running() {
+            symbolizer.add_running(pid, session.host());
+        }
+        let (gaps, next_sweep) = (Vec::new(), SWEEP_INTERVAL);
+        Ok(Self { session, symbolizer, gaps, exit: None, next_sweep, next_gaps: 0 })
+    }
+
+    /// The facts as of the latest flush.
+    pub fn facts(&self) -> &Facts {
+        &self.symbolizer.sink().facts
+    }
+
+    /// The longest time that should pass between flushes. About this much is lost in a kill.
+    pub fn flush_interval(&self) -> Duration {
+        // Every occurrence can fill a buffer a hundred times as fast as a clock does.
+        Duration::from_millis(if self.facts().rate == Some(Rate::Period(1)) { 10 } else { 100 })
+    }
+
+    /// Adds something that the run missed, and that only the caller can know.
+    pub fn add_gap(&mut self, gap: Gap) {
+        self.gaps.push(gap);
+    }
+
+    /// Appends to `out` all that has been sampled so far.
+    pub fn flush(&mut self, out: &mut impl Write) -> Result<(), RecordError> {
+        self.symbolize()?;
+        if self.facts().duration >= self.next_sweep {
+            self.next_sweep = self.facts().duration + SWEEP_INTERVAL;
+            self.symbolizer.sweep(self.session.host());
+        }
+        Ok(self.commit(out)?)
+    }
+
+    /// Stops the counters and reads them for the last time, so that [`facts`](Self::facts) has the
+    /// totals, and what the target does next is left out. No flush may follow. The recording is a
+    /// [`window`](Facts::window), unless [`command_ended`](Self::command_ended) is called.
+    pub fn stop(&mut self) -> Result<(), RecordError> {
+        if !self.session.is_stopped() {
+            self.session.stop()?;
+            self.symbolize()?;
+        }
+        Ok(())
+    }
+
+    /// Says that a command ran to its own end, and that this ended the recording.
+    pub fn command_ended(&mut self, status: ExitStatus) {
+        self.exit = status.signal().map(Exit::Signal).or(status.code().map(Exit::Status));
+    }
+
+    /// Stops the counters and completes the recording. `used` is the user and system time of a
+    /// command that has ended, which shows whether Linux stopped measuring part of it.
+    pub fn finish(
+        mut self,
+        used: Option<(Duration, Duration)>,
+        out: &mut impl Write,
+    ) -> Result<Facts, RecordError> {
+        let is_whole = self.exit.is_some() || (used.is_some() && !self.session.is_stopped());
+        self.stop()?;
+        // After an early stop, the command used time that was not meant to be measured.
+        if let Some((user, system)) = used.filter(|_| is_whole) {
+            self.session.command_used(user, system);
+        }
+        self.exit.into_iter().for_each(|exit| self.symbolizer.command_ended(exit));
+        self.symbolizer.finish(self.session.host());
+        let facts = &mut self.symbolizer.sink_mut().facts;
+        self.session.account(facts);
+        (facts.complete, facts.window) = (true, !is_whole);
+        self.commit(out)?;
+        Ok(self.symbolizer.into_sink().facts)
+    }
+
+    fn symbolize(&mut self) -> Result<(), RecordError> {
+        let (batch, host) = self.session.flush().map_err(|error| match error {
+            FlushError::Controller(refusal) => RecordError::Controller(refusal),
+            FlushError::Buffer(error) => RecordError::Buffer(error),
+        })?;
+        self.symbolizer.add(&batch, host);
+        self.session.account(&mut self.symbolizer.sink_mut().facts);
+        Ok(())
+    }
+
+    fn commit(&mut self, out: &mut impl Write) -> io::Result<()> {
+        let gaps = [self.session.gaps(), self.gaps.clone(), self.symbolizer.gaps()].concat();
+        let writer = self.symbolizer.sink_mut();
+        let facts = &mut writer.facts;
+        // A gap is written anew each time that it changes. So a new one is written at once, and
+        // amounts only as the run grows by a quarter.
+        let kinds = |gaps: &[Gap]| Vec::from_iter(gaps.iter().map(|gap| gap.kind));
+        if facts.complete
+            || facts.duration >= self.next_gaps
+            || kinds(&gaps) != kinds(&facts.stored)
+        {
+            self.next_gaps = facts.duration + SWEEP_INTERVAL.max(facts.duration / 4);
+            facts.set_gaps(gaps);
+        }
+        writer.commit(out)
+    }
+}

@@ -1,0 +1,246 @@
+//! A session on this machine, as a source.
+
+mod host;
+mod mapped_file;
+mod maps;
+mod options;
+mod plan;
+mod usage;
+
+pub use options::Options;
+
+use super::{Batch, Location, Record, Sample};
+use crate::model::{Attribution, Facts, Modes};
+use host::{LiveHost, Origin};
+use perfmon::buffer::{self, Loss, LossKind};
+use perfmon::gap::{Gap, Kind};
+use perfmon::linux::{Scope, Stream, Tally};
+use perfmon::{Merged, ReadError, Refusal};
+use plan::Plan;
+use rustc_hash::FxHashMap;
+use std::time::Duration;
+use usage::Usage;
+
+pub(crate) enum FlushError {
+    Controller(Refusal),
+    Buffer(ReadError),
+}
+
+pub(crate) struct Session {
+    stream: Stream,
+    tally: Tally,
+    plan: Plan,
+    origin: Origin,
+    host: LiveHost,
+    /// Kept only where the timebase leaves some of the time out.
+    usage: Option<Usage>,
+    losses: Losses,
+    /// The weight of the idle thread's samples.
+    sampled_idle: u64,
+    stopped: Option<u64>,
+}
+
+#[derive(Default)]
+struct Losses {
+    /// For each event.
+    samples: Vec<u64>,
+    throttled: u64,
+    dropped: u64,
+    uncounted: bool,
+    unknown_kind: bool,
+    readings: bool,
+}
+
+impl Session {
+    /// Opens the counters and starts them.
+    pub fn start(mut stream: Stream, options: &Options) -> Result<(Self, Facts), Refusal> {
+        let (mut plan, mut facts) = plan::stage(&mut stream, options)?;
+        if let Err(refusal) = perfmon_linux::system::check_clock() {
+            plan.gaps.push(Gap::new(Kind::Caveat).cause(refusal));
+        }
+        let origin = Origin::now();
+        facts.started = origin.on_wall_clock() as u64;
+        let (host, modes) = (LiveHost::new(origin), plan.sampled_modes);
+        let leaves_time_out =
+            facts.events[0].unit == "ns" && (modes != Modes::Both || facts.of_cpus);
+        let usage = (plan.is_cycles || leaves_time_out)
+            .then(|| Usage::new(options.scope.clone(), modes, plan.is_cycles, &host));
+        stream.start()?;
+        let losses = Losses { samples: vec![0; plan.columns.len()], ..Losses::default() };
+        let tally = Tally::new(&stream);
+        let (sampled_idle, stopped) = (0, None);
+        Ok((
+            Self { stream, tally, plan, origin, host, usage, losses, sampled_idle, stopped },
+            facts,
+        ))
+    }
+
+    pub fn host(&self) -> &LiveHost {
+        &self.host
+    }
+
+    /// How much of the stack each sample copies.
+    pub fn stack_bytes(&self) -> u32 {
+        self.plan.stack_bytes
+    }
+
+    /// The command that is about to begin, if that is what is measured.
+    pub fn command(&self) -> Option<u32> {
+        match *self.stream.scope() {
+            Scope::Command(pid) => Some(pid),
+            _ => None,
+        }
+    }
+
+    /// The processes that are measured and had begun before. Linux reports only new mappings.
+    pub fn already_running(&self) -> Vec<u32> {
+        match self.stream.scope() {
+            Scope::Command(_) => Vec::new(),
+            Scope::Processes(pids) => pids.clone(),
+            &Scope::Thread(tid) => Vec::from_iter(self.host.process_of(tid)),
+            _ => self.host.processes(),
+        }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.is_some()
+    }
+
+    /// Stops the counters. One more flush gives the rest.
+    pub fn stop(&mut self) -> Result<(), Refusal> {
+        self.stream.stop()?;
+        self.stopped = Some(self.origin.elapsed());
+        self.usage.iter_mut().for_each(|usage| usage.update(&self.host));
+        Ok(())
+    }
+
+    /// Compares the counts with the user and system time of a command that has ended. Only that
+    /// shows whether Linux stopped measuring part of it.
+    pub fn command_used(&mut self, user: Duration, system: Duration) {
+        if let Some(gap) = self.tally.unseen(user, system) {
+            self.tally.qualify(gap);
+        }
+        self.usage.iter_mut().for_each(|usage| usage.ended(user, system));
+    }
+
+    /// The records since the previous flush.
+    pub fn flush(&mut self) -> Result<(Batch<'_>, &LiveHost), FlushError> {
+        let flushed = self.stream.flush().map_err(FlushError::Controller)?;
+        let readers =
+            flushed.readers().collect::<Result<Vec<_>, _>>().map_err(FlushError::Buffer)?;
+        for reader in &readers {
+            self.tally.add_header(reader);
+            self.losses.readings |= reader.is_full();
+        }
+        let (mut batch, mut weights) = (Batch::default(), vec![0; self.plan.columns.len()]);
+        // The position in the batch of each CPU's latest sample.
+        let mut latest = FxHashMap::default();
+        for entry in Merged::new(readers) {
+            let entry = entry.map_err(FlushError::Buffer)?;
+            self.tally.add_entry(&entry);
+            let time = self.origin.since(entry.time.max(0) as u64);
+            match entry.record {
+                buffer::Record::Sample(sample) => {
+                    let Some(event) = self.plan.column_of(sample.event) else { continue };
+                    let mut rises = sample.followers.iter();
+                    for (weight, column) in weights.iter_mut().zip(&self.plan.columns) {
+                        let follows = column.attribution == Attribution::Follower;
+                        *weight = if follows { rises.next().unwrap_or(0) } else { 0 };
+                    }
+                    weights[event] = sample.period;
+                    if (sample.pid, event) == (0, 0) {
+                        self.sampled_idle = self.sampled_idle.saturating_add(sample.period);
+                    }
+                    let location = Location::Stack(sample.into());
+                    let sample =
+                        Sample::new(entry.cpu, sample.pid, sample.tid, event as u16, location);
+                    latest.insert(entry.cpu, batch.push_sample(time, sample, &weights));
+                }
+                buffer::Record::LastBranch { branches, .. } => {
+                    if let Some(sample) = latest.remove(&entry.cpu) {
+                        batch.set_branches(sample, branches.iter());
+                    }
+                }
+                // Every process outside our pid namespace has the id 0, so theirs cannot be told apart.
+                buffer::Record::Mapping(mapping) if mapping.pid != 0 => {
+                    batch.push(time, Record::Mapping(mapping));
+                }
+                buffer::Record::Thread(thread) if thread.pid != 0 => {
+                    batch.push(time, Record::Thread(thread));
+                }
+                buffer::Record::Loss(Loss { kind: LossKind::Tracking, .. }) => {
+                    batch.push(time, Record::TrackingLost);
+                }
+                buffer::Record::Loss(loss) => self.losses.add(loss, &self.plan),
+                _ => {}
+            }
+        }
+        if self.stopped.is_none() {
+            self.usage.iter_mut().for_each(|usage| usage.update(&self.host));
+        }
+        Ok((batch, &self.host))
+    }
+
+    /// Brings the totals and losses in `facts` up to the latest flush.
+    pub fn account(&self, facts: &mut Facts) {
+        facts.duration = facts.duration.max(self.stopped.unwrap_or_else(|| self.origin.elapsed()));
+        for (event, column) in facts.events.iter_mut().zip(&self.plan.columns) {
+            let count = self.tally.total(column.staged);
+            event.total = count.value().ok().map(|it| (f64::from(it) / event.scale).round() as u64);
+            let uncounted = 1.0 - count.running().unwrap_or(1.0);
+            event.estimated = (event.total.unwrap_or(0) as f64 * uncounted) as u64;
+        }
+        let enabled = self.tally.total(self.plan.columns[0].staged).enabled();
+        facts.cpu_time = Some(enabled.as_nanos() as u64);
+        facts.sampled_time = (facts.events[0].unit == "ns").then(|| facts.charged(0));
+        self.usage.iter().for_each(|usage| usage.account(self.sampled_idle, facts));
+        (facts.lost, facts.throttled) = (self.losses.samples[0], self.losses.throttled);
+        facts.losses_uncounted = self.losses.uncounted || self.losses.unknown_kind;
+    }
+
+    /// What the session missed, beyond what [`account`](Self::account) states.
+    pub fn gaps(&self) -> Vec<Gap> {
+        let mut gaps = self.plan.gaps.clone();
+        for (index, column) in self.plan.columns.iter().enumerate() {
+            let count = self.tally.total(column.staged);
+            let label = &count.event().spec.label;
+            // The tally takes any loss for a loss of readings.
+            let missed = count.missed();
+            gaps.extend(
+                missed.filter(|gap| gap.kind != Kind::LostReadings || self.losses.readings),
+            );
+            if let (Err(refusal), Some(_)) = (count.value(), self.stopped) {
+                gaps.push(Gap::new(Kind::NotCounted).event(label).cause(refusal));
+            }
+            if let (1.., lost @ 1..) = (index, self.losses.samples[index]) {
+                gaps.push(Gap::new(Kind::LostSamples).event(label).count(lost));
+            }
+        }
+        if self.losses.dropped > 0 {
+            gaps.push(Gap::new(Kind::DroppedSamples).count(self.losses.dropped));
+        }
+        if self.losses.uncounted {
+            gaps.push(Gap::new(Kind::UncountedLoss));
+        }
+        if self.losses.unknown_kind {
+            let cause = "the service reported a loss that only a later cpuperf knows";
+            gaps.push(Gap::new(Kind::Other).cause(cause));
+        }
+        gaps
+    }
+}
+
+impl Losses {
+    fn add(&mut self, Loss { event, kind, amount }: Loss, plan: &Plan) {
+        match kind {
+            LossKind::Samples if amount == 0 => self.uncounted = true,
+            LossKind::Samples => self.samples[plan.column_of(event).unwrap_or(0)] += amount,
+            LossKind::Throttled => self.throttled += amount,
+            LossKind::Dropped => self.dropped += amount,
+            LossKind::Readings => self.readings = true,
+            // The tally has these.
+            LossKind::CpuOffline | LossKind::CpuAdded | LossKind::Detached => {}
+            _ => self.unknown_kind = true,
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! What a user asks of a recording.
+
+use crate::model::Rate;
+use perfmon::linux::{EventSpec, Scope};
+use perfmon::Refusal;
+
+/// What to record.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The timebase, then its followers. With none, it is `cycles`, or failing that `cpu-clock`.
+    pub events: Vec<EventSpec>,
+    /// How often the timebase is sampled.
+    pub rate: Rate,
+    /// What is measured.
+    pub scope: Scope,
+    /// The same in words, for [`Facts::target`].
+    pub target: String,
+    /// How much of the stack each sample copies; a multiple of 8.
+    pub stack_bytes: u32,
+    /// As [`Setup::obstacle`].
+    pub obstacle: Option<Refusal>,
+    /// Whether each sample keeps the last branches that the CPU took.
+    pub branches: bool,
+    /// Whether `rate` is only a default. A timebase that the kernel counts one by one, a tracepoint
+    /// or a software event such as `page-faults`, then takes a sample at every occurrence.
+    pub auto_rate: bool,
+    /// Whether `stack_bytes` is only a default. Less is then copied if every occurrence is sampled.
+    pub auto_stack: bool,
+}
+
+impl Options {
+    /// Just off a round number, so that samples do not keep step with the program's own timers.
+    pub const DEFAULT_FREQUENCY: u64 = 999;
+    /// Enough for the interpreters and compilers whose stacks 8 KiB cuts short.
+    pub const DEFAULT_STACK_BYTES: u32 = 32 << 10;
+
+    /// The defaults for `scope`, which `target` describes.
+    pub fn new(scope: Scope, target: impl Into<String>) -> Self {
+        Self {
+            events: Vec::new(),
+            rate: Rate::Frequency(Self::DEFAULT_FREQUENCY),
+            scope,
+            target: target.into(),
+            stack_bytes: Self::DEFAULT_STACK_BYTES,
+            obstacle: None,
+            branches: false,
+            auto_rate: false,
+            auto_stack: false,
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! What the symbolizer reads: records in order of time, and a [`Host`] to ask about the machine
+//! that they came from. A source knows nothing of ELF, or of where its samples go.
+//!
+//! Times are nanoseconds since the recording began.
+
+mod host;
+pub(crate) mod live;
+
+pub(crate) use host::{Command, FileRef, Host, PerfMapFinder, Running, RunningMapping, Stamp};
+
+use perfmon::buffer::{self, Branch, Mapping, Thread};
+use std::ops::Range;
+
+pub(crate) enum Record<'a> {
+    Sample(Sample<'a>),
+    Mapping(Mapping<'a>),
+    /// A file in the kernel's address space. Its `pid` means nothing.
+    #[cfg_attr(not(test), expect(dead_code, reason = "no source has one yet"))]
+    KernelMapping(Mapping<'a>),
+    Thread(Thread<'a>),
+    /// Records of mappings and threads were lost, at some time before this one.
+    TrackingLost,
+}
+
+pub(crate) struct Sample<'a> {
+    pub cpu: u32,
+    pub pid: u32,
+    pub tid: u32,
+    /// Which of the recording's events took it.
+    pub event: u16,
+    pub location: Location<'a>,
+    weights: Range<usize>,
+    branches: Range<usize>,
+}
+
+impl<'a> Sample<'a> {
+    pub fn new(cpu: u32, pid: u32, tid: u32, event: u16, location: Location<'a>) -> Self {
+        Self { cpu, pid, tid, event, location, weights: 0..0, branches: 0..0 }
+    }
+}
+
+/// What a sample says of the code that was running.
+pub(crate) enum Location<'a> {
+    /// Registers, a copy of the stack and the kernel's call chains.
+    Stack(Box<buffer::Sample<'a>>),
+    /// Only the instruction was asked for, so the lack of callers is no truncation.
+    Pc(u64),
+    Unknown,
+}
+
+/// Records that are symbolized together. A batch that has a record has all that led to it, unless
+/// an earlier batch had those.
+#[derive(Default)]
+pub(crate) struct Batch<'a> {
+    records: Vec<(u64, Record<'a>)>,
+    weights: Vec<u64>,
+    branches: Vec<Branch>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn push(&mut self, time: u64, record: Record<'a>) {
+        self.records.push((time, record));
+    }
+
+    /// Adds a sample with a weight for each event, and returns its position.
+    pub fn push_sample(&mut self, time: u64, sample: Sample<'a>, weights: &[u64]) -> usize {
+        let start = self.weights.len();
+        self.weights.extend_from_slice(weights);
+        self.push(time, Record::Sample(Sample { weights: start..self.weights.len(), ..sample }));
+        self.records.len() - 1
+    }
+
+    /// Adds to a weight of the sample at `position`.
+    pub fn add_weight(&mut self, position: usize, event: usize, amount: u64) {
+        if let (_, Record::Sample(sample)) = &self.records[position] {
+            let weight = &mut self.weights[sample.weights.start + event];
+            *weight = weight.saturating_add(amount);
+        }
+    }
+
+    /// Sets the branches of the sample at `position`, newest first. Unused entries are all 0.
+    pub fn set_branches(&mut self, position: usize, branches: impl Iterator<Item = Branch>) {
+        if let (_, Record::Sample(sample)) = &mut self.records[position] {
+            let start = self.branches.len();
+            self.branches.extend(branches.filter(|branch| (branch.from, branch.to) != (0, 0)));
+            sample.branches = start..self.branches.len();
+        }
+    }
+
+    /// Puts the records in order of time, with samples last among those of one moment.
+    pub fn sort(&mut self) {
+        self.records.sort_by_key(|(time, record)| (*time, matches!(record, Record::Sample(_))));
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = (u64, &Record<'a>)> {
+        self.records.iter().map(|(time, record)| (*time, record))
+    }
+
+    pub fn weights_of(&self, sample: &Sample<'_>) -> &[u64] {
+        &self.weights[sample.weights.clone()]
+    }
+
+    pub fn branches_of(&self, sample: &Sample<'_>) -> &[Branch] {
+        &self.branches[sample.branches.clone()]
+    }
+}

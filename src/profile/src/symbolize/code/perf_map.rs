@@ -1,0 +1,241 @@
+//! Names for generated code, from the `/tmp/perf-PID.map` that a JIT writes.
+//!
+//! The file has no times, but it is read as it grows. A line that is the first for its addresses
+//! holds from the start. One that replaces another holds only from the time by which it had been
+//! written; for an earlier sample in the same batch, either name may be right, so it gets neither.
+
+use super::CodeSource;
+use crate::model::{Frame, FrameKind, Id, Library};
+use crate::ranges::Ranges;
+use crate::source::PerfMapFinder;
+use crate::symbolize::context::Context;
+use crate::unwind::Rule;
+use perfmon::gap::Kind;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::rc::Rc;
+
+/// A larger file is not read.
+const MAX_BYTES: u64 = 512 << 20;
+/// A longer line is skipped.
+const MAX_LINE_BYTES: u64 = 64 << 10;
+
+#[derive(Clone)]
+struct Name {
+    text: Rc<str>,
+    valid_from: u64,
+}
+
+/// The file as it was at one moment.
+struct Version {
+    length: u64,
+    written_by: u64,
+    /// The batch in which it was seen.
+    batch: u64,
+    /// Whether all of its whole lines have been read.
+    is_read: bool,
+}
+
+#[derive(Default)]
+pub(in crate::symbolize) struct PerfMap {
+    pid: u32,
+    /// `None` if there will never be a file to read.
+    finder: Option<PerfMapFinder>,
+    file: Option<File>,
+    version: Option<Version>,
+    /// How many of the file's bytes have been read. They end with `last_line`.
+    read: u64,
+    last_line: Vec<u8>,
+    is_too_large: bool,
+    names: Ranges<Name>,
+    /// The frames of addresses that may get a name yet, and when each was first sampled.
+    unnamed: FxHashMap<u64, (Id<Frame>, u64)>,
+    reused: FxHashSet<u64>,
+}
+
+impl CodeSource for PerfMap {
+    fn add_frames(&mut self, address: u64, cx: &mut Context<'_>) -> Rule {
+        let is_read = self.catch_up(cx);
+        let library = cx.interner.library(Library::new(Library::JIT));
+        let mut bare = |name| cx.interner.bare_frame(name, library, address, FrameKind::Generated);
+        let frame = match self.names.get(address).filter(|_| is_read) {
+            _ if self.is_too_large => bare(None),
+            Some(name) if name.valid_from <= cx.time => bare(Some(name.text.to_string())),
+            Some(_) => {
+                cx.state.reused_jit_addresses += u64::from(self.reused.insert(address));
+                bare(None)
+            }
+            None => {
+                // The frame is not shared with other processes, so that it can be renamed.
+                let new = || {
+                    cx.state.unnamed_jit_addresses += 1;
+                    let function = cx.interner.function(format!("{address:#x}"), library);
+                    let (address, kind) = (Some(address), FrameKind::Generated);
+                    (
+                        cx.interner.sink.frame(&Frame { address, kind, ..Frame::new(function) }),
+                        cx.time,
+                    )
+                };
+                self.unnamed.entry(address).or_insert_with(new).0
+            }
+        };
+        cx.state.frames.push(frame);
+        Rule::FramePointer
+    }
+}
+
+impl PerfMap {
+    pub fn new(pid: u32, finder: Option<PerfMapFinder>) -> Self {
+        Self { pid, finder, ..Self::default() }
+    }
+
+    /// Whether a batch ran out of its allowance before the end of the file.
+    pub fn is_behind(&self) -> bool {
+        self.version.as_ref().is_some_and(|version| !version.is_read)
+    }
+
+    /// Names the frames whose lines came late. Returns whether nothing is left to read for that.
+    pub fn name_late(&mut self, cx: &mut Context<'_>) -> bool {
+        if self.unnamed.is_empty() {
+            return true;
+        }
+        if !self.catch_up(cx) {
+            return false;
+        }
+        let library = cx.interner.library(Library::new(Library::JIT));
+        self.unnamed.retain(|&address, &mut (frame, first_sampled)| {
+            let Some(name) = self.names.get(address) else { return true };
+            cx.state.unnamed_jit_addresses -= 1;
+            if name.valid_from <= first_sampled {
+                let function = cx.interner.function(name.text.to_string(), library);
+                cx.interner.sink.rename(frame, function);
+            } else {
+                cx.state.reused_jit_addresses += u64::from(self.reused.insert(address));
+            }
+            false
+        });
+        true
+    }
+
+    /// Reads as much as this batch may. Returns whether every line that was written before the
+    /// batch has been read; until then, a later line may replace any name.
+    fn catch_up(&mut self, cx: &mut Context<'_>) -> bool {
+        loop {
+            match &self.version {
+                Some(Version { is_read: true, batch, .. }) if *batch == cx.state.batch => {
+                    return true
+                }
+                Some(Version { is_read: true, .. }) | None => self.look_again(cx),
+                Some(_) if cx.state.perf_map_bytes == 0 => return false,
+                &Some(Version { length, written_by, .. }) => {
+                    let file = self.file.take().expect("only a file has lines to read");
+                    // After a failure, the next version goes on from the last whole line.
+                    let is_read = self.read_lines(&file, length, written_by, cx).unwrap_or(true);
+                    self.file = Some(file);
+                    self.version.iter_mut().for_each(|version| version.is_read = is_read);
+                }
+            }
+        }
+    }
+
+    fn look_again(&mut self, cx: &mut Context<'_>) {
+        let batch = cx.state.batch;
+        self.version = Some(Version { length: 0, written_by: 0, batch, is_read: true });
+        // A file that has been deleted may still be written to.
+        let found = self.finder.as_ref().and_then(|find| find());
+        let Some((file, written_by)) = found.or_else(|| Some((self.file.take()?, cx.host.now())))
+        else {
+            return;
+        };
+        let length = file.metadata().map_or(0, |file| file.len());
+        if length > MAX_BYTES {
+            let path = format!("/tmp/perf-{}.map", self.pid);
+            cx.state
+                .state_once(Kind::PerfMapTooLarge, |gap| gap.subject(path).amount(length, "bytes"));
+            cx.state.unnamed_jit_addresses -= self.unnamed.len() as u64;
+            *self = Self { is_too_large: true, version: self.version.take(), ..Self::default() };
+            return;
+        }
+        if !self.is_continued_by(&file) {
+            self.read = 0;
+            self.last_line.clear();
+        }
+        self.file = Some(file);
+        self.version = Some(Version { length, written_by, batch, is_read: length <= self.read });
+    }
+
+    /// Whether `file` still has what was read. A JVM writes it anew each time that it is asked to.
+    fn is_continued_by(&self, file: &File) -> bool {
+        let mut found = vec![0; self.last_line.len()];
+        file.read_exact_at(&mut found, self.read - self.last_line.len() as u64).is_ok()
+            && found == self.last_line
+    }
+
+    /// Returns whether it got to the last whole line before `end`.
+    fn read_lines(
+        &mut self,
+        mut file: &File,
+        end: u64,
+        written_by: u64,
+        cx: &mut Context<'_>,
+    ) -> io::Result<bool> {
+        file.seek(SeekFrom::Start(self.read))?;
+        let (mut file, mut line) = (BufReader::new(file.take(end - self.read)), Vec::new());
+        while cx.state.perf_map_bytes > 0 {
+            line.clear();
+            let length = file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64;
+            let is_whole = line.ends_with(b"\n");
+            // A line that is still being written may have only the start of its name.
+            if !is_whole && length < MAX_LINE_BYTES {
+                return Ok(true);
+            }
+            if is_whole && self.last_line.last().is_none_or(|&byte| byte == b'\n') {
+                if let Some((range, name)) = parse(&String::from_utf8_lossy(&line)) {
+                    self.insert(range, name, written_by);
+                }
+            }
+            self.read += length;
+            cx.state.perf_map_bytes = cx.state.perf_map_bytes.saturating_sub(length);
+            std::mem::swap(&mut self.last_line, &mut line);
+        }
+        Ok(false)
+    }
+
+    fn insert(&mut self, range: Range<u64>, name: &str, written_by: u64) {
+        let replaced = self.names.overlapping(range.clone());
+        let times =
+            replaced.map(|old| if &*old.text == name { old.valid_from } else { written_by });
+        let valid_from = times.max().unwrap_or(0);
+        self.names.insert(range, Name { text: name.into(), valid_from });
+    }
+}
+
+/// Reads `START SIZE name`, with the numbers in hexadecimal.
+fn parse(line: &str) -> Option<(Range<u64>, &str)> {
+    fn number(text: &str) -> Option<(u64, &str)> {
+        let (digits, rest) = text.trim_start().split_once([' ', '\t'])?;
+        let digits = digits.strip_prefix("0x").or(digits.strip_prefix("0X")).unwrap_or(digits);
+        Some((u64::from_str_radix(digits, 16).ok()?, rest))
+    }
+    let (start, rest) = number(line.trim_start_matches('\u{feff}'))?;
+    let (size, name) = number(rest)?;
+    Some((start..start.checked_add(size)?, Some(name.trim()).filter(|name| !name.is_empty())?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_runtimes_spelling_gives_the_same_entry() {
+        for line in ["1a0 20 f (x)\n", "0x01A0 0X20 f (x)\r\n", "\u{feff} 1a0\t 20  f (x) \n"] {
+            assert_eq!(parse(line), Some((0x1a0..0x1c0, "f (x)")), "{line:?}");
+        }
+        for line in ["\n", "1a0 20\n", "1a0 20 \n", "g 1 f\n", "ffffffffffffffff 2 f\n"] {
+            assert_eq!(parse(line), None, "{line:?}");
+        }
+    }
+}

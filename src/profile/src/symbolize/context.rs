@@ -1,0 +1,108 @@
+//! What every step of naming a sample needs, and the count of what could not be named.
+
+use crate::model::{Frame, Id};
+use crate::sink::{Interner, Sink};
+use crate::source::Host;
+use perfmon::gap::{Gap, Kind};
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(super) struct Context<'a> {
+    pub host: &'a dyn Host,
+    pub interner: &'a mut Interner<dyn Sink + 'a>,
+    pub state: &'a mut State,
+    /// That of the record in hand.
+    pub time: u64,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        host: &'a dyn Host,
+        interner: &'a mut Interner<dyn Sink + 'a>,
+        state: &'a mut State,
+    ) -> Self {
+        Self { host, interner, state, time: 0 }
+    }
+}
+
+/// The part of a [`Context`] that outlasts a batch.
+#[derive(Default)]
+pub(super) struct State {
+    /// The frames of the stack in hand, innermost first.
+    pub frames: Vec<Id<Frame>>,
+    /// The number of the batch, from 1. What can change on the host is looked at once in each.
+    pub batch: u64,
+    /// How much more of perf maps this batch may read.
+    pub perf_map_bytes: u64,
+    pub unnamed_jit_addresses: u64,
+    pub reused_jit_addresses: u64,
+    /// What is wrong with the stack in hand.
+    flags: Vec<Kind>,
+    flagged_stacks: BTreeMap<Kind, u64>,
+    stacks: u64,
+    timebase_stacks: u64,
+    files: BTreeMap<Kind, BTreeSet<String>>,
+    /// The first gap of each kind that came with words or a subject of its own.
+    stated: BTreeMap<Kind, Gap>,
+}
+
+impl State {
+    pub fn begin_batch(&mut self, perf_map_bytes: u64) {
+        self.batch += 1;
+        self.perf_map_bytes = perf_map_bytes;
+    }
+
+    pub fn begin_stack(&mut self) {
+        self.frames.clear();
+        self.flags.clear();
+    }
+
+    /// Counts the stack in hand under `kind`.
+    pub fn flag(&mut self, kind: Kind) {
+        if !self.flags.contains(&kind) {
+            self.flags.push(kind);
+        }
+    }
+
+    /// Only the timebase's stacks count as cut short, as in the summary.
+    pub fn end_stack(&mut self, is_timebase: bool) {
+        self.stacks += 1;
+        self.timebase_stacks += u64::from(is_timebase);
+        for kind in self.flags.drain(..).filter(|kind| is_timebase || !kind.is_truncation()) {
+            *self.flagged_stacks.entry(kind).or_default() += 1;
+        }
+    }
+
+    pub fn add_file(&mut self, kind: Kind, path: &str) {
+        self.files.entry(kind).or_default().insert(path.into());
+    }
+
+    /// Keeps the gap that `make` gives, unless there is one of its `kind`.
+    pub fn state_once(&mut self, kind: Kind, make: impl FnOnce(Gap) -> Gap) {
+        self.stated.entry(kind).or_insert_with(|| make(Gap::new(kind)));
+    }
+
+    pub fn gaps(&self) -> Vec<Gap> {
+        let mut gaps = self.stated.clone();
+        let mut change = |kind, change: &dyn Fn(Gap) -> Gap| {
+            let gap = gaps.remove(&kind).unwrap_or_else(|| Gap::new(kind));
+            gaps.insert(kind, change(gap));
+        };
+        for (&kind, &stacks) in &self.flagged_stacks {
+            let all = if kind.is_truncation() { self.timebase_stacks } else { self.stacks };
+            change(kind, &|gap| gap.amount(stacks, "stacks").of(all));
+        }
+        for (&kind, paths) in &self.files {
+            let first = paths.first().map_or("", String::as_str);
+            change(kind, &|gap| gap.subject(first).count(paths.len() as u64));
+        }
+        for (kind, addresses) in [
+            (Kind::UnnamedJitCode, self.unnamed_jit_addresses),
+            (Kind::ReusedJitCode, self.reused_jit_addresses),
+        ] {
+            if addresses > 0 {
+                change(kind, &|gap| gap.amount(addresses, "addresses"));
+            }
+        }
+        gaps.into_values().collect()
+    }
+}

@@ -1,0 +1,138 @@
+//! Turns a source's records into named stacks for a sink.
+//!
+//! It follows each process's address space through time, unwinds each sample, and asks the code
+//! source at each address for its names. It knows nothing of sessions or of the recording file. What
+//! it keeps in memory follows the code and the processes that run, not the number of samples.
+
+mod address_space;
+mod code;
+mod context;
+mod process;
+mod processes;
+mod stack;
+#[cfg(test)]
+mod tests;
+
+use crate::model::{self, Branch, Exit, Rate};
+use crate::sink::{Interner, Sink};
+use crate::source::{Batch, Host, Record, Sample};
+use context::{Context, State};
+use perfmon::gap::Gap;
+use processes::Processes;
+use stack::KernelSpace;
+
+/// How much of all perf maps is read for one batch, which takes some 20 ms.
+const PERF_MAP_BYTES_A_BATCH: u64 = 4 << 20;
+
+pub(crate) struct Symbolizer<S> {
+    interner: Interner<S>,
+    processes: Processes,
+    kernel: KernelSpace,
+    state: State,
+    /// How much of the stack samples ask for.
+    stack_bytes: usize,
+}
+
+impl<S: Sink> Symbolizer<S> {
+    pub fn new(mut sink: S, stack_bytes: u32, host: &dyn Host) -> Self {
+        let facts = sink.facts();
+        let period = match facts.rate.filter(|_| facts.events[0].unit == "ns") {
+            Some(Rate::Frequency(hertz)) => 1_000_000_000 / hertz.max(1),
+            Some(Rate::Period(nanoseconds)) => nanoseconds,
+            None => 0,
+        };
+        Self {
+            interner: Interner::new(sink),
+            processes: Processes::new(period),
+            kernel: KernelSpace::new(host),
+            state: State::default(),
+            stack_bytes: stack_bytes as usize,
+        }
+    }
+
+    pub fn sink(&self) -> &S {
+        &self.interner.sink
+    }
+
+    pub fn sink_mut(&mut self) -> &mut S {
+        &mut self.interner.sink
+    }
+
+    pub fn into_sink(self) -> S {
+        self.interner.sink
+    }
+
+    /// Readies a command, whose first samples can come from inside `exec`, ahead of its record.
+    pub fn expect_command(&mut self, pid: u32) {
+        self.processes.expect_command(pid);
+    }
+
+    /// Notes how the command ended.
+    pub fn command_ended(&mut self, exit: Exit) {
+        self.processes.command_ended(exit, &mut self.interner.sink);
+    }
+
+    /// Asks `host` about a process that began before the records did. The next batch must have all
+    /// records up to now.
+    pub fn add_running(&mut self, pid: u32, host: &dyn Host) {
+        self.processes.add_running(pid, host);
+    }
+
+    pub fn add(&mut self, batch: &Batch<'_>, host: &dyn Host) {
+        self.state.begin_batch(PERF_MAP_BYTES_A_BATCH);
+        let cx = &mut Context::new(host, &mut self.interner, &mut self.state);
+        self.processes.look_ahead(batch, cx);
+        for (time, record) in batch.records() {
+            cx.time = time;
+            match record {
+                Record::Sample(sample) => {
+                    let process = self.processes.sampled(sample.pid, cx);
+                    let thread = process.sampled_thread(sample.tid, cx);
+                    let (stack, cut_short) =
+                        stack::of(sample, self.stack_bytes, process, &mut self.kernel, cx);
+                    let &Sample { cpu, event, .. } = sample;
+                    let named =
+                        model::Sample { event, ..model::Sample::new(time, cpu, thread, stack) };
+                    cx.interner.sink.sample(&named, batch.weights_of(sample), cut_short);
+
+                    let branches = batch.branches_of(sample);
+                    // A CPU that does not record predictions leaves all of these 0.
+                    let has_info = branches.iter().any(|it| it.mispredicted || it.cycles > 0);
+                    let branches = Vec::from_iter(branches.iter().map(|branch| {
+                        let [from, to] = [branch.from, branch.to]
+                            .map(|end| stack::called_frame(end, process, &mut self.kernel, cx));
+                        let mispredicted = has_info.then_some(branch.mispredicted);
+                        Branch { from, to, mispredicted, cycles: branch.cycles }
+                    }));
+                    if !branches.is_empty() {
+                        cx.interner.sink.branches(&branches);
+                    }
+                }
+                Record::Mapping(mapping) => self.processes.map(mapping, cx),
+                Record::KernelMapping(mapping) => {
+                    self.kernel.files.map(mapping, self.processes.image(mapping, cx));
+                }
+                Record::Thread(thread) => self.processes.change(thread, cx),
+                Record::TrackingLost => {}
+            }
+        }
+        self.processes.end_batch(cx);
+    }
+
+    /// Names generated code whose names came late, and forgets what ended before the previous sweep.
+    /// A source that runs for long calls this about once a second.
+    pub fn sweep(&mut self, host: &dyn Host) {
+        self.processes.sweep(&mut Context::new(host, &mut self.interner, &mut self.state));
+    }
+
+    /// Reads all that was put off. No batch may follow.
+    pub fn finish(&mut self, host: &dyn Host) {
+        self.state.begin_batch(u64::MAX);
+        self.processes.finish(&mut Context::new(host, &mut self.interner, &mut self.state));
+    }
+
+    /// Where stacks are cut short, and names are missing.
+    pub fn gaps(&self) -> Vec<Gap> {
+        self.state.gaps()
+    }
+}

@@ -1,0 +1,323 @@
+//! The measured processes, as records begin, change and end them.
+//!
+//! The host answers for now, while records lag behind. So an answer holds for an earlier time only
+//! if no record in between undoes it, and each batch is looked through for those first.
+
+use super::address_space::AddressSpace;
+use super::code::{Images, PerfMap, SharedImage};
+use super::context::Context;
+use super::process::{Process, Thread};
+use crate::model::{self, Exit, Id};
+use crate::sink::Sink;
+use crate::source::{Batch, Command, Host, Record};
+use perfmon::buffer::{self, Mapping, ThreadChange};
+use rustc_hash::FxHashMap;
+
+/// How far up a process's family a living ancestor is looked for. Reused ids can make a circle.
+const MAX_ANCESTORS: usize = 16;
+
+/// A command line that the host gave, which the next batch may show to be another program's.
+struct Unconfirmed {
+    entry: Id<model::Process>,
+    command: Command,
+    read_at: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Processes {
+    processes: FxHashMap<u32, Process>,
+    images: Images,
+    /// The measured command's id, and its latest entry.
+    command: Option<(u32, Option<Id<model::Process>>)>,
+    /// The processes that the host described before the first batch, and when.
+    described_early: FxHashMap<u32, u64>,
+    /// The latest time at which records may have been lost.
+    lost_until: Option<u64>,
+    /// Those that got their entries in this batch.
+    new_entries: Vec<(u32, Id<model::Process>)>,
+    unconfirmed: FxHashMap<u32, Unconfirmed>,
+    /// Those of ended processes that are not yet read to their ends.
+    perf_maps: Vec<PerfMap>,
+    /// The timebase's, in nanoseconds; 0 unless it is a clock.
+    period: u64,
+}
+
+impl Processes {
+    pub fn new(period: u64) -> Self {
+        Self { period, ..Self::default() }
+    }
+
+    pub fn expect_command(&mut self, pid: u32) {
+        let (complete_at, parent) = (Some(0), Some(std::process::id()));
+        let command = Process { pid, parent, complete_at, is_starting: true, ..Process::default() };
+        self.processes.insert(pid, command);
+        self.command = Some((pid, None));
+    }
+
+    pub fn command_ended(&mut self, exit: Exit, sink: &mut dyn Sink) {
+        if let Some((_, Some(entry))) = self.command {
+            sink.end_process(entry, None, Some(exit));
+        }
+    }
+
+    pub fn add_running(&mut self, pid: u32, host: &dyn Host) {
+        let (space, at) = self.ask_host(pid, host.now(), host);
+        self.get(pid).space = space;
+        self.described_early.insert(pid, at);
+    }
+
+    /// Takes back what the host said, where `batch` shows that it became true only later.
+    pub fn look_ahead(&mut self, batch: &Batch<'_>, cx: &mut Context<'_>) {
+        for (time, record) in batch.records() {
+            let (pid, mapping) = match record {
+                Record::Mapping(mapping) => (mapping.pid, Some(mapping)),
+                Record::Thread(thread) if begins_program(thread) => (thread.pid, None),
+                Record::TrackingLost => {
+                    self.lost_until = Some(time);
+                    self.unconfirmed.clear();
+                    continue;
+                }
+                _ => continue,
+            };
+            if self.described_early.get(&pid).is_some_and(|&at| time <= at) {
+                let space = &mut self.get(pid).space;
+                match mapping {
+                    Some(mapping) => space.unmap(mapping),
+                    None => *space = AddressSpace::default(),
+                }
+            }
+            if mapping.is_none() && self.unconfirmed.get(&pid).is_some_and(|it| time <= it.read_at)
+            {
+                self.unconfirmed.remove(&pid);
+            }
+        }
+        self.described_early = FxHashMap::default();
+        self.confirm_commands(cx);
+    }
+
+    fn confirm_commands(&mut self, cx: &mut Context<'_>) {
+        let mut confirmed = Vec::from_iter(self.unconfirmed.drain().map(|(_, it)| it));
+        confirmed.sort_by_key(|it| it.entry);
+        for Unconfirmed { entry, command, .. } in confirmed {
+            cx.interner.sink.describe_process(entry, &command.arguments, &command.cgroup);
+        }
+    }
+
+    fn get(&mut self, pid: u32) -> &mut Process {
+        self.processes.entry(pid).or_insert_with(|| Process { pid, ..Process::default() })
+    }
+
+    /// Whether every mapping since `complete_at` has been reported.
+    fn is_followed(&self, complete_at: Option<u64>) -> bool {
+        complete_at > self.lost_until
+    }
+
+    /// The process `pid`, which has just been sampled.
+    pub fn sampled(&mut self, pid: u32, cx: &mut Context<'_>) -> &mut Process {
+        if !self.is_followed(self.processes.get(&pid).and_then(|it| it.complete_at)) {
+            let (later, at) = self.ask_host(pid, cx.time, cx.host);
+            // With nothing known and nothing lost there is no doubt to report: it has ended.
+            if self.lost_until.is_some() || !later.is_empty() {
+                self.get(pid).space.doubt_until(at, later);
+            }
+        }
+        let process = self.processes.get_mut(&pid).expect("the host was asked about it");
+        process.space.advance(cx.time);
+        if process.entry.is_none() {
+            self.new_entries.push((pid, process.entry(&mut cx.interner.sink)));
+        }
+        process
+    }
+
+    /// Takes the host's word for the threads of the process that was `pid` at `time`. Returns its
+    /// address space, and when it was so.
+    fn ask_host(&mut self, pid: u32, time: u64, host: &dyn Host) -> (AddressSpace, u64) {
+        let (running, hidden) = match host.process(pid, time) {
+            Ok(running) => (running, None),
+            Err(cause) => (None, Some(cause.into())),
+        };
+        let at = running.as_ref().map_or_else(|| host.now(), |running| running.at);
+        let mut space = AddressSpace::default();
+        for mapping in running.iter().flat_map(|it| &it.mappings).map(|it| it.of(pid)) {
+            space.map(&mapping, self.images.of(&mapping, at, host, &mut std::iter::empty()));
+        }
+        // An answer must outdate the loss that prompted it, even on a host with no clock.
+        let complete_at = Some(at).max(self.lost_until.map(|time| time + 1));
+        let process = self.get(pid);
+        (process.complete_at, process.hidden) = (complete_at, hidden);
+        process.threads.values_mut().for_each(|thread| thread.ended = thread.ended.or(Some(0)));
+        if let Some(running) = running {
+            process.parent = process.parent.or(running.parent);
+            for (tid, name) in running.threads {
+                if tid == pid {
+                    process.name.clone_from(&name);
+                }
+                let thread = process.threads.entry(tid).or_default();
+                thread.rename(name);
+                thread.ended = None;
+            }
+        }
+        (space, at)
+    }
+
+    pub fn image(&mut self, mapping: &Mapping<'_>, cx: &Context<'_>) -> SharedImage {
+        let parent = |pid: &u32| self.processes.get(pid)?.parent;
+        let ancestors = std::iter::successors(parent(&mapping.pid), parent);
+        self.images.of(mapping, cx.time, cx.host, &mut ancestors.take(MAX_ANCESTORS))
+    }
+
+    pub fn map(&mut self, mapping: &Mapping<'_>, cx: &mut Context<'_>) {
+        let image = self.image(mapping, cx);
+        let space = &mut self.get(mapping.pid).space;
+        space.advance(cx.time);
+        space.map(mapping, image);
+    }
+
+    pub fn change(&mut self, thread: &buffer::Thread<'_>, cx: &mut Context<'_>) {
+        let (&buffer::Thread { pid, tid, change }, now) = (thread, Some(cx.time));
+        match change {
+            ThreadChange::Started { parent_pid, parent_tid } => {
+                let parent = self.get(parent_pid);
+                parent.space.advance(cx.time);
+                let name =
+                    parent.threads.get(&parent_tid).map_or(&parent.name, |it| &it.name).clone();
+                if pid != parent_pid {
+                    let (space, hidden) = (parent.space.clone(), parent.hidden.clone());
+                    let complete_at = parent.complete_at.filter(|_| !space.is_in_doubt());
+                    let child = Process {
+                        pid,
+                        parent: Some(parent_pid).filter(|&parent| parent != 0),
+                        name: name.clone(),
+                        started: now,
+                        space,
+                        complete_at,
+                        hidden,
+                        ..Process::default()
+                    };
+                    self.replace(child, cx);
+                }
+                self.get(pid)
+                    .threads
+                    .insert(tid, Thread { name, started: now, ..Thread::default() });
+            }
+            ThreadChange::Exec(name) => self.exec(pid, tid, &String::from_utf8_lossy(name), cx),
+            ThreadChange::Named(name) => {
+                let (process, name) = (self.get(pid), String::from_utf8_lossy(name).into_owned());
+                if tid == pid {
+                    process.name.clone_from(&name);
+                }
+                process.threads.entry(tid).or_default().rename(name);
+            }
+            ThreadChange::Exited => {
+                let Some(process) = self.processes.get_mut(&pid) else { return };
+                process.last_exit = now;
+                let Some(thread) = process.threads.get_mut(&tid) else { return };
+                if thread.ended.replace(0).is_none() {
+                    let facts = cx.interner.sink.facts();
+                    facts.threads_ended += 1;
+                    facts.threads_unsampled += u64::from(!thread.sampled);
+                    let lifetime = thread.started.map(|started| cx.time.saturating_sub(started));
+                    if let Some(time) = lifetime.filter(|&it| it < self.period && !thread.sampled) {
+                        facts.observed.brief_threads += 1;
+                        facts.observed.brief_time += time;
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn exec(&mut self, pid: u32, tid: u32, name: &str, cx: &mut Context<'_>) {
+        let (old, now) = (self.get(pid), Some(cx.time));
+        old.last_exit = now;
+        // A command's thread is measured only from here on.
+        let mut thread =
+            old.threads.remove(&tid).unwrap_or(Thread { started: now, ..Thread::default() });
+        (thread.name, thread.entry, thread.ended) = (name.into(), None, None);
+        let mut new = Process {
+            pid,
+            parent: old.parent,
+            name: name.into(),
+            started: now,
+            threads: FxHashMap::from_iter([(tid, thread)]),
+            complete_at: now,
+            is_starting: true,
+            ..Process::default()
+        };
+        // The command has an entry even if it is never sampled, to hold its exit status.
+        if let Some((_, entry)) = self.command.as_mut().filter(|(command, _)| *command == pid) {
+            self.new_entries.push((pid, *entry.insert(new.entry(&mut cx.interner.sink))));
+        }
+        self.replace(new, cx);
+    }
+
+    fn replace(&mut self, process: Process, cx: &mut Context<'_>) {
+        if let Some(old) = self.processes.insert(process.pid, process) {
+            retire(old, &mut self.perf_maps, cx);
+        }
+    }
+
+    pub fn end_batch(&mut self, cx: &mut Context<'_>) {
+        for (pid, entry) in self.new_entries.drain(..) {
+            let process = self.processes.get(&pid).filter(|it| it.entry == Some(entry));
+            let command = process.and_then(|it| cx.host.command(pid).filter(|c| c.name == it.name));
+            if let Some(command) = command {
+                self.unconfirmed
+                    .insert(pid, Unconfirmed { entry, command, read_at: cx.host.now() });
+            }
+        }
+        self.perf_maps.retain_mut(|map| !map.name_late(cx));
+        let maps = self.processes.values_mut().filter_map(|process| process.perf_map.as_mut());
+        maps.filter(|map| map.is_behind()).for_each(|map| _ = map.name_late(cx));
+    }
+
+    pub fn sweep(&mut self, cx: &mut Context<'_>) {
+        let lost_until = self.lost_until;
+        let ended = self.processes.extract_if(|&pid, process| {
+            // The record of a thread's end may be among those that were lost.
+            let may_be_gone = lost_until.is_some() && process.complete_at <= lost_until;
+            process.threads.retain(|&tid, thread| {
+                if may_be_gone && cx.host.thread_name(pid, tid).is_none() {
+                    thread.ended.get_or_insert(0);
+                }
+                thread.ended = thread.ended.map(|sweeps| sweeps + 1);
+                thread.ended.is_none_or(|sweeps| sweeps < 2)
+            });
+            // One whose mappings are hidden has no list of threads either, until they are sampled.
+            let is_hidden = || process.hidden.is_some() && cx.host.thread_name(pid, pid).is_some();
+            process.threads.is_empty() && !is_hidden()
+        });
+        for (_, process) in Vec::from_iter(ended) {
+            retire(process, &mut self.perf_maps, cx);
+        }
+        let maps = self.processes.values_mut().filter_map(|process| process.perf_map.as_mut());
+        maps.for_each(|map| _ = map.name_late(cx));
+        self.images.sweep();
+    }
+
+    pub fn finish(&mut self, cx: &mut Context<'_>) {
+        self.confirm_commands(cx);
+        let mut processes = Vec::from_iter(self.processes.drain().map(|(_, process)| process));
+        processes.sort_by_key(|process| process.entry);
+        for mut process in processes {
+            process.last_exit.take_if(|_| process.threads.values().any(|it| it.ended.is_none()));
+            retire(process, &mut self.perf_maps, cx);
+        }
+        self.perf_maps.drain(..).for_each(|mut map| _ = map.name_late(cx));
+    }
+}
+
+fn begins_program(thread: &buffer::Thread<'_>) -> bool {
+    match thread.change {
+        ThreadChange::Started { parent_pid, .. } => parent_pid != thread.pid,
+        change => matches!(change, ThreadChange::Exec(_)),
+    }
+}
+
+/// Some runtimes write their perf map only as they exit, so that is kept for one more look.
+fn retire(process: Process, perf_maps: &mut Vec<PerfMap>, cx: &mut Context<'_>) {
+    if let Some((entry, time)) = process.entry.zip(process.last_exit) {
+        cx.interner.sink.end_process(entry, Some(time), None);
+    }
+    perf_maps.extend(process.perf_map.map(|map| *map));
+}

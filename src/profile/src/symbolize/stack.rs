@@ -1,0 +1,177 @@
+//! Puts a sample's kernel and user frames together.
+
+use super::address_space::{AddressSpace, Found};
+use super::code::{CodeSource, Kallsyms};
+use super::context::Context;
+use super::process::Process;
+use crate::model::{Frame, FrameKind, Id, Library, Stack, MAX_DEPTH};
+use crate::source::{self, Host, Location};
+use crate::unwind::{self, Arch, Code, Registers, Rule, Snapshot, Stop};
+use perfmon::buffer::Sample;
+use perfmon::gap::Kind;
+
+/// The default of the sysctl `kernel.perf_event_max_stack`, where the kernel's own walk ends.
+const MAX_KERNEL_FRAMES: usize = 127;
+/// About the most of a stack that fits in a record, beside the rest of its sample.
+const LARGEST_COPY: u64 = 63 << 10;
+
+/// The addresses that every process shares.
+pub(super) struct KernelSpace {
+    /// Files that a source placed there. The host's list of symbols names the rest.
+    pub files: AddressSpace,
+    symbols: Kallsyms,
+}
+
+impl KernelSpace {
+    pub fn new(host: &dyn Host) -> Self {
+        Self { files: AddressSpace::default(), symbols: Kallsyms::new(host) }
+    }
+
+    fn add_frames(&mut self, address: u64, cx: &mut Context<'_>) {
+        match self.files.find(address) {
+            Found::Region(it) => {
+                it.image.borrow_mut().add_frames(address.wrapping_add(it.to_offset), cx)
+            }
+            _ => self.symbols.add_frames(address, cx),
+        };
+    }
+}
+
+/// The sample's stack, and whether it is cut short. It asked for a copy of `stack_bytes`.
+pub(super) fn of(
+    sample: &source::Sample<'_>,
+    stack_bytes: usize,
+    process: &mut Process,
+    kernel: &mut KernelSpace,
+    cx: &mut Context<'_>,
+) -> (Id<Stack>, bool) {
+    cx.state.begin_stack();
+    let truncation = match &sample.location {
+        Location::Stack(sample) => {
+            let stop = add_stack(sample, process, kernel, cx);
+            truncation(stop, cx.state.frames.len(), sample.stack.len() < stack_bytes)
+        }
+        &Location::Pc(pc) => {
+            add_instruction(pc, process, kernel, cx);
+            None
+        }
+        Location::Unknown => {
+            let library = Library::new(Library::UNKNOWN);
+            cx.state.frames.push(cx.interner.label("[no pc]", library, FrameKind::Unknown));
+            None
+        }
+    };
+    truncation.into_iter().for_each(|kind| cx.state.flag(kind));
+    cx.state.end_stack(sample.event == 0);
+    cx.state.frames.truncate(MAX_DEPTH);
+    (cx.interner.stack(&cx.state.frames, truncation.is_some()), truncation.is_some())
+}
+
+/// The frame at `address` of the function that was really called, and not inlined.
+pub(super) fn called_frame(
+    address: u64,
+    process: &mut Process,
+    kernel: &mut KernelSpace,
+    cx: &mut Context<'_>,
+) -> Id<Frame> {
+    cx.state.begin_stack();
+    add_instruction(address, process, kernel, cx);
+    cx.state.frames.pop().expect("an address has a frame")
+}
+
+/// Why a stack of `depth` frames is not whole, if it is not.
+fn truncation(stop: Stop, depth: usize, copy_is_short: bool) -> Option<Kind> {
+    Some(match stop {
+        Stop::Outermost if (1..=MAX_DEPTH).contains(&depth) => return None,
+        Stop::CopyUsedUp { needed: LARGEST_COPY.. } => Kind::TruncatedByLimit,
+        Stop::CopyUsedUp { .. } if copy_is_short => Kind::TruncatedAtPage,
+        Stop::CopyUsedUp { .. } => Kind::TruncatedByCopy,
+        Stop::SignalStack | Stop::OtherStack => Kind::TruncatedAtOtherStack,
+        Stop::Unmapped | Stop::NoRule | Stop::BadRule => Kind::TruncatedNoRule,
+        _ => Kind::Truncated,
+    })
+}
+
+fn add_instruction(pc: u64, process: &mut Process, kernel: &mut KernelSpace, cx: &mut Context<'_>) {
+    if pc >> 63 == 1 {
+        kernel.add_frames(pc, cx);
+    } else if let Err(kind) = process.add_frames(pc, cx) {
+        add_address(pc, cx);
+        // A source that has no mappings at all says so itself.
+        if !process.space.is_empty() {
+            cx.state.flag(kind);
+        }
+    }
+}
+
+fn add_address(address: u64, cx: &mut Context<'_>) {
+    let library = cx.interner.library(Library::new(Library::UNKNOWN));
+    cx.state.frames.push(cx.interner.bare_frame(None, library, address, FrameKind::Unknown));
+}
+
+fn add_stack(
+    sample: &Sample<'_>,
+    process: &mut Process,
+    kernel: &mut KernelSpace,
+    cx: &mut Context<'_>,
+) -> Stop {
+    if sample.in_kernel && sample.pc != 0 {
+        kernel.add_frames(sample.pc, cx);
+        // The chain usually begins with the sampled address; the rest are return addresses.
+        let mut chain = sample.kernel_frames.iter().peekable();
+        chain.next_if_eq(&sample.pc);
+        chain.for_each(|caller| kernel.add_frames(caller.wrapping_sub(1), cx));
+    } else if sample.in_kernel {
+        kernel.symbols.add_hidden_frame(cx);
+    }
+    if cx.state.frames.len() >= MAX_KERNEL_FRAMES {
+        return Stop::TooDeep;
+    }
+
+    let whole_if = |whole| if whole { Stop::Outermost } else { Stop::Unmapped };
+    let in_exec = sample.in_kernel && process.is_starting;
+    let mut code = UserCode { process, cx, is_innermost: !in_exec };
+    let Some(sampled) = sample.registers else {
+        let pc = if sample.in_kernel { sample.user_frames.iter().next() } else { Some(sample.pc) };
+        // With no user mode at all, it is one of the kernel's own threads.
+        let Some(pc) = pc else { return whole_if(sample.kernel_frames.iter().len() > 0) };
+        code.rule(pc);
+        return Stop::UnknownRegister;
+    };
+    // Inside `exec` the registers are the old program's, whose stack is gone, and whose addresses
+    // may by now be the new one's.
+    if in_exec && sample.stack.is_empty() {
+        return whole_if(!code.process.has_mapped(sampled.pc));
+    }
+    let registers = Registers::new(Arch::HOST, sampled.pc, sampled.sp, sampled.fp, sampled.lr);
+    let snapshot = Snapshot { registers, stack: sample.stack, chain: sample.user_frames.iter() };
+    match unwind::walk(snapshot, &mut code, MAX_DEPTH, &mut Vec::new()) {
+        // Inside `exec`, the old program's frames are gone and the new one has none yet.
+        Stop::Unmapped => whole_if(sample.in_kernel && code.process.is_starting),
+        stop => stop,
+    }
+}
+
+/// Adds the frames of each address that the unwinder asks about.
+struct UserCode<'a, 'b> {
+    process: &'a mut Process,
+    cx: &'a mut Context<'b>,
+    /// Whether the next address is the sampled one. A caller's may be any number from the stack.
+    is_innermost: bool,
+}
+
+impl Code for UserCode<'_, '_> {
+    fn rule(&mut self, address: u64) -> Option<Rule> {
+        let is_innermost = std::mem::take(&mut self.is_innermost);
+        let rule = self.process.add_frames(address, self.cx);
+        if let Err(kind) = rule {
+            if is_innermost {
+                add_address(address, self.cx);
+            }
+            if is_innermost || kind != Kind::Unmapped {
+                self.cx.state.flag(kind);
+            }
+        }
+        rule.ok()
+    }
+}
