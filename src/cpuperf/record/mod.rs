@@ -91,9 +91,8 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         }
         Ok(Recorder::start(Stream::new(connector.connect()?), &options)?)
     })?;
-    // The first flush writes the header.
-    (recorder.flush(&mut destination).and_then(|()| Ok(destination.prepare()?)))
-        .map_err(|error| explain(error, &destination))?;
+    (recorder.begin(&mut destination).and_then(|()| destination.prepare()))
+        .map_err(|error| explain(error.into(), &destination))?;
 
     let mut running = target.release()?;
     if let Err(failure) = follow(&mut recorder, &mut running, &mut destination, args.quiet) {

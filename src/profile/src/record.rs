@@ -79,6 +79,12 @@ impl Recorder {
         self.gaps.push(gap);
     }
 
+    /// Writes the start of the recording, so that it is readable before anything is sampled. The
+    /// first flush does this otherwise.
+    pub fn begin(&mut self, out: &mut impl Write) -> io::Result<()> {
+        self.commit(out)
+    }
+
     /// Appends to `out` all that has been sampled so far.
     pub fn flush(&mut self, out: &mut impl Write) -> Result<(), RecordError> {
         self.symbolize()?;

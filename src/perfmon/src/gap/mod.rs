@@ -119,8 +119,15 @@ impl Gap {
 
     /// Whether it is as small as it is in any run, so that a note would only be noise.
     pub fn is_negligible(&self) -> bool {
-        let is_brief = self.kind == Kind::OffCpu && self.amount < Some(BRIEF_WAIT);
-        is_brief || self.share().is_some_and(|share| share < self.kind.negligible_share())
+        let least = self.kind.negligible_share();
+        // However short a run is, it has a last part of a period and a stack inside `exec`.
+        let floor = match self.unit.as_str() {
+            "ns" if self.kind == Kind::OffCpu => BRIEF_WAIT,
+            "ns" => 3_000_000,
+            "stacks" => 3,
+            _ => 0,
+        };
+        self.share().is_some_and(|share| share < least || least > 0.0 && self.amount < Some(floor))
     }
 }
 

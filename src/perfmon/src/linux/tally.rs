@@ -162,6 +162,8 @@ impl Tally {
             LossKind::Throttled => Gap::Throttled { times: loss.amount },
             LossKind::CpuAdded => Gap::CpuAdded { cpu: loss.amount as u32 },
             LossKind::Samples | LossKind::Dropped => return,
+            // Only a count by thread rests on thread records.
+            LossKind::Tracking if self.threads.is_none() => return,
             _ => Gap::Lost,
         };
         self.add_gap(loss.event, gap);

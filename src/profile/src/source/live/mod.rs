@@ -48,7 +48,6 @@ struct Losses {
     dropped: u64,
     uncounted: bool,
     unknown_kind: bool,
-    readings: bool,
 }
 
 impl Session {
@@ -128,10 +127,7 @@ impl Session {
         let flushed = self.stream.flush().map_err(FlushError::Controller)?;
         let readers =
             flushed.readers().collect::<Result<Vec<_>, _>>().map_err(FlushError::Buffer)?;
-        for reader in &readers {
-            self.tally.add_header(reader);
-            self.losses.readings |= reader.is_full();
-        }
+        readers.iter().for_each(|reader| self.tally.add_header(reader));
         let (mut batch, mut weights) = (Batch::default(), vec![0; self.plan.columns.len()]);
         // The position in the batch of each CPU's latest sample.
         let mut latest = FxHashMap::default();
@@ -204,11 +200,8 @@ impl Session {
         for (index, column) in self.plan.columns.iter().enumerate() {
             let count = self.tally.total(column.staged);
             let label = &count.event().spec.label;
-            // The tally takes any loss for a loss of readings.
-            let missed = count.missed();
-            gaps.extend(
-                missed.filter(|gap| gap.kind != Kind::LostReadings || self.losses.readings),
-            );
+            // The facts have this, for every source.
+            gaps.extend(count.missed().filter(|gap| gap.kind != Kind::Throttled));
             if let (Err(refusal), Some(_)) = (count.value(), self.stopped) {
                 gaps.push(Gap::new(Kind::NotCounted).event(label).cause(refusal));
             }
@@ -237,9 +230,9 @@ impl Losses {
             LossKind::Samples => self.samples[plan.column_of(event).unwrap_or(0)] += amount,
             LossKind::Throttled => self.throttled += amount,
             LossKind::Dropped => self.dropped += amount,
-            LossKind::Readings => self.readings = true,
             // The tally has these.
-            LossKind::CpuOffline | LossKind::CpuAdded | LossKind::Detached => {}
+            LossKind::Readings | LossKind::CpuOffline | LossKind::CpuAdded | LossKind::Detached => {
+            }
             _ => self.unknown_kind = true,
         }
     }
