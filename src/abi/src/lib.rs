@@ -18,5 +18,6 @@ mod refusal;
 mod tables;
 
 pub use event::{EventId, Group};
-pub use model::{Arch, Encoding, Event, Model};
+pub use model::{Arch, Model};
 pub use refusal::{Refusal, Status};
+pub use tables::{Encoding, Event};

@@ -6,7 +6,11 @@ pub mod intel;
 pub mod skylake;
 pub mod skylake_misc;
 
-use crate::{Encoding, Event, EventId, Group};
+mod row;
+
+pub use row::{Encoding, Event};
+
+use crate::{EventId, Group};
 
 type Text = &'static str;
 

@@ -4,8 +4,6 @@ mod needs;
 mod running;
 mod scratch;
 
-pub use needs::{
-    has_perf, has_root, has_setuid, has_tracefs, has_unprivileged_perf, is_root, skip,
-};
+pub use needs::{has_perf, has_root, has_setuid, has_tracefs, has_unprivileged_perf, skip};
 pub use running::{assert_says, json, output, value, wait_until, Running};
-pub use scratch::Scratch;
+pub use scratch::{is_root, Scratch};

@@ -1,7 +1,7 @@
 //! What a test needs of the machine. Each `has_` function calls [`skip`] before it says no:
 //! `if !has_root() { return; }`.
 
-use crate::{output, Scratch};
+use crate::{is_root, output, Scratch};
 use std::io::Write;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -26,11 +26,6 @@ fn has(need: &str, present: bool, why: &str) -> bool {
         skip(need, why);
     }
     present
-}
-
-/// Whether the tests run as root. This skips nothing.
-pub fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
 }
 
 /// What the kernel allows, found without any of the code under test.

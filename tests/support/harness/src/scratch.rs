@@ -1,6 +1,6 @@
 //! A directory to build and run programs in.
 
-use crate::{is_root, output};
+use crate::output;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -9,6 +9,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const NOBODY: u32 = 65534;
+
+/// Whether the tests run as root. This skips nothing.
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
 
 /// A directory that every user can write to. It is removed on drop.
 pub struct Scratch(tempfile::TempDir);
