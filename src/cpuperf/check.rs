@@ -43,12 +43,16 @@ struct CheckedEvent {
     id: Option<u16>,
     rate: u32,
     flags: Vec<&'static str>,
+    /// Why a run would not count it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unsupported: Option<String>,
 }
 
 pub fn run(args: Args, connector: &Connector) -> Outcome {
     let model = args.model.as_deref().map(perfmon::find_model).transpose()?.flatten();
     let mut spec = Spec::read(&args.spec, model).map_err(Failure::usage)?;
     spec.check().map_err(Failure::usage)?;
+    spec.mark_unsupported();
     if spec.events.iter().any(|event| event.group == Group::Linux) {
         spec.check_linux(&mut *connector.connect()?).map_err(Failure::usage)?;
     }
@@ -73,6 +77,7 @@ impl<'a> Checked<'a> {
             id: event.id.map(|id| id.0),
             rate: event.rate,
             flags: event.flag_names(),
+            unsupported: event.unsupported.clone(),
         });
         Self {
             config_name: &spec.config_name,
@@ -97,7 +102,8 @@ impl<'a> Checked<'a> {
         let mut table = Table::new([Align::Left, Align::Right, Align::Right, Align::Left]);
         table.heading(["event", "id", "rate", "flags"]);
         for event in &self.events {
-            let id = event.id.map_or("-".into(), |id| EventId(id).to_string());
+            let id = event.id.filter(|_| event.unsupported.is_none());
+            let id = id.map_or("unsupported".into(), |id| EventId(id).to_string());
             table.row([event.name.clone(), id, separated(event.rate), event.flags.join(", ")]);
         }
         table.write(out)?;

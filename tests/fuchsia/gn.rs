@@ -171,3 +171,21 @@ fn a_test_component_comes_before_its_package() {
         }
     }
 }
+
+/// A tree refuses to build a product with a target under `//third_party` that has no licence.
+#[test]
+fn each_build_file_names_the_licence() {
+    let all = targets();
+    for target in &all {
+        let file = target.directory.join("BUILD.gn");
+        let text = read(&file);
+        let labels = matches(r#"^applicable_licenses = \[ "(.*)" \]"#, &text);
+        let licence = labels.first().and_then(|[label]| target.resolve(label, &all));
+        let files = licence.map(|it| it.list("license_files"));
+        assert_eq!(files, Some(["LICENSE".into()].into()), "{file:?}: set applicable_licenses");
+    }
+    let readme = read("README.fuchsia");
+    let fields = matches(r"^(Name|License File): (.*)", &readme);
+    assert_eq!(fields, [["Name", "cpuperf"], ["License File", "LICENSE"]]);
+    assert!(Path::new("LICENSE").is_file());
+}

@@ -1,10 +1,12 @@
-//! The Fuchsia build's files agree with each other and with the code. `.ci/fuchsia` has the checks
-//! that need more than cargo.
+//! The Fuchsia build's files agree with each other and with the code, and the code with upstream's.
+//! `.ci/fuchsia` has the checks that need more than cargo.
 
 mod fidl;
 mod gn;
 mod manifests;
 mod rust_targets;
+mod upstream_specs;
+mod zircon;
 
 use regex_lite::Regex;
 use std::collections::BTreeSet;
@@ -14,6 +16,15 @@ use std::path::{Path, PathBuf};
 fn read(path: impl AsRef<Path>) -> String {
     let path = path.as_ref();
     std::fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+/// A path among upstream's files, which are not in this repository.
+fn in_corpus(path: &str) -> Option<PathBuf> {
+    let corpus = std::env::var_os("CPUPERF_CORPUS");
+    if corpus.is_none() {
+        test_support::skip("corpus", "CPUPERF_CORPUS is not set");
+    }
+    Some(Path::new(&corpus?).join(path))
 }
 
 /// The text of a FIDL, Rust or bind file, without its whole-line comments.

@@ -86,8 +86,8 @@ fn each_capability_is_declared() {
 }
 
 #[test]
-fn with_either_server_core_offers_all_that_its_children_use() {
-    for server in ["cpu-trace", "cpu-trace-driver"] {
+fn with_each_server_core_offers_all_that_its_children_use() {
+    for server in ["trace_manager", "cpu-trace", "cpu-trace-driver"] {
         let shards =
             ["cpuperf", server].map(|it| parse(format!("meta/{it}.core_shard.cml").as_ref()));
         let section = |name| shards.iter().flat_map(move |shard| entries(shard, name));
@@ -100,6 +100,24 @@ fn with_either_server_core_offers_all_that_its_children_use() {
             }
         }
     }
+}
+
+#[test]
+fn the_server_has_the_url_that_cpuperf_provider_runs() {
+    let server =
+        targets().into_iter().find(|it| it.get("manifest") == Some("meta/cpu-trace.cml".into()));
+    let server = server.unwrap();
+    let [package, component] = ["package_name", "component_name"].map(|it| server.name_in(it));
+    assert_eq!(format!("{package}#meta/{component}.cm"), "cpu-trace#meta/cpu-trace.cm");
+}
+
+#[test]
+fn the_client_looks_for_the_service_where_the_manifest_puts_it_and_explore_leaves_it_alone() {
+    let manifest = parse("meta/cpuperf.cml".as_ref());
+    let used = entries(&manifest, "use").iter().find(|it| it["service"].is_string()).unwrap();
+    let path = used["path"].as_str().unwrap();
+    assert!(!path.starts_with("/svc/"), "{path}");
+    assert!(read_code("src/fuchsia/src/client.rs").contains(&format!("{path:?}")), "{path}");
 }
 
 #[test]

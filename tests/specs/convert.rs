@@ -171,11 +171,28 @@ fn a_counter_that_overflowed_has_no_total() {
     let dir = known();
     let path = dir.join("known.events.json");
     let details = fs::read_to_string(&path).unwrap();
+    // A run that is long enough for a wrap, with no timebase for the event to follow.
+    let details = details.replace("\"duration\": 1", "\"duration\": 60").replace("timebase", "os");
     fs::write(path, details.replace("\"rate\": 100,", "\"rate\": 0,")).unwrap();
     let facts = capture::read(&dir.join("known.cpsession")).unwrap().facts;
     assert!(facts.events.iter().all(|event| event.name != "arch:branch_misses_retired"));
     let note = "arch:branch_misses_retired is left out, because its counter overflowed.";
     assert_eq!(facts.notes[0], note);
+}
+
+#[test]
+fn ticks_that_the_config_cannot_have_produced_are_left_out_and_reported() {
+    let dir = known();
+    let path = dir.join("known.events.json");
+    let details = fs::read_to_string(&path).unwrap();
+    fs::write(path, details.replace("\"rate\": 100,", "\"rate\": 0,")).unwrap();
+    let facts = capture::read(&dir.join("known.cpsession")).unwrap().facts;
+    let name = "arch:branch_misses_retired";
+    let event = facts.events.iter().find(|event| event.name == name).unwrap();
+    assert_eq!((event.total, facts.samples), (Some(81), 4));
+    let gaps = facts.gaps();
+    let gap = gaps.iter().find(|gap| gap.kind == perfmon::gap::Kind::FalseTicks).unwrap();
+    assert_eq!((gap.event.as_deref(), gap.count), (Some(name), Some(2)));
 }
 
 #[test]

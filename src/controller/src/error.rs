@@ -62,7 +62,7 @@ pub enum Rule {
     /// A model's events are accepted only on that model.
     #[error("the {0} model has no such event; choose one that `cpuperf --list-events` shows")]
     NotOnModel(Model),
-    /// The model has the event, but this CPU, its hypervisor or its kernel does not.
+    /// The model has the event, but this machine has no counter of its kind.
     #[error("this machine cannot count the event; leave it out")]
     NotOnThisCpu,
     /// Zircon does not share a counter among events. `arch` and `model` events are one kind.
@@ -92,6 +92,9 @@ pub enum Rule {
     /// Zircon takes no overflow interrupts on arm64.
     #[error("on arm64 Zircon can count but not sample; remove the rate")]
     TallyOnly,
+    /// The protocol's flags are strict, so a bit that it does not define has no meaning.
+    #[error("a flag is not one of the five that the protocol defines; clear it")]
+    UnknownFlags,
 }
 
 impl Rule {

@@ -1,5 +1,9 @@
 //! The controller behind `fuchsia.perfmon.cpu.Controller`: one state machine, over any [`Kernel`].
 
+// For `src/fuchsia`, and not for programs outside this repository.
+#[doc(hidden)]
+pub mod remote;
+
 mod connection;
 mod error;
 mod in_process;
@@ -16,4 +20,4 @@ pub use kernel::{ExtendedKernel, Kernel};
 pub use machine::{host_model, Machine};
 pub use mtrace::{Buffers, Mtrace, MtraceControl};
 pub use request::Request;
-pub use staging::check_config;
+pub use staging::{check_config, usually_lacks};

@@ -1,6 +1,12 @@
 //! What the controller must know of a machine, and the kernel does not say.
 
-use perfmon_abi::{Encoding, EventId, Group, Model};
+use perfmon_abi::protocol::Properties;
+use perfmon_abi::{Encoding, EventId, Group, Model, Refusal, Status};
+
+/// The AnyThread bit of `IA32_PERFEVTSELx`.
+const SELECT_ANY_THREAD: u32 = 1 << 21;
+/// A hypervisor may offer version 2 on a CPU that has more, and version 2 reserves the AnyThread bit.
+const ANY_THREAD_VERSION: u16 = 3;
 
 /// The CPUs under an [`Mtrace`](crate::Mtrace).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +29,37 @@ impl Machine {
     /// A machine that has all of its model's events.
     pub fn new(model: Option<Model>, cpu_count: u32) -> Self {
         Self { model, cpu_count, missing_events: Vec::new() }
+    }
+
+    /// A usual Fuchsia device of this model. An Arm device is a Cortex-A53.
+    pub fn usual(model: Model, cpu_count: u32) -> Self {
+        match model {
+            Model::Arm64 => Self::cortex_a53(cpu_count),
+            _ => Self::new(Some(model), cpu_count),
+        }
+    }
+
+    /// Why this machine cannot count `event`, if the event is one of its model's and it cannot.
+    /// `pmu` is what its controller reports. FIDL cannot carry this answer, so a client asks here.
+    pub fn lacks(&self, pmu: &Properties, event: EventId) -> Option<Refusal> {
+        let no_counter = match self.model?.event(event)?.encoding {
+            Encoding::Fixed { register } => u16::from(register) >= pmu.max_num_fixed_events,
+            Encoding::Misc { .. } => pmu.max_num_misc_events == 0,
+            Encoding::Intel { selector }
+                if selector & SELECT_ANY_THREAD != 0 && pmu.pm_version < ANY_THREAD_VERSION =>
+            {
+                true
+            }
+            _ => pmu.max_num_programmable_events == 0,
+        };
+        let cause = match self.model? {
+            Model::Arm64 => {
+                "the Cortex-A53, the one Arm core that Zircon counts on, has no such event"
+            }
+            _ => "this CPU, as its hypervisor and kernel present it, has no such event",
+        };
+        (no_counter || self.missing_events.contains(&event))
+            .then(|| Refusal::new(Status::NOT_SUPPORTED, cause).event(event))
     }
 
     /// The machine that this program runs on, given its number of CPUs.

@@ -46,7 +46,6 @@ pub trait Buffers {
 pub struct Mtrace<B> {
     syscall: Syscall,
     buffers: B,
-    cpu_count: u32,
     pmu: Pmu,
 }
 
@@ -81,8 +80,8 @@ impl<B: Buffers> Mtrace<B> {
             )));
         }
         let last_branch = reported.lbr_stack_size > 0;
-        let pmu = Pmu::new(model, reported.common, last_branch, machine.missing_events);
-        Ok(Self { syscall, buffers, cpu_count: machine.cpu_count, pmu })
+        let pmu = Pmu::new(model, reported.common, last_branch, machine);
+        Ok(Self { syscall, buffers, pmu })
     }
 }
 
@@ -92,7 +91,7 @@ impl<B: Buffers> Kernel for Mtrace<B> {
     type Config = Vec<u8>;
 
     fn cpu_count(&self) -> u32 {
-        self.cpu_count
+        self.pmu.machine.cpu_count
     }
 
     fn create_buffer(&mut self, size: usize) -> Result<B::Buffer, Error> {

@@ -22,6 +22,9 @@ impl Request {
         let at_samples = EventFlags::TIMEBASE | EventFlags::PC | EventFlags::LAST_BRANCH;
         let mut events_so_far = EventSet::default();
         for slot in used {
+            if !EventFlags::all().contains(slot.flags) {
+                return Err(Rule::UnknownFlags.broken_by(slot.event));
+            }
             events_so_far.add(slot.event, slot.flags.contains(EventFlags::TIMEBASE))?;
             if slot.rate == 0 && slot.flags.intersects(at_samples) {
                 return Err(Rule::NeedsRate.broken_by(slot.event));
@@ -43,6 +46,11 @@ impl Request {
     /// The events in the client's order. One that named neither mode has both.
     pub fn events(&self) -> &[EventConfig] {
         &self.events
+    }
+
+    /// The same request with some events left out. Without its timebase, followers are tallied.
+    pub(crate) fn without(&self, is_left_out: impl Fn(EventId) -> bool) -> Self {
+        Self { events: self.events.iter().filter(|it| !is_left_out(it.event)).copied().collect() }
     }
 
     /// The event at whose samples the events of rate 0 are read.

@@ -3,9 +3,10 @@
 use crate::convert::Convert;
 use fidl::endpoints::{ControlHandle, RequestStream, Responder};
 use fidl_fuchsia_perfmon_cpu::{ControllerRequest, ControllerRequestStream};
-use futures::{future, Stream, StreamExt, TryStreamExt};
+use futures::{future, Stream, StreamExt};
 use perfmon_abi::protocol::{Allocation, Config};
 use perfmon_controller::{Connection, Controller, Error, Kernel};
+use std::task::Poll;
 
 /// The server that both the driver and the ELF component run.
 pub struct Server<K> {
@@ -28,17 +29,38 @@ impl<K: Kernel<Handle = zx::Vmo>> Server<K> {
         clients.for_each_concurrent(None, |requests| self.serve_client(requests)).await;
     }
 
-    async fn serve_client(&self, requests: ControllerRequestStream) {
+    async fn serve_client(&self, mut requests: ControllerRequestStream) {
         let mut connection = match &self.controller {
             Ok(controller) => controller.connect(),
             Err(status) => return requests.control_handle().shutdown_with_epitaph(*status),
         };
-        let served =
-            requests.try_for_each(|request| future::ready(answer(&mut connection, request))).await;
-        if let Err(error) = served {
-            tracing::warn!("dropped a client: {error}");
+        while let Some(request) = requests.next().await {
+            if let Err(error) = request.and_then(|request| answer(&mut connection, request)) {
+                tracing::warn!("dropped a client: {error}");
+                let status = match error {
+                    fidl::Error::UnknownOrdinal { .. } => zx::Status::NOT_SUPPORTED,
+                    // The request did not decode, as when a flag is unknown; or nobody is listening.
+                    _ => zx::Status::INVALID_ARGS,
+                };
+                return requests.control_handle().shutdown_with_epitaph(status);
+            }
+            yield_now().await;
         }
     }
+}
+
+/// Gives the other clients a turn. A stream that has requests queued is always ready, so waiting on
+/// it gives them none.
+async fn yield_now() {
+    let mut yielded = false;
+    future::poll_fn(|context| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 fn answer<K: Kernel<Handle = zx::Vmo>>(

@@ -1,11 +1,12 @@
 //! A run of the counters on every CPU, over `fuchsia.perfmon.cpu`.
 
-use crate::read::Snapshot;
+use crate::read::{Snapshot, Ticking};
 use crate::{Config, Mode, ReadError, Reader};
 use perfmon_abi::protocol::{Allocation, Buffer, Controller, PAGE_SIZE};
 use perfmon_abi::{Refusal, Status};
 use std::ops::DerefMut;
 use std::sync::OnceLock;
+use std::time::Instant;
 
 /// Whether `controller` has hardware counters at all. Linux counts its software events even where
 /// this is false. [`Controller::get_properties`] gives the numbers.
@@ -29,7 +30,8 @@ pub enum SessionError {
 /// Buffers and staged events on a controller. Dropping it stops the counters and frees both.
 ///
 /// It owns its connection (a `Box`) or borrows it (a `&mut`). On Fuchsia a few events wrap in a
-/// long run: see [`Event::zircon_caveat`](crate::Event::zircon_caveat).
+/// long run: see [`Event::zircon_caveat`](crate::Event::zircon_caveat). An event that the CPU lacks
+/// is accepted there, and has no records.
 ///
 /// ```
 /// use perfmon::{Config, Controller, EventFlags, Group, Merged, Model, Record, Session};
@@ -63,11 +65,10 @@ pub struct Session<C: DerefMut<Target: Controller> = Box<dyn Controller>> {
     snapshots: OnceLock<Vec<Snapshot>>,
 }
 
-#[derive(PartialEq)]
 enum State {
     NoResults,
-    Running,
-    Stopped,
+    Running { since: Instant },
+    Stopped(Ticking),
 }
 
 impl<C: DerefMut<Target: Controller>> Session<C> {
@@ -110,27 +111,28 @@ impl<C: DerefMut<Target: Controller>> Session<C> {
 
     /// Whether the counters are on.
     pub fn is_running(&self) -> bool {
-        self.state == State::Running
+        matches!(self.state, State::Running { .. })
     }
 
     /// Discards the previous run's records, and starts the counters. It fails if they are on.
     pub fn start(&mut self) -> Result<(), Refusal> {
-        if self.state == State::Stopped {
+        if !self.is_running() {
             // Even a start that fails may have emptied some buffers.
             self.state = State::NoResults;
         }
         self.snapshots.take();
+        let since = Instant::now();
         self.connection.start()?;
-        self.state = State::Running;
+        self.state = State::Running { since };
         Ok(())
     }
 
     /// Stops the counters, if they are on. The session can then be read, and started again.
     pub fn stop(&mut self) -> Result<(), Refusal> {
-        if self.is_running() {
+        if let State::Running { since } = self.state {
             self.state = State::NoResults;
             self.connection.stop()?;
-            self.state = State::Stopped;
+            self.state = State::Stopped(Ticking::new(self.config.events(), since.elapsed()));
         }
         Ok(())
     }
@@ -138,9 +140,7 @@ impl<C: DerefMut<Target: Controller>> Session<C> {
     /// A reader for each CPU, over a copy of its buffer's records. [`Merged`](crate::Merged)
     /// puts their records in order of time.
     pub fn read(&self) -> Result<Vec<Reader<'_>>, SessionError> {
-        if self.state != State::Stopped {
-            return Err(SessionError::NotStopped);
-        }
+        let State::Stopped(ticking) = &self.state else { return Err(SessionError::NotStopped) };
         let snapshots = self.snapshots.get_or_init(|| {
             let copies = self.buffers.iter().map(|buffer| {
                 let mut snapshot = Snapshot::default();
@@ -149,7 +149,10 @@ impl<C: DerefMut<Target: Controller>> Session<C> {
             });
             copies.collect()
         });
-        (0..).zip(snapshots).map(|(cpu, copy)| Ok(Reader::new(cpu, copy.bytes())?)).collect()
+        (0..)
+            .zip(snapshots)
+            .map(|(cpu, copy)| Ok(Reader::new(cpu, copy.bytes())?.checking(ticking)))
+            .collect()
     }
 }
 

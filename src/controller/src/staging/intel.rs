@@ -16,14 +16,10 @@ const FIXED_INTERRUPT: u64 = 1 << 3;
 const SELECT_USER: u64 = 1 << 16;
 const SELECT_OS: u64 = 1 << 17;
 const SELECT_INTERRUPT: u64 = 1 << 20;
-const SELECT_ANY_THREAD: u64 = 1 << 21;
 const SELECT_ENABLE: u64 = 1 << 22;
 
 const GLOBAL_FIRST_FIXED: u8 = 32;
 const DEBUG_LAST_BRANCH: u64 = 1 << 0;
-
-/// A hypervisor may offer version 2 on a CPU that has more, and version 2 reserves the AnyThread bit.
-const ANY_THREAD_VERSION: u16 = 3;
 
 /// Zircon loads a programmable counter through `IA32_PMCx`, which takes 32 bits and extends their
 /// sign. A counter that starts further from overflow than this would get the wrong period.
@@ -85,9 +81,6 @@ impl<'a> StagingState<'a> {
 
     fn add_programmable(&mut self, slot: &EventConfig, selector: u64) -> Result<(), Rule> {
         let properties = &self.pmu.properties;
-        if selector & SELECT_ANY_THREAD != 0 && properties.pm_version < ANY_THREAD_VERSION {
-            return Err(Rule::NotOnThisCpu);
-        }
         let index = next_index(&mut self.num_programmable, properties.max_num_programmable_events)?;
         if self.pmu.model == Model::Skylake
             && SKYLAKE_RETIRED_MEMORY_CODES.contains(&(selector & 0xff))

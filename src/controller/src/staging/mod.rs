@@ -3,25 +3,30 @@
 mod arm64;
 mod intel;
 
-use crate::{Error, Request, Rule};
+use crate::{Error, Machine, Request, Rule};
 use perfmon_abi::mtrace::{Arm64PmuConfig, PmuCommonProperties, X86PmuConfig};
 use perfmon_abi::protocol::{Config, Properties, PropertyFlags, API_VERSION, MAX_NUM_EVENTS};
-use perfmon_abi::{Arch, Event, EventId, Model};
+use perfmon_abi::{Arch, Event, EventId, Model, Refusal};
 use zerocopy::IntoBytes;
 
 /// Says whether a usual Fuchsia device of this `model` would stage `config`. It works on any
 /// machine. An Intel core with hyper-threading off may have 8 programmable counters and not 4, and
 /// only some Skylake packages have the `misc` events.
 pub fn check_config(model: Model, config: &Config) -> Result<(), Error> {
-    Pmu::usual(model).stage(&Request::new(config)?).map(drop)
+    Pmu::usual(model).encode(&Request::new(config)?).map(drop)
+}
+
+/// Why a usual Fuchsia device of this `model` would leave `event` out of a config, if it would.
+pub fn usually_lacks(model: Model, event: EventId) -> Option<Refusal> {
+    let pmu = Pmu::usual(model);
+    pmu.machine.lacks(&pmu.properties, event)
 }
 
 /// All that staging knows about a machine.
 pub(crate) struct Pmu {
     pub model: Model,
     pub properties: Properties,
-    /// Events of the model's tables that this CPU says it lacks.
-    missing_events: Vec<EventId>,
+    pub machine: Machine,
 }
 
 impl Pmu {
@@ -30,7 +35,7 @@ impl Pmu {
         model: Model,
         reported: PmuCommonProperties,
         last_branch: bool,
-        missing_events: Vec<EventId>,
+        machine: Machine,
     ) -> Self {
         let (x86, arm) = (X86PmuConfig::default(), Arm64PmuConfig::default());
         let [fixed, programmable, misc] = match model.arch() {
@@ -52,7 +57,7 @@ impl Pmu {
             max_misc_counter_width: reported.max_misc_counter_width,
             flags,
         };
-        Self { model, properties, missing_events }
+        Self { model, properties, machine }
     }
 
     fn usual(model: Model) -> Self {
@@ -76,11 +81,25 @@ impl Pmu {
                 ..Default::default()
             },
         };
-        Self::new(model, reported, skylake, Vec::new())
+        Self::new(model, reported, skylake, Machine::usual(model, 1))
     }
 
     /// The argument of `STAGE_CONFIG`, or the first rule that an event breaks.
+    ///
+    /// An event that the CPU lacks obeys the rules like any other, and is then left out. Upstream's
+    /// clients name such events and cannot take a refusal, and a counter would give them a false 0.
     pub fn stage(&self, request: &Request) -> Result<Vec<u8>, Error> {
+        self.encode(request)?;
+        let lacks = |id| self.machine.lacks(&self.properties, id);
+        for slot in request.events() {
+            if let Some((event, why)) = self.model.event(slot.event).zip(lacks(slot.event)) {
+                tracing::warn!("{event} will have no records: {why}");
+            }
+        }
+        self.encode(&request.without(|id| lacks(id).is_some()))
+    }
+
+    fn encode(&self, request: &Request) -> Result<Vec<u8>, Error> {
         Ok(match self.model.arch() {
             Arch::X64 => intel::StagingState::stage(self, request)?.as_bytes().to_vec(),
             _ => arm64::StagingState::stage(self, request)?.as_bytes().to_vec(),
@@ -88,11 +107,7 @@ impl Pmu {
     }
 
     fn event(&self, id: EventId) -> Result<&'static Event, Rule> {
-        let event = self.model.event(id).ok_or(Rule::NotOnModel(self.model))?;
-        if self.missing_events.contains(&id) {
-            return Err(Rule::NotOnThisCpu);
-        }
-        Ok(event)
+        self.model.event(id).ok_or(Rule::NotOnModel(self.model))
     }
 }
 

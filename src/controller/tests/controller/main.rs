@@ -4,6 +4,7 @@ mod lifecycle;
 mod plans;
 mod properties;
 mod records;
+mod remote;
 mod staging;
 mod startup;
 
@@ -34,7 +35,7 @@ fn config(slots: &[Slot]) -> Config {
     let mut config = Config::default();
     for (slot, &(id, rate, flags)) in config.events.iter_mut().zip(slots) {
         *slot =
-            EventConfig { event: EventId(id), rate, flags: EventFlags::from_bits(flags).unwrap() };
+            EventConfig { event: EventId(id), rate, flags: EventFlags::from_bits_retain(flags) };
     }
     config
 }
@@ -55,7 +56,7 @@ fn staged(kernel: &FakeKernel, slots: &[Slot]) -> FakeConnection {
 
 fn running(kernel: &FakeKernel, slots: &[Slot]) -> FakeConnection {
     let mut client = staged(kernel, slots);
-    assert_eq!(client.start(), Ok(()), "{:?}", kernel.complaints());
+    assert_eq!((client.start(), kernel.complaints()), (Ok(()), vec![]));
     client
 }
 

@@ -129,9 +129,9 @@ fn any_calls_from_two_connections_agree_with_the_model() {
     assert!(calls_while_running.get() > 1000, "only {calls_while_running:?} calls met a run");
 }
 
-/// Any PMU that Zircon supports, and some with more counters than its configs hold.
+/// Any PMU that Zircon supports.
 fn hardware(model: Model) -> impl Strategy<Value = Hardware> {
-    let counters = (2..=4u16, 0..=4u16, 16..=64u16, 0..=10u16, 16..=64u16);
+    let counters = (2..=4u16, 0..=3u16, 16..=64u16, 0..=8u16, 16..=64u16);
     (counters, prop::bool::weighted(0.8), prop::bool::weighted(0.8)).prop_map(
         move |((version, fixed, fixed_width, programmable, programmable_width), misc, lbr)| {
             let usual = Hardware { programmable, ..Hardware::of(model, CPUS) };
@@ -183,6 +183,10 @@ fn the_kernel_accepts_any_config_that_staging_accepts() {
                 if client.stage_config(&config(&slots)).is_ok() {
                     let ran = client.start().and(client.stop());
                     prop_assert_eq!(ran, Ok(()), "{:?}", kernel.complaints());
+                    // The one event so far may be one that this PMU lacks.
+                    let mut complaints = kernel.complaints();
+                    complaints.retain(|rule| rule != "there is an event");
+                    prop_assert_eq!(complaints, [""; 0]);
                     started.set(started.get() + 1);
                 } else {
                     slots.pop();

@@ -9,6 +9,11 @@ use perfmon_controller::{check_config, Error, Machine, Rule};
 fn kernel_bytes(model: Model, slots: &[Slot]) -> Vec<u8> {
     let kernel = FakeKernel::new(model, CPUS);
     let _client = running(&kernel, slots);
+    staged_bytes(&kernel)
+}
+
+fn staged_bytes(kernel: &FakeKernel) -> Vec<u8> {
+    assert_eq!(kernel.complaints(), [""; 0]);
     kernel.take_calls().into_iter().find(|call| call.action == Action::StageConfig).unwrap().bytes
 }
 
@@ -124,7 +129,7 @@ fn every_event_of_a_model_runs_on_it_and_no_other_id_is_accepted() {
         }
         let mut expected: Vec<_> = model.events().map(|event| event.id).collect();
         expected.sort();
-        assert_eq!(accepted, expected);
+        assert_eq!((accepted, kernel.complaints()), (expected, vec![]));
     }
 }
 
@@ -146,19 +151,49 @@ fn gaps_in_a_table_and_other_models_events_are_refused() {
     }
 }
 
-#[test]
-fn what_this_cpu_lacks_is_refused() {
+/// A Skylake under a hypervisor that hides `LLC_MISSES`, one fixed counter and the package.
+fn lesser_skylake() -> FakeKernel {
     let mut machine = Machine::new(Some(Skylake), CPUS);
     machine.missing_events.push(EventId(LLC_MISSES));
     let hardware = Hardware { version: 2, fixed: 2, misc: 0, ..Hardware::of(Skylake, CPUS) };
-    let kernel = FakeKernel::with(machine, hardware);
-    let (third_fixed, any_thread) = (0x1003, 0x1815);
-    for id in [LLC_MISSES, third_fixed, any_thread, BYTES_READ] {
-        assert_breaks_on(&kernel, &[(id, 0, 0)], Rule::NotOnThisCpu);
+    FakeKernel::with(machine, hardware)
+}
+
+#[test]
+fn an_event_that_this_cpu_lacks_is_accepted_and_never_reaches_the_kernel() {
+    let (inst_retired, inst_spec, any_thread) = (0x0809, 0x081c, 0x1815);
+    let a53 = || FakeKernel::with(Machine::usual(Arm64, CPUS), Hardware::of(Arm64, CPUS));
+    assert_eq!(Arm64.event(EventId(inst_spec)).unwrap().name, "inst_spec");
+    for (kernel, model, lacking, kept) in [
+        (a53(), Arm64, (inst_spec, 0, 0), (inst_retired, 0, 0)),
+        (lesser_skylake(), Skylake, (LLC_MISSES, 0, 0), (0x0805, 100, PC)),
+        (lesser_skylake(), Skylake, (any_thread, 0, 0), (0x0805, 0, 0)),
+        (lesser_skylake(), Skylake, (LLC_MISSES, 100, TIMEBASE), (FIXED_1, 0, 0)),
+    ] {
+        let client = running(&kernel, &[lacking, kept]);
+        assert_eq!(client.get_config(), Some(config(&[lacking, kept])));
+        assert_eq!(staged_bytes(&kernel), kernel_bytes(model, &[kept]));
+    }
+    assert_breaks_on(&a53(), &[(inst_spec, 100, 0)], Rule::TallyOnly);
+}
+
+#[test]
+fn an_event_with_no_counter_of_its_kind_is_refused_as_upstream_refuses_it() {
+    let third_fixed = 0x1003;
+    for id in [third_fixed, BYTES_READ] {
+        assert_breaks_on(&lesser_skylake(), &[(id, 0, 0)], Rule::NotOnThisCpu);
     }
     for id in [FIXED_1, LLC_MISSES] {
         assert_breaks(Goldmont, &[(id, 100, LAST_BRANCH)], Rule::NoLastBranch);
     }
+}
+
+#[test]
+fn each_unknown_flag_bit_is_an_invalid_argument() {
+    for bit in 5..32 {
+        assert_breaks(Skylake, &[(FIXED_1, 0, OS | (1 << bit))], Rule::UnknownFlags);
+    }
+    assert_eq!(Rule::UnknownFlags.broken_by(EventId(FIXED_1)).status(), Status::INVALID_ARGS);
 }
 
 #[test]
@@ -233,7 +268,7 @@ fn arm64_does_not_sample() {
 }
 
 #[test]
-fn at_the_edge_a_rejection_becomes_a_status_and_keeps_its_event() {
+fn for_a_client_a_rejection_becomes_a_status_and_keeps_its_event() {
     let refuse = |model, slot| -> Refusal {
         let mut client = initialized(&FakeKernel::new(model, CPUS));
         perfmon_abi::protocol::Controller::stage_config(&mut client, &config(&[slot])).unwrap_err()

@@ -49,6 +49,7 @@ fn counters_that_a_config_has_no_room_for_are_not_offered() {
     for (model, expected) in [(Model::Skylake, (3, 8, 16)), (Model::Arm64, (1, 6, 0))] {
         let hardware = Hardware { fixed: 4, programmable: 31, misc: 99, ..Hardware::of(model, 1) };
         let kernel = FakeKernel::with(Machine::new(Some(model), 1), hardware);
+        kernel.serve_any_pmu();
         let p = kernel.connect().get_properties().unwrap();
         let found = (p.max_num_fixed_events, p.max_num_programmable_events, p.max_num_misc_events);
         assert_eq!(found, expected);
@@ -59,9 +60,20 @@ fn counters_that_a_config_has_no_room_for_are_not_offered() {
 fn a_pmu_below_the_minimum_version_is_not_supported() {
     for (model, minimum) in [(Model::Intel, 2), (Model::Arm64, 3)] {
         assert_eq!(refusal(&with_version(model, minimum)), None);
-        let error = refusal(&with_version(model, minimum - 1)).unwrap();
+        let older = with_version(model, minimum - 1);
+        older.serve_any_pmu();
+        let error = refusal(&older).unwrap();
         assert_eq!(error.status(), Status::NOT_SUPPORTED);
         assert!(error.to_string().contains(&format!("at least version {minimum}")), "{error}");
+    }
+}
+
+#[test]
+fn a_pmu_that_zircon_does_not_serve_is_not_supported() {
+    for (model, version) in [(Model::Intel, 1), (Model::Intel, 5), (Model::Arm64, 2)] {
+        let error = refusal(&with_version(model, version)).unwrap();
+        assert_eq!(error.status(), Status::NOT_SUPPORTED);
+        assert!(error.to_string().contains("no PMU that it supports"), "{error}");
     }
 }
 

@@ -1,8 +1,11 @@
 //! The `.events.json` file: what the buffers' ids and ticks stand for.
 
+use crate::read::Ticking;
 use crate::{FileError, Reader};
+use perfmon_abi::protocol::{EventConfig, EventFlags};
 use perfmon_abi::EventId;
 use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
 /// What a `.cpsession` cannot hold. Unknown keys are ignored, so that a later release can add some.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,6 +58,16 @@ impl Details {
         serde_json::from_slice(bytes).map_err(|error| {
             FileError::new(format!("it is damaged: {error}; remove it to read the rest without it"))
         })
+    }
+
+    pub(super) fn ticking(&self) -> Ticking {
+        let slot = |event: &CapturedEvent| {
+            let mut flags = EventFlags::empty();
+            flags.set(EventFlags::TIMEBASE, event.flags.iter().any(|flag| flag == "timebase"));
+            Some(EventConfig { event: event.id()?, rate: event.rate, flags })
+        };
+        let slots: Vec<_> = self.events.iter().filter_map(slot).collect();
+        Ticking::new(&slots, Duration::from_secs(self.duration.into()))
     }
 
     pub(crate) fn first_ticks(mut first_buffer: Reader<'_>) -> Option<i64> {

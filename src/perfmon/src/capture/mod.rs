@@ -7,12 +7,14 @@ mod result_file;
 pub use details::{CapturedEvent, Details};
 pub use result_file::ResultFile;
 
+use crate::read::Ticking;
 use crate::{FileError, ReadError, Reader};
 use perfmon_abi::buffer::Header;
 use perfmon_abi::protocol::{MAX_BUFFER_PAGES, PAGE_SIZE};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use zerocopy::FromBytes;
 
 /// A saved run. Its other files are beside the `.cpsession`, wherever they were written.
@@ -21,6 +23,8 @@ pub struct Capture {
     result: ResultFile,
     /// The recorded prefix, moved to the result file's directory.
     prefix: PathBuf,
+    /// From the details, if there are any that can be read.
+    ticking: OnceLock<Option<Ticking>>,
 }
 
 impl Capture {
@@ -30,7 +34,7 @@ impl Capture {
             .map_err(|error| error.in_file(path))?;
         let name = result.output_path_prefix.rsplit('/').next().unwrap_or_default();
         let prefix = path.parent().unwrap_or(path).join(name);
-        Ok(Self { result, prefix })
+        Ok(Self { result, prefix, ticking: OnceLock::new() })
     }
 
     /// What the `.cpsession` file says.
@@ -47,12 +51,17 @@ impl Capture {
         }
         let details = (crate::json::read(&path).and_then(|bytes| Details::parse(&bytes)))
             .map_err(|error| error.in_file(&path))?;
-        let first = self.buffer(0, 0)?;
+        let first = self.unchecked_buffer(0, 0)?;
         Ok((details.first_ticks == Details::first_ticks(first.reader()?)).then_some(details))
     }
 
     /// Reads the buffer of `cpu` in `iteration`. Both count from 0.
     pub fn buffer(&self, iteration: u32, cpu: u32) -> Result<BufferFile, FileError> {
+        let ticking = self.ticking.get_or_init(|| Some(self.details().ok()??.ticking()));
+        Ok(BufferFile { ticking: ticking.clone(), ..self.unchecked_buffer(iteration, cpu)? })
+    }
+
+    fn unchecked_buffer(&self, iteration: u32, cpu: u32) -> Result<BufferFile, FileError> {
         let path = buffer_path(&self.prefix, iteration, cpu);
         let bytes = read_buffer(&path).map_err(|error| {
             let missing = error.kind() == io::ErrorKind::NotFound;
@@ -62,7 +71,7 @@ impl Capture {
             }
             error
         })?;
-        Ok(BufferFile { path, cpu, bytes })
+        Ok(BufferFile { path, cpu, bytes, ticking: None })
     }
 }
 
@@ -72,12 +81,14 @@ pub struct BufferFile {
     path: PathBuf,
     cpu: u32,
     bytes: Vec<u8>,
+    ticking: Option<Ticking>,
 }
 
 impl BufferFile {
     /// Its records.
     pub fn reader(&self) -> Result<Reader<'_>, FileError> {
-        Reader::new(self.cpu, &self.bytes).map_err(|damage| self.error(damage))
+        let reader = Reader::new(self.cpu, &self.bytes).map_err(|damage| self.error(damage))?;
+        Ok(self.ticking.iter().fold(reader, Reader::checking))
     }
 
     /// `damage` that its reader met, as an error that names the file.

@@ -75,6 +75,9 @@ kinds! {
     /// Threads that began during the run are in their ancestors' rows.
     ThreadsMerged = "threads-merged", SOME;
 
+    /// `count` tick records of the event, which its config cannot have produced, were left out.
+    FalseTicks = "false-ticks", SOME;
+
     // Processes and their ends.
 
     /// The command did not succeed. `subject` is how it ended: `status 3`, or a signal such as

@@ -28,6 +28,10 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::NeverScheduled => {
             "on some CPUs it never had a counter, and they are left out; count fewer events".into()
         }
+        Kind::FalseTicks => format!(
+            "{count} tick(s) that the config cannot have produced are left out; Zircon writes one \
+             after a run that filled its buffer, and restarts the counter, so the count may be low"
+        ),
         Kind::UncountedTime => format!(
             "{part} of the command's CPU time was not counted; count whole CPUs with -a to \
              include it"

@@ -3,7 +3,9 @@
 mod merged;
 mod reader;
 mod snapshot;
+mod ticks;
 
 pub use merged::Merged;
 pub use reader::{Entry, Fault, ReadError, Reader};
 pub(crate) use snapshot::Snapshot;
+pub(crate) use ticks::Ticking;

@@ -1,6 +1,8 @@
 //! The records of one CPU's buffer.
 
+use super::Ticking;
 use perfmon_abi::buffer::{Damage, Header, Record, VERSION_EXTENDED, VERSION_UPSTREAM};
+use perfmon_abi::EventId;
 use std::iter::FusedIterator;
 use zerocopy::FromBytes;
 
@@ -60,6 +62,9 @@ pub enum Fault {
 
 /// Iterates over the records of one buffer, in the order written. An error is the last item.
 ///
+/// A reader from a [`Session`](crate::Session) or a [`Capture`](crate::Capture) knows the config, and
+/// leaves out its [`false_ticks`](Self::false_ticks).
+///
 /// ```
 /// # fn total(bytes: &[u8]) -> Result<u64, perfmon::ReadError> {
 /// let mut total = 0;
@@ -77,6 +82,30 @@ pub struct Reader<'a> {
     bytes: &'a [u8],
     unread: &'a [u8],
     time: i64,
+    ticks: Option<TickCheck<'a>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct TickCheck<'a> {
+    ticking: &'a Ticking,
+    /// The offset of the end of the first interrupt's ticks, if a sampled event raised it; or 0.
+    /// An overflow bit that an earlier run left is far likelier there than a wrap at that moment.
+    first_sample_end: usize,
+}
+
+impl TickCheck<'_> {
+    fn false_tick(self, record: Record<'_>, offset: usize) -> Option<EventId> {
+        let event = ticked(record).filter(|&event| !self.ticking.is_sampled(event))?;
+        (offset < self.first_sample_end || !self.ticking.may_wrap(event)).then_some(event)
+    }
+}
+
+#[inline]
+fn ticked(record: Record<'_>) -> Option<EventId> {
+    match record {
+        Record::Tick { event } | Record::Pc { event, .. } => Some(event),
+        _ => None,
+    }
 }
 
 impl<'a> Reader<'a> {
@@ -94,7 +123,29 @@ impl<'a> Reader<'a> {
         let bytes = (usize::try_from(end).ok().and_then(|end| bytes.get(..end)))
             .ok_or(error(Fault::Truncated { end, size }))?;
         let unread = bytes.get(Header::SIZE..).ok_or(error(Fault::EndInHeader(end)))?;
-        Ok(Self { cpu, header, bytes, unread, time: 0 })
+        Ok(Self { cpu, header, bytes, unread, time: 0, ticks: None })
+    }
+
+    /// Makes a new reader leave out the ticks that `ticking` rules out.
+    pub(crate) fn checking(self, ticking: &'a Ticking) -> Self {
+        let after_time = self.clone().map_while(Result::ok).skip(1);
+        let (mut end, mut sampled) = (0, false);
+        for (entry, event) in after_time.map_while(|it| Some((it, ticked(it.record)?))) {
+            (end, sampled) = (entry.offset + 1, sampled || ticking.is_sampled(event));
+        }
+        let first_sample_end = if sampled { end } else { 0 };
+        let check = TickCheck { ticking, first_sample_end };
+        let unread = past_false_ticks(check, self.unread, self.bytes.len());
+        Self { unread, ticks: Some(check), ..self }
+    }
+
+    /// The event of each tick in the buffer that the config cannot have produced. Zircon can write
+    /// one after a run that filled its buffer. It restarts the event's counter too, so the event's
+    /// count on this CPU misses what came before the tick.
+    pub fn false_ticks(&self) -> Vec<EventId> {
+        let Some(check) = self.ticks else { return Vec::new() };
+        let all = Self { unread: &self.bytes[Header::SIZE..], ticks: None, ..*self };
+        all.map_while(Result::ok).filter_map(|it| check.false_tick(it.record, it.offset)).collect()
     }
 
     /// The buffer's CPU.
@@ -158,6 +209,9 @@ impl<'a> Iterator for Reader<'a> {
                 if let Record::Time { ticks } = record {
                     self.time = ticks;
                 }
+                if let Some(check) = self.ticks {
+                    self.unread = past_false_ticks(check, self.unread, self.bytes.len());
+                }
                 Ok(Entry { cpu, offset, time: self.time, record })
             }
             Err(damage) => {
@@ -167,6 +221,18 @@ impl<'a> Iterator for Reader<'a> {
             }
         })
     }
+}
+
+/// `unread`, which ends at the offset `end`, without the false ticks at its start.
+#[inline(never)]
+fn past_false_ticks<'a>(check: TickCheck<'_>, mut unread: &'a [u8], end: usize) -> &'a [u8] {
+    while let Ok((record, size)) = Record::decode(unread, VERSION_UPSTREAM) {
+        if check.false_tick(record, end - unread.len()).is_none() {
+            break;
+        }
+        unread = &unread[size..];
+    }
+    unread
 }
 
 impl FusedIterator for Reader<'_> {}

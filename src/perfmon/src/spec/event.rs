@@ -30,12 +30,20 @@ pub struct SpecEvent {
     pub flags: EventFlags,
     /// The line of its name in the file.
     pub line: u32,
+    /// Why a run would not count it, once [`Spec::mark_unsupported`](super::Spec::mark_unsupported)
+    /// or a check on Linux has found that.
+    pub unsupported: Option<String>,
 }
 
 impl SpecEvent {
     /// The names of its flags.
     pub fn flag_names(&self) -> Vec<&'static str> {
         FLAGS.iter().filter(|(_, flag)| self.flags.contains(*flag)).map(|&(name, _)| name).collect()
+    }
+
+    /// Whether both are one entry of a spec, though only one may have been given its id.
+    pub(super) fn same_as(&self, other: &Self) -> bool {
+        Self { id: other.id, ..self.clone() } == *other
     }
 
     /// An error about this event, at its line.

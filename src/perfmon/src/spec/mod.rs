@@ -68,7 +68,8 @@ impl Spec {
         controller: &mut dyn perfmon_abi::extended::ExtendedController,
     ) -> Result<(), FileError> {
         let is_linux = |event: &SpecEvent| event.group == crate::Group::Linux;
-        let mut resolved = staging::resolve(self, controller, |event, to| event.resolve(to))?;
+        let mut resolved =
+            staging::resolve(self, staging::HOST_ARCH, controller, |event, to| event.resolve(to))?;
         for (event, entry) in self.events.iter_mut().zip(&resolved).filter(|it| is_linux(it.0)) {
             (event.id, event.rate) = (entry.id(), entry.event.rate);
         }
@@ -76,8 +77,27 @@ impl Spec {
         if let Err(why) = staging::stage_supported(self, &mut resolved, controller)? {
             self.notes.push(format!("the events of the group linux were not staged: {why}"));
         }
-        self.notes.extend(staging::reasons(&resolved));
+        self.note_unsupported(&resolved);
         Ok(())
+    }
+
+    /// Marks the events from the tables that a usual CPU of the spec's model lacks, and adds a note
+    /// on them. A run counts the others.
+    pub fn mark_unsupported(&mut self) {
+        let lacking = self.events.iter().filter_map(|event| {
+            let info = Err(perfmon_controller::usually_lacks(self.model, event.id?)?);
+            Some(staging::ResolvedEvent { event: event.clone(), info, caveat: None })
+        });
+        self.note_unsupported(&Vec::from_iter(lacking));
+    }
+
+    fn note_unsupported(&mut self, resolved: &[staging::ResolvedEvent]) {
+        for event in &mut self.events {
+            if let Some(entry) = resolved.iter().find(|entry| entry.event.same_as(event)) {
+                event.unsupported = entry.info.as_ref().err().map(ToString::to_string);
+            }
+        }
+        self.notes.extend(staging::reasons(resolved));
     }
 
     pub(crate) fn check_on(&self, model: Model) -> Result<(), FileError> {

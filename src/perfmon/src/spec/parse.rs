@@ -98,6 +98,7 @@ fn event(entry: Field<'_>) -> Result<(SpecEvent, bool), FileError> {
         rate: keys.whole("rate", 0..=u32::MAX)?.unwrap_or(0),
         flags: EventFlags::empty(),
         line: name.node.line,
+        unsupported: None,
     };
     if event.name.len() > MAX_NAME_BYTES {
         return Err(name.error(format!("event_name is over the limit of {MAX_NAME_BYTES} bytes")));

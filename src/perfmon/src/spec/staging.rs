@@ -5,6 +5,15 @@ use perfmon_abi::extended::EventInfo;
 use perfmon_abi::protocol::Controller;
 use perfmon_abi::{Arch, EventId, Refusal, Status};
 
+/// The architecture that this program runs on, if it has tables.
+pub const HOST_ARCH: Option<Arch> = if cfg!(target_arch = "x86_64") {
+    Some(Arch::X64)
+} else if cfg!(target_arch = "aarch64") {
+    Some(Arch::Arm64)
+} else {
+    None
+};
+
 /// Gives an event of the group `linux` its id.
 pub type Resolve<C> = fn(&SpecEvent, &mut C) -> Result<EventInfo, Refusal>;
 
@@ -28,16 +37,17 @@ impl ResolvedEvent {
     }
 }
 
-/// Each event of `spec`, with its id or the reason that it has none.
+/// Each event of `spec`, with its id or the reason that it has none on a machine of `arch`.
 pub fn resolve<C: ?Sized>(
     spec: &Spec,
+    arch: Option<Arch>,
     controller: &mut C,
     resolve: Resolve<C>,
 ) -> Result<Vec<ResolvedEvent>, FileError> {
     let entry = |event: &SpecEvent| {
         let mut event = event.clone();
         let info = match event.id {
-            Some(id) if is_native(spec.model.arch()) => Ok(EventInfo::new(id)),
+            Some(id) if arch == Some(spec.model.arch()) => Ok(EventInfo::new(id)),
             // On this architecture the id means another event.
             Some(_) => Err(Refusal::new(
                 Status::NOT_SUPPORTED,
@@ -60,14 +70,6 @@ pub fn resolve<C: ?Sized>(
         Ok(ResolvedEvent { event, info, caveat: None })
     };
     spec.events.iter().map(entry).collect()
-}
-
-fn is_native(arch: Arch) -> bool {
-    match arch {
-        Arch::X64 => cfg!(target_arch = "x86_64"),
-        Arch::Arm64 => cfg!(target_arch = "aarch64"),
-        _ => false,
-    }
 }
 
 /// Stages the events, and retries without each one that the machine lacks. Returns the config that

@@ -11,12 +11,14 @@ mod run;
 mod save;
 mod tally;
 
+use crate::gap::{self, Gap};
 use crate::spec::staging::Resolve;
-use crate::{FileError, Spec};
+use crate::{EventId, FileError, Reader, Spec};
 use flags::Flags;
 use log::Log;
 use perfmon_abi::protocol::Controller;
 use perfmon_abi::{Refusal, Status};
+use perfmon_controller::Machine;
 use run::System;
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
@@ -39,7 +41,19 @@ pub fn cpuperf(
     args: impl IntoIterator<Item = impl Into<OsString>>,
     connect: impl FnOnce() -> Result<Box<dyn Controller>, Refusal>,
 ) -> ExitCode {
-    command(args, connect, System::Fuchsia, |_, _| {
+    // Only the controller's count of CPUs is used.
+    cpuperf_on(Machine::host(1), &mut io::stdout(), args, connect)
+}
+
+/// As [`cpuperf`], for a test that stands in for another `machine`, and reads the tables in `out`.
+#[doc(hidden)]
+pub fn cpuperf_on(
+    machine: Machine,
+    out: &mut dyn Write,
+    args: impl IntoIterator<Item = impl Into<OsString>>,
+    connect: impl FnOnce() -> Result<Box<dyn Controller>, Refusal>,
+) -> ExitCode {
+    command(args, connect, System::Fuchsia(machine), out, |_, _| {
         Err(Refusal::new(Status::NOT_SUPPORTED, "only Linux has the events of this group"))
     })
 }
@@ -50,7 +64,9 @@ pub fn cpuperf_extended(
     args: impl IntoIterator<Item = impl Into<OsString>>,
     connect: impl FnOnce() -> Result<Box<dyn perfmon_abi::extended::ExtendedController>, Refusal>,
 ) -> ExitCode {
-    command(args, connect, System::Linux, |event, controller| event.resolve(controller))
+    command(args, connect, System::Linux, &mut io::stdout(), |event, controller| {
+        event.resolve(controller)
+    })
 }
 
 /// Runs `cpuperf_print`.
@@ -62,6 +78,7 @@ fn command<C: Controller + ?Sized>(
     args: impl IntoIterator<Item = impl Into<OsString>>,
     connect: impl FnOnce() -> Result<Box<C>, Refusal>,
     system: System,
+    out: &mut dyn Write,
     resolve: Resolve<C>,
 ) -> ExitCode {
     main(args, "cpuperf", USAGE, &["spec-file=", "list-events", "describe-event="], |flags, log| {
@@ -75,7 +92,7 @@ fn command<C: Controller + ?Sized>(
         let path = flags.get("spec-file").ok_or("there are no events; give --spec-file=FILE")?;
         let spec = Spec::read(Path::new(path), None)?;
         spec.notes.iter().for_each(|note| log.warning(note));
-        run::spec(&spec, &mut *connect()?, system, resolve, log)
+        run::spec(&spec, &mut *connect()?, &system, resolve, out, log)
     })
 }
 
@@ -138,13 +155,21 @@ fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(),
         .map_err(|error| Failure::cannot_write("standard output", error))
 }
 
-/// A warning for each flag in `reader`'s header that says that data is missing.
-fn loss_warnings(reader: &crate::Reader<'_>) -> impl Iterator<Item = &'static str> {
+/// A warning for each thing that `reader`'s buffer missed. `name` names an event, if it can.
+fn loss_warnings(reader: &Reader<'_>, name: impl Fn(EventId) -> Option<String>) -> Vec<String> {
     let full = "the buffer filled up, so the rest of the run is missing from it; raise \
                 buffer_size_in_mb or the rates, or shorten the duration";
     let low = "the counters were off for part of the run (shared, throttled, or the CPU was \
                offline), so its numbers are too low; count fewer events or raise the rates";
-    [(reader.is_full(), full), (reader.is_undercounted(), low)]
-        .into_iter()
-        .filter_map(|(applies, text)| applies.then_some(text))
+    let flags = [(reader.is_full(), full), (reader.is_undercounted(), low)];
+    let mut warnings: Vec<_> = flags.iter().filter(|it| it.0).map(|it| it.1.to_owned()).collect();
+
+    let mut false_ticks = reader.false_ticks();
+    false_ticks.sort();
+    for same in false_ticks.chunk_by(EventId::eq) {
+        let event = name(same[0]).unwrap_or_else(|| format!("event {}", same[0]));
+        let gap = Gap::new(gap::Kind::FalseTicks).event(event).count(same.len() as u64);
+        warnings.push(gap.to_string());
+    }
+    warnings
 }

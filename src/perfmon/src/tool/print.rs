@@ -1,8 +1,7 @@
 //! `cpuperf_print`: every record of a capture, a line each.
 
 use super::{loss_warnings, Failure, Flags, Log};
-use crate::{BufferFile, Capture, Entry, FileError, Record};
-use std::fs::File;
+use crate::{BufferFile, Capture, CapturedEvent, Entry, FileError, Record, Replacement};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
@@ -28,21 +27,34 @@ pub fn run(flags: &Flags, log: &mut Log) -> Result<(), Failure> {
 
     let path = flags.get("output-file").filter(|path| !path.is_empty());
     let cannot_write = |error| Failure::cannot_write(path.unwrap_or("standard output"), error);
-    let sink: Box<dyn Write> = match path {
-        Some(path) => Box::new(File::create(path).map_err(cannot_write)?),
+    let file = path.map(|path| Replacement::create(Path::new(path)));
+    let mut file = file.transpose().map_err(cannot_write)?;
+    let sink: Box<dyn Write> = match &mut file {
+        Some(file) => Box::new(file),
         None => Box::new(io::stdout().lock()),
     };
     let mut out = BufWriter::with_capacity(1 << 16, sink);
-    let intact = print_capture(&mut out, &capture, log).map_err(cannot_write)?;
-    out.flush().map_err(cannot_write)?;
     // Printing needs no details, so damaged ones are left for `cpuperf report` to complain of.
     let events = capture.details().ok().flatten().unwrap_or_default().events;
+    let intact = print_capture(&mut out, &capture, &events, log).map_err(cannot_write)?;
+    out.flush().map_err(cannot_write)?;
+    drop(out);
+    file.as_mut().map(Replacement::commit).transpose().map_err(cannot_write)?;
     events.iter().filter_map(|it| it.caveat.as_ref()).for_each(|caveat| log.warning(caveat));
     intact.then_some(()).ok_or(Failure::Quietly)
 }
 
 /// Prints all that can be read, logs the rest, and says whether that was everything.
-fn print_capture(out: &mut impl Write, capture: &Capture, log: &mut Log) -> io::Result<bool> {
+fn print_capture(
+    out: &mut impl Write,
+    capture: &Capture,
+    events: &[CapturedEvent],
+    log: &mut Log,
+) -> io::Result<bool> {
+    let name = |id| {
+        let event = events.iter().find(|event| event.id() == Some(id))?;
+        Some(format!("{}:{}", event.group_name, event.event_name))
+    };
     let mut intact = true;
     for iteration in 0..capture.result().num_iterations {
         writeln!(out, "\nIteration {iteration}\n==============")?;
@@ -54,7 +66,7 @@ fn print_capture(out: &mut impl Write, capture: &Capture, log: &mut Log) -> io::
             let damage = print_buffer(out, &file)?;
             // So that on a terminal each remark follows its trace.
             out.flush()?;
-            for warning in file.reader().iter().flat_map(loss_warnings) {
+            for warning in file.reader().iter().flat_map(|reader| loss_warnings(reader, name)) {
                 log.warning(format_args!("iteration {iteration}, trace {cpu}: {warning}"));
             }
             if let Some(damage) = damage {

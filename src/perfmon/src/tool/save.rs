@@ -3,9 +3,7 @@
 use super::{Failure, Log};
 use crate::capture::{buffer_path, details_path};
 use crate::spec::staging::ResolvedEvent;
-use crate::{CapturedEvent, Details, Reader, ResultFile, Spec};
-use std::fs::{self, File};
-use std::io;
+use crate::{CapturedEvent, Details, Reader, Replacement, ResultFile, Spec};
 use std::path::{Path, PathBuf};
 
 pub struct Saver {
@@ -86,17 +84,13 @@ fn captured(entry: &ResolvedEvent) -> CapturedEvent {
 
 /// Tries `path` for writing, and leaves it as it was.
 fn check_writable(path: &Path, key: &str) -> Result<(), Failure> {
-    match File::create_new(path) {
-        Ok(_) => fs::remove_file(path),
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            File::options().append(true).open(path).map(drop)
-        }
-        Err(error) => Err(error),
-    }
-    .map_err(|error| format!("cannot write to {}: {error}; change {key}", path.display()).into())
+    Replacement::create(path).map(drop).map_err(|error| {
+        format!("cannot write to {}: {error}; change {key}", path.display()).into()
+    })
 }
 
 fn write(path: &Path, bytes: &[u8], log: &mut Log) -> Result<(), Failure> {
     log.debug(format_args!("{}: {} bytes", path.display(), bytes.len()));
-    fs::write(path, bytes).map_err(|error| Failure::cannot_write(path.display(), error))
+    Replacement::write_whole(path, bytes)
+        .map_err(|error| Failure::cannot_write(path.display(), error))
 }

@@ -3,13 +3,9 @@
 mod read;
 mod session;
 mod spec;
-#[cfg(target_arch = "x86_64")]
 mod tool;
 
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
-// Only `tool` needs it, and GN refuses a dependency that is not used.
-#[cfg(not(target_arch = "x86_64"))]
-use tempfile as _;
 
 /// Runs the same cases every time.
 fn seeded() -> TestRunner {

@@ -1,7 +1,8 @@
-//! The tool as Fuchsia runs it. It stages only its own architecture's ids, and these are Intel's.
+//! The tool as Fuchsia runs it, on a Skylake.
 
-use fake_mtrace::FakeKernel;
-use perfmon::{Capture, EventId, Model, Record};
+use fake_mtrace::{FakeKernel, Hardware};
+use perfmon::{Capture, Config, EventFlags, EventId, Model, Reader, Record, Session};
+use perfmon_controller::Machine;
 use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
@@ -21,7 +22,9 @@ fn run(kernel: &FakeKernel, dir: &Path, events: &str) -> (bool, String) {
     fs::write(format!("{dir}/spec"), spec).unwrap();
     let args =
         [format!("--spec-file={dir}/spec"), format!("--log-file={dir}/log"), "--quiet".into()];
-    let status = perfmon::tool::cpuperf(args, || Ok(Box::new(kernel.connect())));
+    let machine = Machine::usual(Model::Skylake, 2);
+    let connect = || Ok(Box::new(kernel.connect()) as _);
+    let status = perfmon::tool::cpuperf_on(machine, &mut std::io::sink(), args, connect);
     assert_eq!((kernel.live_vmos(), kernel.complaints()), (0, vec![]));
     (status == ExitCode::SUCCESS, fs::read_to_string(format!("{dir}/log")).unwrap())
 }
@@ -98,4 +101,52 @@ fn a_refused_event_is_named_with_its_line() {
     let (succeeded, log) = run(&kernel, dir.path(), events);
     assert!(!succeeded && log.contains("spec:1: misc:package_temperature: "), "{log}");
     assert!(!dir.path().join("out.cpsession").exists());
+}
+
+#[test]
+fn a_false_tick_after_a_full_buffer_is_left_out_and_reported_by_each_reader() {
+    let (kernel, dir) = (FakeKernel::new(Model::Skylake, 2), tempfile::tempdir().unwrap());
+    let [references, misses] = [EventId(0x803), EventId(0x804)];
+    // The second programmable counter overflows when there is no room left.
+    let mut filling = Config::new();
+    [references, misses].iter().for_each(|&id| filling.add(id, 1, EventFlags::OS).unwrap());
+    let mut session = Session::create(Box::new(kernel.connect()), 1, &filling).unwrap();
+    session.start().unwrap();
+    kernel.occur(1, misses, 1000);
+    drop(session);
+
+    kernel.occur_in_each_run(1, references, 250);
+    let events = r#"{"group_name": "arch", "event_name": "llc_references", "rate": 100},
+                    {"group_name": "arch", "event_name": "llc_misses"}"#;
+    let (succeeded, log) = run(&kernel, dir.path(), events);
+    let warning = "iteration 0, trace 1: arch:llc_misses: 1 tick(s) that the config cannot have";
+    assert!(succeeded && log.contains(warning) && log.lines().count() == 1, "{log}");
+
+    let [session, out, log] = ["out.cpsession", "text", "later"].map(|it| dir.path().join(it));
+    let file = Capture::open(&session).unwrap().buffer(0, 1).unwrap();
+    let ticks = |reader: Reader<'_>| -> Vec<_> {
+        let event = |it| if let Record::Tick { event } = it { Some(event) } else { None };
+        reader.filter_map(|entry| event(entry.unwrap().record)).collect()
+    };
+    let reader = file.reader().unwrap();
+    assert_eq!(ticks(Reader::new(1, reader.bytes()).unwrap()), [references, misses, references]);
+    assert_eq!((reader.false_ticks(), ticks(reader)), (vec![misses], vec![references; 2]));
+
+    let flags = [("session", &session), ("output-file", &out), ("log-file", &log)];
+    perfmon::tool::cpuperf_print(flags.map(|(flag, path)| format!("--{flag}={}", path.display())));
+    assert!(fs::read_to_string(log).unwrap().contains(warning));
+    assert!(!fs::read_to_string(out).unwrap().contains("Tick: Event 0x804"));
+}
+
+#[test]
+fn an_event_that_the_machine_has_no_counter_for_is_unsupported_and_the_rest_are_counted() {
+    let hardware = Hardware { misc: 0, ..Hardware::of(Model::Skylake, 2) };
+    let kernel = FakeKernel::with(Machine::new(Some(Model::Skylake), 2), hardware);
+    let misc = r#"{"group_name": "misc", "event_name": "package_temperature"}"#;
+    let dir = tempfile::tempdir().unwrap();
+    let (succeeded, log) = run(&kernel, dir.path(), &format!("{SAMPLED}, {misc}"));
+    assert!(
+        succeeded && log.contains("misc:package_temperature is unsupported: this CPU"),
+        "{log}"
+    );
 }

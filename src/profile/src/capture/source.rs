@@ -19,7 +19,7 @@ pub fn profile(survey: &Survey) -> Result<Profile, FileError> {
     let gaps = symbolizer.gaps();
     let mut profile = symbolizer.into_sink();
     source.describe(&mut profile.facts);
-    profile.facts.set_gaps(gaps);
+    profile.facts.set_gaps(gaps.into_iter().chain(survey.gaps()).collect());
     Ok(profile)
 }
 

@@ -2,7 +2,9 @@
 
 use super::counter::Counter;
 use super::names;
+use perfmon::gap::{Gap, Kind};
 use perfmon::{Capture, Details, Entry, EventId, FileError, Reader, Record};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 /// Far more than the 32 that a session can have.
@@ -23,6 +25,8 @@ pub struct Survey {
     pub(crate) arch: u16,
     pub(crate) full_buffers: u64,
     pub(crate) undercounted: bool,
+    /// How many of each event the readers left out.
+    false_ticks: BTreeMap<EventId, u64>,
     notes: Vec<String>,
 }
 
@@ -47,6 +51,7 @@ impl Survey {
             arch: 0,
             full_buffers: 0,
             undercounted: false,
+            false_ticks: BTreeMap::new(),
             notes: Vec::new(),
         };
         for iteration in 0..capture.result().num_iterations {
@@ -73,6 +78,14 @@ impl Survey {
         &self.notes
     }
 
+    /// What the capture missed, beyond its [`notes`](Self::notes).
+    pub(crate) fn gaps(&self) -> impl Iterator<Item = Gap> + '_ {
+        self.false_ticks.iter().take(MAX_EVENTS).map(|(&id, &count)| {
+            let name = self.position(id).map(|index| self.counters[index].full_name());
+            Gap::new(Kind::FalseTicks).event(name.unwrap_or(format!("event {id}"))).count(count)
+        })
+    }
+
     /// Calls `visit` on each record of one buffer.
     pub(crate) fn visit<E: From<FileError>>(
         &self,
@@ -95,6 +108,9 @@ impl Survey {
         self.arch = self.arch.max(reader.arch());
         self.full_buffers += u64::from(reader.is_full());
         self.undercounted |= reader.is_undercounted();
+        for event in reader.false_ticks() {
+            *self.false_ticks.entry(event).or_default() += 1;
+        }
     }
 
     fn add_entry(&mut self, entry: Entry<'_>, run: &mut Run) {

@@ -1,6 +1,7 @@
-//! A strict stand-in for `zx_mtrace_control`, with the real controller on top.
+//! A stand-in for `zx_mtrace_control`, with the real controller on top.
 //!
-//! It checks each call's bytes and order, including what Zircon trusts a driver to get right. It
+//! It answers each call as Zircon does. Apart from its answers, it keeps
+//! [`complaints`](FakeKernel::complaints), which cover what Zircon trusts a driver to get right. It
 //! also counts: events that a test makes [`occur`](FakeKernel::occur) overflow counters and leave
 //! the records that Zircon would.
 
@@ -112,6 +113,11 @@ impl FakeKernel {
         self.lock().workload.push((cpu, event.0, amount));
     }
 
+    /// Makes the kernel serve a PMU that Zircon would not, as another revision of it might.
+    pub fn serve_any_pmu(&self) {
+        self.lock().supported = true;
+    }
+
     /// Lets `calls` calls through, and fails the next with `status` and no effect.
     pub fn fail_after(&self, calls: usize, status: Status) {
         self.lock().failure = Some((calls, status.0));
@@ -127,7 +133,7 @@ impl FakeKernel {
         std::mem::take(&mut self.lock().calls)
     }
 
-    /// The rules that callers have broken. Each of those calls failed.
+    /// The rules that callers have broken. A call failed only if Zircon checks that rule.
     pub fn complaints(&self) -> Vec<String> {
         self.lock().complaints.clone()
     }

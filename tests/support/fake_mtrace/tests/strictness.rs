@@ -1,4 +1,4 @@
-//! The fake refuses what it should. Otherwise the tests that rely on it would prove nothing.
+//! The fake complains of what it should. Otherwise the tests that rely on it would prove nothing.
 
 use fake_mtrace::FakeKernel;
 use perfmon_abi::{Model, Status};
@@ -31,12 +31,13 @@ fn complaints(model: Model, changes: &[Field]) -> String {
     let kernel = FakeKernel::new(model, 1);
     let mut driver = kernel.mtrace(kernel.buffers()).unwrap();
     driver.init().unwrap();
-    assert_eq!(driver.stage_config(&config).is_ok(), kernel.complaints().is_empty());
+    // tests/fuchsia holds the status to Zircon's.
+    assert!(driver.stage_config(&config).is_ok() || !kernel.complaints().is_empty());
     kernel.complaints().concat()
 }
 
 #[test]
-fn each_flaw_in_an_x64_config_is_refused() {
+fn each_flaw_in_an_x64_config_has_a_complaint() {
     assert_eq!(complaints(Model::Skylake, &[]), "");
     let flaws: &[(&[Field], &str)] = &[
         (&[(0, &[0x03])], "global_ctrl"),
@@ -46,9 +47,9 @@ fn each_flaw_in_an_x64_config_is_refused() {
         (&[(16, &[0x02])], "allowed bits"),
         (&[(168, &[0x14])], "LastBranch"),
         (&[(168, &[0x24])], "flags are known"),
-        (&[(168, &[0x0c]), (8, &[0x03])], "followers"),
+        (&[(180, &[0x00]), (282, &[0x53])], "followers"),
         (&[(24, &[0x02])], "the timebase is"),
-        (&[(26, &[0x04])], "register exists"),
+        (&[(26, &[0x04])], "has a register"),
         (&[(32, &[0x01, 0x10])], "ids differ"),
         (&[(36, &[0x05, 0x08])], "unused"),
         (&[(48, &[0x05, 0x20])], "in the table"),
@@ -67,7 +68,7 @@ fn each_flaw_in_an_x64_config_is_refused() {
 }
 
 #[test]
-fn each_flaw_in_an_arm64_config_is_refused() {
+fn each_flaw_in_an_arm64_config_has_a_complaint() {
     assert_eq!(complaints(Model::Arm64, &[]), "");
     let flaws: &[(Field, &str)] = &[
         ((2, &[0x02, 0x10]), "the cycles"),
@@ -82,7 +83,7 @@ fn each_flaw_in_an_arm64_config_is_refused() {
 }
 
 #[test]
-fn calls_of_the_wrong_order_size_or_rights_are_refused() {
+fn calls_of_the_wrong_order_size_or_rights_have_complaints() {
     let kernel = FakeKernel::new(Model::Intel, 2);
     let mut driver = kernel.mtrace(kernel.buffers()).unwrap();
     let [first, second, small] = [4096, 4096, 675].map(|size| driver.create_buffer(size).unwrap());
@@ -93,25 +94,26 @@ fn calls_of_the_wrong_order_size_or_rights_are_refused() {
     assert_eq!(driver.init().unwrap_err().status(), Status::BAD_STATE);
     assert_eq!(driver.assign_buffer(0, &read_only).unwrap_err().status(), Status::ACCESS_DENIED);
     driver.assign_buffer(0, &first).unwrap();
-    for (cpu, buffer) in [(64, &second), (2, &second), (1, &small), (1, &first)] {
+    for (cpu, buffer) in [(64, &second), (2, &second), (1, &small)] {
         driver.assign_buffer(cpu, buffer).unwrap_err();
     }
     driver.start().unwrap_err();
+    driver.assign_buffer(1, &first).unwrap();
     driver.assign_buffer(1, &second).unwrap();
     driver.stage_config(&vec![0; 104]).unwrap_err();
-    driver.stage_config(&vec![0; 344]).unwrap_err();
-    driver.start().unwrap_err();
+    driver.start().and(driver.stop()).unwrap();
+    driver.stage_config(&vec![0; 344]).unwrap();
 
     let expected = [
         "set-up calls come between INIT and START",
         "the options are the action's",
         "a buffer's CPU exists",
         "a buffer holds the largest group of records",
-        "each CPU has its own buffer",
         "every CPU has a buffer",
+        "each CPU has its own buffer",
         "the size is the action's",
-        "there is an event",
         "a config is staged",
+        "there is an event",
     ];
     assert_eq!(kernel.complaints(), expected);
 }

@@ -14,8 +14,10 @@ pub mod client {
     pub fn connect_to_protocol<P: DiscoverableProtocolMarker>() -> Result<P::Proxy, Error> {
         unimplemented!()
     }
-    pub fn connect_to_protocol_sync<P: DiscoverableProtocolMarker>(
-    ) -> Result<P::SynchronousProxy, Error> {
+    pub fn connect_channel_to_protocol_at_path(
+        server_end: zx::Channel,
+        protocol_path: &str,
+    ) -> Result<(), Error> {
         unimplemented!()
     }
     pub fn connect_to_protocol_at_dir_svc<P: DiscoverableProtocolMarker>(
@@ -27,16 +29,10 @@ pub mod client {
     pub struct Service<S>(S);
 
     impl<S: ServiceMarker> Service<S> {
-        pub fn open(marker: S) -> Result<Self, Error> {
-            unimplemented!()
-        }
         pub fn open_from_dir(svc_dir: impl AsRefDirectory, marker: S) -> Result<Self, Error> {
             unimplemented!()
         }
         pub async fn watch_for_any(self) -> Result<S::Proxy, Error> {
-            unimplemented!()
-        }
-        pub async fn enumerate(self) -> Result<Vec<S::Proxy>, Error> {
             unimplemented!()
         }
     }

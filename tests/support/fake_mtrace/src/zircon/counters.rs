@@ -48,10 +48,19 @@ pub struct Cpu {
     /// The room that must be free before a group of records is begun.
     reserve: usize,
     full: bool,
+    programmable: usize,
+    /// The programmable counters' bits of `IA32_PERF_GLOBAL_STATUS`.
+    overflowed: u8,
 }
 
 impl Cpu {
-    pub fn start(hardware: &Hardware, config: &Config, number: u32, vmo: Arc<dyn Vmo>) -> Self {
+    pub fn start(
+        hardware: &Hardware,
+        config: &Config,
+        number: u32,
+        vmo: Arc<dyn Vmo>,
+        overflowed: u8,
+    ) -> Self {
         let arch: u16 = if hardware.arm64 { 2 } else { 1 };
         vmo.write(0, &[0; 8]);
         vmo.write(2, &arch.to_le_bytes());
@@ -77,6 +86,8 @@ impl Cpu {
             end: HEADER_BYTES,
             reserve: 12 + 20 * events + if config.records_branches { 784 } else { 0 },
             full: false,
+            programmable: config.programmable.len(),
+            overflowed,
         }
     }
 
@@ -96,26 +107,40 @@ impl Cpu {
                 return;
             }
             amount -= headroom + 1;
-            counter.value = counter.entry.initial;
-            let entry = counter.entry;
-            self.write_group(clock, |cpu, out| cpu.overflow(entry, out));
+            if index < self.programmable {
+                self.overflowed |= 1 << index;
+            }
+            self.write_group(clock, |cpu, out| cpu.interrupt(index, out));
         }
     }
 
-    pub fn stop(mut self, clock: &mut i64) {
+    /// Returns the overflow bits that the next run will find. Zircon means to clear them all, but
+    /// its mask for each counter is counter 0's.
+    pub fn stop(mut self, clock: &mut i64) -> u8 {
         self.write_group(clock, |cpu, out| cpu.counters.iter_mut().for_each(|c| c.read(out)));
         self.vmo.write(16, &(self.end as u64).to_le_bytes());
+        self.overflowed & !1
     }
 
-    fn overflow(&mut self, entry: Entry, out: &mut Vec<u8>) {
-        match entry.flags & config::PC {
-            0 => record(out, 2, entry.id, &[]),
-            _ => record(out, 5, entry.id, &[ASPACE, PC]),
+    /// The handler, after the counter at `cause` has overflowed. It believes every overflow bit.
+    fn interrupt(&mut self, cause: usize, out: &mut Vec<u8>) {
+        let bits = std::mem::take(&mut self.overflowed);
+        let mut ticked = Vec::new();
+        for (index, counter) in self.counters.iter_mut().enumerate() {
+            let is_set = index == cause || (index < self.programmable && (bits >> index) & 1 == 1);
+            if is_set && !counter.follows() {
+                match counter.entry.flags & config::PC {
+                    0 => record(out, 2, counter.entry.id, &[]),
+                    _ => record(out, 5, counter.entry.id, &[ASPACE, PC]),
+                }
+                counter.value = counter.entry.initial;
+                ticked.push(counter.entry);
+            }
         }
-        if entry.id == self.timebase {
+        if ticked.iter().any(|entry| entry.id == self.timebase) {
             self.counters.iter_mut().filter(|c| c.follows()).for_each(|c| c.read(out));
         }
-        if entry.flags & LAST_BRANCH != 0 {
+        if let Some(entry) = ticked.iter().rfind(|entry| entry.flags & LAST_BRANCH != 0) {
             record(out, 6, entry.id, &[]);
             out.extend(self.hardware.lbr_stack_size.to_le_bytes());
             out.extend(ASPACE.to_le_bytes());

@@ -5,6 +5,7 @@
 
 mod config;
 mod counters;
+mod strict;
 pub mod syscall;
 pub mod vmo;
 
@@ -57,7 +58,7 @@ pub struct Hardware {
     pub arm64: bool,
     /// The number of CPUs.
     pub cpus: u32,
-    /// The PMU's version; 0 if the kernel does not support it.
+    /// The PMU's version; 0 if there is none.
     pub version: u16,
     /// The number of fixed counters.
     pub fixed: u16,
@@ -73,16 +74,32 @@ pub struct Hardware {
     pub lbr_stack_size: u32,
 }
 
+impl Hardware {
+    /// Whether Zircon serves this PMU.
+    fn is_supported(&self) -> bool {
+        if self.arm64 {
+            return self.version == 3;
+        }
+        let widths = [self.fixed_width, self.programmable_width];
+        (2..=4).contains(&self.version)
+            && self.programmable <= 8
+            && self.fixed <= 3
+            && widths.iter().all(|width| (16..=64).contains(width))
+    }
+}
+
 /// Why the kernel says no.
 enum Denial {
     /// The state or the machine forbids it, and a correct driver may meet this.
     Status(i32),
-    /// The driver is wrong. Zircon either refuses the call or goes on to misbehave.
-    Bug(String),
+    /// The driver broke this rule, and gets `INVALID_ARGS`.
+    Bug(&'static str),
+    /// The driver asked for what the properties do not offer, and gets `NOT_SUPPORTED`.
+    Unsupported(&'static str),
 }
 
-fn require(holds: bool, rule: &str) -> Result<(), Denial> {
-    holds.then_some(()).ok_or_else(|| Denial::Bug(rule.into()))
+fn require(holds: bool, rule: &'static str) -> Result<(), Denial> {
+    holds.then_some(()).ok_or(Denial::Bug(rule))
 }
 
 #[derive(Default)]
@@ -95,6 +112,7 @@ pub struct Session {
 
 pub struct Kernel {
     pub hardware: Hardware,
+    pub supported: bool,
     pub handles: Handles,
     pub session: Option<Session>,
     pub calls: Vec<Call>,
@@ -103,6 +121,8 @@ pub struct Kernel {
     pub failure: Option<(usize, i32)>,
     /// The CPU, event and amount of what happens just after each start.
     pub workload: Vec<(u32, u16, u64)>,
+    /// Each CPU's overflow bits for its programmable counters, which outlast a session.
+    overflowed: Vec<u8>,
     clock: i64,
 }
 
@@ -110,12 +130,14 @@ impl Kernel {
     pub fn new(hardware: Hardware) -> Self {
         Self {
             hardware,
+            supported: hardware.is_supported(),
             handles: Handles::default(),
             session: None,
             calls: Vec::new(),
             complaints: Vec::new(),
             failure: None,
             workload: Vec::new(),
+            overflowed: vec![0; hardware.cpus as usize],
             clock: 0,
         }
     }
@@ -136,8 +158,12 @@ impl Kernel {
             Ok(()) => 0,
             Err(Denial::Status(status)) => status,
             Err(Denial::Bug(rule)) => {
-                self.complaints.push(rule);
+                self.complaints.push(rule.into());
                 INVALID_ARGS
+            }
+            Err(Denial::Unsupported(rule)) => {
+                self.complaints.push(rule.into());
+                NOT_SUPPORTED
             }
         }
     }
@@ -160,7 +186,7 @@ impl Kernel {
                 self.stop();
                 self.session = None;
             }
-            _ if self.hardware.version == 0 => return Err(Denial::Status(NOT_SUPPORTED)),
+            _ if !self.supported => return Err(Denial::Status(NOT_SUPPORTED)),
             Action::GetProperties => self.get_properties(bytes),
             Action::Init if self.session.is_some() => return Err(Denial::Status(BAD_STATE)),
             Action::Init => self.session = Some(Session::default()),
@@ -168,7 +194,9 @@ impl Kernel {
             Action::StageConfig => {
                 let hardware = self.hardware;
                 let session = self.stopped()?;
-                session.config = Some(Config::parse(&hardware, bytes)?);
+                let config = session.config.insert(Config::parse(&hardware, bytes)?);
+                let complaints = strict::complaints(&hardware, config);
+                self.complaints.extend(complaints);
             }
             Action::Start => self.start()?,
         }
@@ -191,7 +219,7 @@ impl Kernel {
             4 => (Action::Start, 0, 0),
             5 => (Action::Stop, 0, 0),
             6 => (Action::Fini, 0, 0),
-            _ => return Err(Denial::Bug("the action exists".into())),
+            _ => return Err(Denial::Bug("the action exists")),
         };
         let allowed_options = if action == Action::AssignBuffer { 0x3f } else { 0 };
         require(options & !allowed_options == 0, "the options are the action's")?;
@@ -236,20 +264,24 @@ impl Kernel {
         let session = self.stopped()?;
         require(cpu < cpus, "a buffer's CPU exists")?;
         require(vmo.size() >= MIN_BUFFER_BYTES, "a buffer holds the largest group of records")?;
+        session.buffers.remove(&cpu);
         let shared = session.buffers.values().any(|other| Arc::ptr_eq(other, &vmo));
-        require(!shared, "each CPU has its own buffer")?;
         session.buffers.insert(cpu, vmo);
+        self.complaints.extend(shared.then(|| "each CPU has its own buffer".into()));
         Ok(())
     }
 
     fn start(&mut self) -> Result<(), Denial> {
-        let hardware = self.hardware;
+        let (hardware, overflowed) = (self.hardware, self.overflowed.clone());
         let session = self.stopped()?;
         require(session.buffers.len() == hardware.cpus as usize, "every CPU has a buffer")?;
-        let config = session.config.as_ref().ok_or(Denial::Bug("a config is staged".into()))?;
-        session.cpus = (session.buffers.iter())
-            .map(|(&cpu, vmo)| Cpu::start(&hardware, config, cpu, Arc::clone(vmo)))
+        let config = session.config.clone().unwrap_or_default();
+        session.cpus = (session.buffers.iter().zip(overflowed))
+            .map(|((&cpu, vmo), bits)| Cpu::start(&hardware, &config, cpu, Arc::clone(vmo), bits))
             .collect();
+        if session.config.is_none() {
+            self.complaints.push("a config is staged".into());
+        }
         for (cpu, event, amount) in self.workload.clone() {
             self.occur(cpu, event, amount);
         }
@@ -257,8 +289,9 @@ impl Kernel {
     }
 
     fn stop(&mut self) {
-        for cpu in self.session.iter_mut().flat_map(|session| session.cpus.drain(..)) {
-            cpu.stop(&mut self.clock);
+        let cpus = self.session.iter_mut().flat_map(|session| session.cpus.drain(..));
+        for (cpu, overflowed) in cpus.zip(&mut self.overflowed) {
+            *overflowed = cpu.stop(&mut self.clock);
         }
     }
 }
