@@ -37,7 +37,7 @@ mod seccomp {
         SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_pwait, SYS_restart_syscall,
         // The C library and Rust's.
         SYS_brk, SYS_munmap, SYS_mremap, SYS_madvise, SYS_getrandom, SYS_rseq, SYS_set_robust_list,
-        SYS_sched_getaffinity, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn,
+        SYS_sched_getaffinity, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_getpriority,
         SYS_sigaltstack, SYS_getpid, SYS_gettid, SYS_geteuid, SYS_uname, SYS_exit, SYS_exit_group,
     ];
 
@@ -68,6 +68,8 @@ mod seccomp {
             (SYS_clone, vec![when(0, CLONE_THREAD, CLONE_THREAD)?]),
             (SYS_ioctl, vec![when(1, 0xff00, IOCTL_TYPES[0])?, when(1, 0xff00, IOCTL_TYPES[1])?]),
             (SYS_prctl, vec![when(0, !0, PR_SET_NAME)?]),
+            // The reader of the rings asks for a short time slice for itself.
+            (SYS_sched_setattr, vec![when(0, !0, 0)?]),
             (SYS_prlimit64, vec![when(0, !0, 0)?]),
             (SYS_tgkill, vec![when(0, !0, us)?]),
         ]);

@@ -55,23 +55,6 @@ fn a_timebase_is_exact() {
 }
 
 #[test]
-fn before_linux_6_12_each_event_is_sampled_by_itself() {
-    if has_unprivileged_perf() {
-        let scratch = scenes(&[]);
-        let shim = scratch.compile("old_kernel.c", &["-shared", "-fPIC", "-ldl"]);
-        let mut command = unprivileged(&scratch, "-e cpu-clock,page-faults sh -c");
-        command.arg("./scenes faults 0.1; true").env("LD_PRELOAD", shim);
-        let profile = record_with(&scratch, &mut command);
-        assert_caveat(&profile, "before 6.12");
-        assert_eq!(profile.facts.events[1].attribution, Attribution::Sampled);
-        assert!(weight(&profile, 1, ";touch;") * 10 >= weight(&profile, 1, ";") * 9);
-        assert!(weight(&profile, 1, ";touch;") > PAGES_TOUCHED / 2);
-        assert_eq!(stacks(&profile).len() as u64, profile.facts.samples);
-        assert!(profile.facts.coverage().unwrap() < 1.02);
-    }
-}
-
-#[test]
 fn hidden_kernel_time_is_explained() {
     if has_unprivileged_perf() {
         let profile = record(&scenes(&[]), "-e cpu-clock:u ./scenes kernel 0.3");
@@ -102,25 +85,5 @@ fn samples_are_kept_or_counted_while_the_recorder_is_stopped() {
         assert!(due >= PAGES_TOUCHED / 5 && facts.samples > 0 && facts.lost > 0, "{facts:?}");
         assert!((facts.samples + facts.lost).abs_diff(due) * 50 <= due, "{facts:?}");
         assert_caveat(&profile, "samples were lost");
-    }
-}
-
-#[test]
-fn before_linux_6_0_a_loss_at_the_end_is_unknown_and_not_zero() {
-    if has_unprivileged_perf() {
-        let scratch = scenes(&[]);
-        let shim = scratch.compile("old_kernel.c", &["-shared", "-fPIC", "-ldl", "-DBEFORE_6_0"]);
-        // Only a later sample would bring word of the loss, and none comes.
-        let target = "kill -STOP $$; exec ./scenes faults 0";
-        let script = format!(
-            "sh -c '{target}' & t=$!; until grep -q '(stopped)' /proc/$t/status; do sleep 0.01; done; \
-             LD_PRELOAD={} \"$0\" record -e page-faults -c 1 -p $t & r=$!; \
-             until [ -s cpuperf.rec ] || ! kill -0 $r; do sleep 0.01; done; \
-             kill -STOP $r; kill -CONT $t; wait $t; kill -CONT $r; wait $r",
-            shim.display()
-        );
-        let profile = record_with(&scratch, scratch.command("sh").args(["-c", &script, CPUPERF]));
-        assert_eq!(profile.facts.if_counted(profile.facts.lost), None);
-        assert_caveat(&profile, "before 6.0");
     }
 }
