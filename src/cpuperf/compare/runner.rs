@@ -1,4 +1,4 @@
-//! CommandResults a command once, and adds what it measured to the command's results.
+//! Runs a command once, and adds what it measured to the command's results.
 
 use super::command::Command;
 use crate::connect::Connector;
@@ -72,7 +72,7 @@ impl<'a> Runner<'a> {
         Ok(Self { connector, events, asked, metrics, missing, show_output, with_children, null })
     }
 
-    /// CommandResults `command`, which must succeed. Its errors are shown if this is its `first` run.
+    /// Runs `command`, which must succeed. Its errors are shown if this is its `first` run.
     pub fn run(
         &self,
         command: &Command,
@@ -85,8 +85,8 @@ impl<'a> Runner<'a> {
             false => [null, null, null.filter(|_| !first)],
         };
         let mut target = Target::command(&command.words, streams, self.with_children)?;
-        // A session that outlived its run would pass to the next child, whose time would include
-        // closing it.
+        // Each run has its own session. The next fork would inherit the descriptors of a kept one,
+        // and closing them at `exec` would add to that command's time.
         let mut stream = Stream::new(self.connector.connect()?);
         target.stage(|scope| {
             let mut setup = Setup::new(self.events.clone(), scope);

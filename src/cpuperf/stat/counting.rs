@@ -12,14 +12,14 @@ pub struct Counting {
     stream: Stream,
     run: Running,
     total: Tally,
-    /// The latest flush alone.
+    /// The counts of the latest flush only.
     pub latest: Tally,
 }
 
 /// A run that is over.
 pub struct Counted {
     pub total: Tally,
-    /// The last flush alone.
+    /// The counts of the last flush only.
     pub latest: Tally,
     pub finished: Finished,
 }
@@ -65,7 +65,7 @@ impl Counting {
         Ok(Counted { total, latest, finished })
     }
 
-    /// Gives up counting. A command is not made to suffer for it, and is still waited for.
+    /// Gives up counting, and prints `failure`. A command runs on to its end, and is waited for.
     pub fn abandon(self, failure: Failure, has_command: bool) -> Failure {
         drop(self.stream);
         let status = output::report(failure);

@@ -165,7 +165,7 @@ fn stage(
     connector: &Connector,
     printer: &mut Printer,
 ) -> Result<(Target, Stream, View), Failure> {
-    // A service can check who we are while we fork.
+    // Connecting first lets a service check our credentials while we fork the command.
     let mut stream = Stream::new(connector.connect()?);
     let mut target = args.target.prepare()?;
     target.stage(|scope| Ok(stream.stage(&args.setup(asked, scope))?))?;

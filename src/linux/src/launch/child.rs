@@ -139,7 +139,7 @@ impl Held {
         self.pidfd.as_fd()
     }
 
-    /// A command that has changed its user may be out of reach, and then runs on.
+    /// An error is ignored: a command that has changed its user may refuse our signals.
     pub(super) fn signal(&self, signal: Signal) {
         let _ = process::pidfd_send_signal(&self.pidfd, signal);
     }
