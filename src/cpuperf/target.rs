@@ -1,6 +1,8 @@
 //! The options that say what to measure, and for how long.
 
 use crate::failure::Failure;
+use crate::output;
+use cpuperf_runs::ending::{self, Intervals};
 use perfmon::gap::{Gap, Kind};
 use perfmon_abi::extended::{Scope, MAX_SCOPE_ENTRIES};
 use perfmon_abi::Refusal;
@@ -62,6 +64,7 @@ impl TargetArgs {
                 ))
             }
         };
+        let has_command = command.is_some();
         let mut run = new_run(command, self.duration, self.with_children)?;
         let mut gaps = Vec::new();
         if let Scope::Processes(attached) = &mut scope {
@@ -79,7 +82,7 @@ impl TargetArgs {
                 return Err(Failure::usage(format!("there is no process {pids}")));
             }
         }
-        Ok(Target { scope, run, with_children: self.with_children, gaps })
+        Ok(Target { scope, run, has_command, with_children: self.with_children, gaps })
     }
 
     /// Whether a measurement ends by itself, so that another like it can follow.
@@ -134,6 +137,7 @@ fn new_run(
 pub struct Target {
     scope: Scope,
     run: Run,
+    has_command: bool,
     with_children: bool,
     /// What is known to be left out before the run.
     gaps: Vec<Gap>,
@@ -149,7 +153,7 @@ impl Target {
         let command = spawn(words, streams)?;
         let scope = Scope::Command(command.0.pid());
         let run = new_run(Some(command), None, with_children)?;
-        Ok(Self { scope, run, with_children, gaps: Vec::new() })
+        Ok(Self { scope, run, has_command: true, with_children, gaps: Vec::new() })
     }
 
     /// Has `open` open counters on the scope.
@@ -193,28 +197,48 @@ impl Target {
     /// Lets the command go, once the counters have started.
     pub fn release(mut self) -> Result<Running, Failure> {
         self.run.release().map_err(|error| Failure::new(error.status(), error))?;
-        Ok(Running(self))
+        Ok(Running { target: self, intervals: Intervals::default() })
     }
 }
 
 /// A [`Target`] that has been released.
-pub struct Running(Target);
+pub struct Running {
+    target: Target,
+    intervals: Intervals,
+}
 
 impl Running {
     pub fn started(&self) -> Instant {
-        self.0.run.started()
+        self.target.run.started()
     }
 
     /// Sleeps until the run ends or `tick` comes.
     pub fn wait(&mut self, tick: Option<Instant>) -> Result<Wake, Failure> {
-        self.0.run.wait(tick).map_err(cannot_wait)
+        self.target.run.wait(tick).map_err(cannot_wait)
+    }
+
+    /// Notes a reading of the target's `cpu_time` so far, which was asked for at `began`.
+    pub fn add_reading(&mut self, began: Instant, cpu_time: Option<Duration>) {
+        if let Some(cpu_time) = cpu_time {
+            self.intervals.add(began - self.started()..self.started().elapsed(), cpu_time);
+        }
+    }
+
+    /// Prints `failure`, which has ended the measurement. A command is the user's work, so it is
+    /// still waited for, and still gets our signals.
+    pub fn abandon(self, failure: Failure) -> Failure {
+        let status = output::report(failure);
+        if self.target.has_command {
+            let _ = self.finish();
+        }
+        Failure::silent(status)
     }
 
     /// Waits for the end. Stop the counters first: a command whose time is up is terminated now.
     pub fn finish(self) -> Result<Finished, Failure> {
-        let Target { scope, run, gaps, .. } = self.0;
+        let Target { scope, run, gaps, .. } = self.target;
         let (ending, children) = run.finish_with_children().map_err(cannot_wait)?;
-        Ok(Finished { ending, children, scope, gaps })
+        Ok(Finished { ending, children, scope, gaps, intervals: self.intervals })
     }
 }
 
@@ -224,13 +248,14 @@ pub struct Finished {
     pub children: Children,
     scope: Scope,
     gaps: Vec<Gap>,
+    intervals: Intervals,
 }
 
 impl Finished {
     /// What a measurement that covered `cpu_time` of the target missed.
     pub fn gaps(&self, cpu_time: Option<Duration>) -> Vec<Gap> {
         let at_end =
-            cpuperf_runs::ending::gaps(&self.scope, &self.ending, &self.children, cpu_time);
+            ending::gaps(&self.scope, &self.ending, &self.children, cpu_time, &self.intervals);
         self.gaps.iter().cloned().chain(at_end).collect()
     }
 }

@@ -153,3 +153,14 @@ fn it_confines_itself() {
     let needed = ipc_lock | sys_ptrace | perfmon | if needs_admin { sys_admin } else { 0 };
     assert_eq!(held & !needed, 0, "it holds {held:#x}");
 }
+
+#[test]
+fn a_command_is_still_waited_for_when_the_service_dies() {
+    for tool in ["stat -I 10", "record"] {
+        let Some(service) = Service::own("") else { return };
+        let script = format!("kill -KILL {}; sleep 0.5; : >done", service.process.id());
+        let mut cpuperf = service.cpuperf(&format!("{tool} sh -c"));
+        assert_eq!(cpuperf.arg(script).stderr(Stdio::null()).status().unwrap().code(), Some(125));
+        assert!(service.scratch.join("done").exists());
+    }
+}

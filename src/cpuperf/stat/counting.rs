@@ -1,7 +1,6 @@
 //! Follows one run from its release to its end.
 
 use crate::failure::Failure;
-use crate::output;
 use crate::target::{Finished, Running};
 use perfmon::linux::{Stream, Tally};
 use perfmon_linux::launch::Wake;
@@ -14,6 +13,8 @@ pub struct Counting {
     total: Tally,
     /// The counts of the latest flush only.
     pub latest: Tally,
+    /// Why a flush failed. That ends the counting, and [`finish`](Self::finish) reports it.
+    failure: Option<Failure>,
 }
 
 /// A run that is over.
@@ -26,7 +27,7 @@ pub struct Counted {
 
 impl Counting {
     pub fn new(stream: Stream, run: Running) -> Self {
-        Self { total: Tally::new(&stream), latest: Tally::new(&stream), stream, run }
+        Self { total: Tally::new(&stream), latest: Tally::new(&stream), stream, run, failure: None }
     }
 
     /// Flushes at the next multiple of `period`, and gives the time; `None` if the run ends first.
@@ -40,9 +41,10 @@ impl Counting {
         if self.run.wait(tick)? == Wake::Ended {
             return Ok(None);
         }
-        let time = started.elapsed();
-        self.flush()?;
-        Ok(Some(time))
+        let now = Instant::now();
+        self.failure = self.flush().err();
+        self.run.add_reading(now, self.total.cpu_time());
+        Ok(self.failure.is_none().then(|| now - started))
     }
 
     fn flush(&mut self) -> Result<(), Failure> {
@@ -53,8 +55,10 @@ impl Counting {
     }
 
     pub fn finish(mut self) -> Result<Counted, Failure> {
-        self.stream.stop()?;
-        self.flush()?;
+        let stopped = self.failure.take().map_or_else(|| Ok(self.stream.stop()?), Err);
+        if let Err(failure) = stopped.and_then(|()| self.flush()) {
+            return Err(self.abandon(failure));
+        }
         let Self { run, mut total, mut latest, .. } = self;
         let finished = run.finish()?;
         let usage = cpuperf_runs::ending::usage(&finished.ending);
@@ -65,13 +69,9 @@ impl Counting {
         Ok(Counted { total, latest, finished })
     }
 
-    /// Gives up counting, and prints `failure`. A command runs on to its end, and is waited for.
-    pub fn abandon(self, failure: Failure, has_command: bool) -> Failure {
+    /// Gives up counting, as [`Running::abandon`] describes.
+    pub fn abandon(self, failure: Failure) -> Failure {
         drop(self.stream);
-        let status = output::report(failure);
-        if has_command {
-            let _ = self.run.finish();
-        }
-        Failure::silent(status)
+        self.run.abandon(failure)
     }
 }

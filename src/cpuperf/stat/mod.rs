@@ -207,7 +207,7 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         let mut report = view.report(&counting.latest, Span::Interval { start, end });
         report.gaps.append(&mut gaps);
         if let Err(failure) = printer.print(&report) {
-            return Err(counting.abandon(failure, !args.target.command.is_empty()));
+            return Err(counting.abandon(failure));
         }
         start = end;
     }

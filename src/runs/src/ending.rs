@@ -3,9 +3,39 @@
 use perfmon::gap::{Gap, Kind};
 use perfmon::linux::Scope;
 use perfmon_linux::launch::{Children, End, Ending};
+use std::ops::Range;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
+
+/// Finds time off the CPU between readings of the counters.
+///
+/// In any interval, nothing was running for at least its length less the CPU time used in it.
+/// Short intervals keep a phase of parallel work from hiding a phase of waiting.
+#[derive(Debug, Default)]
+pub struct Intervals {
+    /// When the latest reading was over.
+    start: Duration,
+    cpu_time: Duration,
+    off_cpu: Duration,
+}
+
+impl Intervals {
+    /// Adds a reading of the `cpu_time` so far, taken at some moment `during` this part of the run.
+    pub fn add(&mut self, during: Range<Duration>, cpu_time: Duration) {
+        self.off_cpu += self.since_reading(during.start, cpu_time);
+        (self.start, self.cpu_time) = (during.end, cpu_time);
+    }
+
+    fn since_reading(&self, now: Duration, cpu_time: Duration) -> Duration {
+        now.saturating_sub(self.start).saturating_sub(cpu_time.saturating_sub(self.cpu_time))
+    }
+
+    /// The time taken by the readings is in no interval, so the run as a whole may show more.
+    fn until(&self, end: Duration, cpu_time: Duration) -> Duration {
+        (self.off_cpu + self.since_reading(end, cpu_time)).max(end.saturating_sub(cpu_time))
+    }
+}
 
 /// The gaps of a run whose counters were on for `measured` of the CPU time of `scope`.
 pub fn gaps(
@@ -13,6 +43,7 @@ pub fn gaps(
     ending: &Ending,
     children: &Children,
     measured: Option<Duration>,
+    intervals: &Intervals,
 ) -> Vec<Gap> {
     let measured = measured.filter(|_| !scope.is_cpus());
     let terminated = (ending.cause == End::TimeUp && ending.usage.is_some())
@@ -32,7 +63,11 @@ pub fn gaps(
     let used = usage(ending)
         .filter(|_| matches!(scope, Scope::Command(_)))
         .map(|(user, system)| user + system);
-    let off_cpu = measured.map(|it| off_cpu(ending.elapsed, used.unwrap_or(it).max(it) + others));
+    let off_cpu = measured.map(|measured| {
+        let unmeasured = used.unwrap_or_default().saturating_sub(measured) + others;
+        let off = intervals.until(ending.elapsed, measured).saturating_sub(unmeasured);
+        off_cpu(ending.elapsed, ending.elapsed.saturating_sub(off))
+    });
     let gaps = [off_cpu, ending.failure.map(failure), left_running(ending, children), left_out];
     gaps.into_iter().chain([terminated]).flatten().collect()
 }
@@ -91,6 +126,15 @@ mod tests {
                 "The command was killed by signal 40."
             ]
         );
+    }
+
+    #[test]
+    fn parallel_work_does_not_hide_waiting_in_another_interval() {
+        // Four threads work for 1 s, and then all wait for 3 s. The reading takes 10 ms.
+        let (ms, mut intervals) = (Duration::from_millis, Intervals::default());
+        assert_eq!(intervals.until(ms(4000), ms(4000)), ms(0));
+        intervals.add(ms(1000)..ms(1010), ms(4000));
+        assert_eq!(intervals.until(ms(4000), ms(4000)), ms(2990));
     }
 
     #[test]
