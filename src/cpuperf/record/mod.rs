@@ -97,12 +97,7 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     let mut running = target.release()?;
     if let Err(failure) = follow(&mut recorder, &mut running, &mut destination, args.quiet) {
         drop(recorder);
-        let status = output::report(failure);
-        // The command is the user's work, and is not lost with the recording.
-        if !args.target.command.is_empty() {
-            running.finish()?;
-        }
-        return Err(Failure::silent(status));
+        return Err(running.abandon(failure));
     }
     let finished = running.finish()?;
     for gap in finished.gaps(recorder.facts().cpu_time.map(Duration::from_nanos)) {
@@ -133,8 +128,10 @@ fn follow(
     let mut next = Instant::now() + interval;
     while running.wait(Some(next))? == Wake::Tick {
         interval = recorder.flush_interval().min(interval * 2);
-        next = Instant::now() + interval;
+        let now = Instant::now();
+        next = now + interval;
         recorder.flush(destination).map_err(|error| explain(error, destination))?;
+        running.add_reading(now, recorder.facts().cpu_time.map(Duration::from_nanos));
         status.show(recorder.facts(), destination.written());
     }
     recorder.stop().map_err(|error| explain(error, destination))

@@ -5,8 +5,10 @@
 
 use cpuperf_profile::model::Facts;
 use perfmon::text::separated;
+use perfmon_linux::launch;
 use rustix::{process, termios};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
 
 /// Nanoseconds between drawings, and before the first: a short run shows only its summary.
 const INTERVAL: u64 = 500_000_000;
@@ -49,7 +51,7 @@ impl StatusLine {
         self.width = width;
         let line = format!("\x1b7\x1b[{}G\x1b[2m{text:>width$}\x1b8", columns - width);
         // A terminal that has gone away is no reason to stop recording.
-        let _ = terminal.lock().write_all(line.as_bytes());
+        let _ = launch::write_interruptibly(terminal.as_fd(), line.as_bytes());
     }
 }
 
