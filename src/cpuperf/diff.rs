@@ -2,7 +2,9 @@
 
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
-use crate::recording::{self, amount, write_heading, FactsJson, InlineArgs, Lazy, Screen};
+use crate::recording::{
+    self, amount, write_heading, FactsJson, InlineArgs, Lazy, LoadedFile, Screen, SymbolArgs,
+};
 use crate::table::separated;
 use anstyle::{AnsiColor, Style};
 use cpuperf_profile::analysis::{Change, Diff, DiffGap, DiffOptions, FunctionChange, Measure};
@@ -50,6 +52,25 @@ pub struct Args {
     /// Also write a page with a differential flame graph
     #[arg(long, value_name = "OUT")]
     html: Option<PathBuf>,
+
+    #[command(flatten)]
+    symbols: SymbolArgs,
+
+    /// As --symbols, for the first capture alone
+    #[arg(long, value_name = "FILE@ADDRESS", value_parser = LoadedFile::parse)]
+    before_symbols: Vec<LoadedFile>,
+
+    /// As --symbols, for the second capture alone
+    #[arg(long, value_name = "FILE@ADDRESS", value_parser = LoadedFile::parse)]
+    after_symbols: Vec<LoadedFile>,
+
+    /// As --symbol-log, for the first capture alone
+    #[arg(long, value_name = "FILE")]
+    before_symbol_log: Vec<PathBuf>,
+
+    /// As --symbol-log, for the second capture alone
+    #[arg(long, value_name = "FILE")]
+    after_symbol_log: Vec<PathBuf>,
 }
 
 /// The functions in the order to show them, with the changes that were asked for.
@@ -60,7 +81,10 @@ struct Ranking<'a> {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let (before, after) = (recording::open(&args.before)?, recording::open(&args.after)?);
+    let symbols = args.symbols.and(&args.before_symbols, &args.before_symbol_log);
+    let before = recording::open(&args.before, &symbols)?;
+    let symbols = args.symbols.and(&args.after_symbols, &args.after_symbol_log);
+    let after = recording::open(&args.after, &symbols)?;
     let mut options = DiffOptions::default();
     options.inlined = args.inline.inlined();
     options.per_second = (args.per_second || args.per_run).then_some(args.per_second);

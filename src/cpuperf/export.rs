@@ -2,7 +2,7 @@
 
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
-use crate::recording::{self, InlineArgs, Input, InputArgs};
+use crate::recording::{self, InlineArgs, Input, InputArgs, SymbolArgs};
 use cpuperf_profile::analysis::{self, Inlined, Selection, Weight};
 use cpuperf_profile::capture::Survey;
 use cpuperf_profile::{export, fxt};
@@ -29,6 +29,9 @@ pub struct Args {
 
     #[command(flatten)]
     inline: InlineArgs,
+
+    #[command(flatten)]
+    symbols: SymbolArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -80,7 +83,7 @@ pub fn run(args: Args) -> Outcome {
             Output::open(output, Output::stdout)?.print(|out| fxt::write_capture(&survey, out))?;
             return print_notes(survey.notes());
         }
-        input => input.into_profile(path)?,
+        input => input.into_profile(path, &args.symbols)?,
     };
     let weight = match &args.event {
         Some(name) => recording::weight_named(&Selection::all(&profile), name)?,
@@ -114,6 +117,8 @@ fn check_options(args: &Args, format: Format) -> Result<(), Failure> {
         "-e is only for --format folded\nThe other formats hold every counter."
     } else if args.inline.inlined() == Inlined::Apart && format != Format::Csv {
         "--inline is only for --format csv\nThe other formats hold whole stacks."
+    } else if format == Format::Fxt && !args.symbols.is_empty() {
+        "FXT holds counters and addresses, and no names\nChoose another format."
     } else if matches!(format, Format::Pprof | Format::Fxt)
         && args.output.is_none()
         && io::stdout().is_terminal()

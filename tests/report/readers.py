@@ -72,21 +72,21 @@ class PprofAsASource(unittest.TestCase):
         self.assertEqual(objects, pprof_top("heap.pprof", "alloc_objects"))
 
     def test_the_top_ten_have_pprofs_shares(self):
-        theirs = re.findall(r"^ *\S+ +(\S+)% +\S+% +\S+ +(\S+)%  (\S+)", run("go", "tool", "pprof", "-top", "cpu.pprof"), re.M)
+        theirs = re.findall(r"^ *\S+ +(\S+)% +\S+% +\S+ +(\S+)%  (\S+)", run("go", "tool", "pprof", "-top", "-nodefraction=0", "cpu.pprof"), re.M)
         theirs = [(name, float(own), float(total)) for own, total, name in theirs if name != "Name" and own != "flat"]
         rows = [line.split() for line in run("cpuperf", "report", "--limit", "10", "cpu.pprof").splitlines()]
         ours = [(it[-1], float(it[0][:-1]), float(it[1][:-1])) for it in rows if it and it[0].endswith("%")]
-        self.assertEqual(len(ours), 10)
-        shares = {name: pair for name, *pair in theirs}
-        # Functions with equal self may come in either order.
-        for (name, own, total), (_, own_at_that_rank, _) in zip(ours, theirs):
-            for got, expected in zip((own, own, total), (own_at_that_rank, *shares[name])):
-                self.assertAlmostEqual(got, expected, delta=0.06, msg=name)
+        self.assertEqual([it[0] for it in ours], [it[0] for it in theirs[:10]])
+        for got, expected in zip(ours, theirs):
+            for place in (1, 2):
+                self.assertAlmostEqual(got[place], expected[place], delta=0.06, msg=got[0])
 
     def test_our_export_reads_back(self):
         path = export("real", "pprof")
         back, first = json.loads(run("cpuperf", "report", "--json", path)), report("real")
-        self.assertCountEqual(back["functions"], first["functions"])
+        # The export escapes the line end in the program's name.
+        tables = [[{**it, "library": it["library"].replace("\n", r"\n")} for it in one["functions"]] for one in (back, first)]
+        self.assertCountEqual(*tables)
         self.assertEqual([it for it in back["gaps"] if it["kind"] != "not-in-format"], first["gaps"])
 
     def test_an_export_that_pprof_cut_down_loses_our_totals(self):
@@ -143,7 +143,9 @@ class Firefox(unittest.TestCase):
     def test_a_profile_with_merged_samples_and_no_times(self):
         run("cpuperf", "export", "--format", "pprof", "-o", "merged.rec", "hostile.rec")
         self.load("merged")
-        self.assertEqual(self.self_samples()["hot"], 600)
+        # The profiler drops weights when it merges threads, so this asks about one.
+        first = self.ask("thread", "functions", "--thread", "t-0")["functions"][0]
+        self.assertEqual((first["name"], first["selfSamples"]), ("hot", 600))
 
     def test_a_real_recording(self):
         self.load("real")

@@ -159,7 +159,7 @@ fn a_loss_that_the_header_only_flags_is_never_shown_as_0() {
         let csv = run(&["export", "--format=csv"]);
         let cell = csv.lines().nth(1).unwrap().split(',').nth(5).unwrap();
         assert_eq!(cell.parse().ok(), lost);
-        let text = run(&["report"]);
+        let text = run(&["report", "--all-notes"]);
         assert_eq!(text.contains("an unknown number lost"), lost.is_none(), "{text}");
         assert_eq!(text.contains("1 of 3 buffers filled up"), !complete, "{text}");
         assert!(!text.contains("nothing after"), "{text}");

@@ -6,6 +6,7 @@
 mod convert;
 mod print;
 mod run;
+mod symbols;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -2,9 +2,11 @@
 
 mod json;
 mod screen;
+mod symbols;
 
 pub use json::{scaled, FactsJson, Lazy};
 pub use screen::{amount, write_heading, Screen};
+pub use symbols::{LoadedFile, SymbolArgs};
 
 use crate::failure::Failure;
 use crate::output::is_same_file;
@@ -89,16 +91,20 @@ impl Input {
         Ok(Self::Recording(Box::new(profile)))
     }
 
-    pub fn into_profile(self, path: &Path) -> Result<Profile, Failure> {
+    pub fn into_profile(self, path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
         match self {
-            Self::Recording(profile) => Ok(*profile),
-            Self::Session => capture::read(path).map_err(Failure::usage),
+            Self::Recording(profile) if symbols.is_empty() => Ok(*profile),
+            Self::Recording(_) => Err(Failure::usage(format!(
+                "--symbols, --symbol-log and --debug-dir are only for a .cpsession\n{} has its own names.",
+                path.display()
+            ))),
+            Self::Session => capture::read_with(path, &symbols.load_map()?).map_err(Failure::usage),
         }
     }
 }
 
-pub fn open(path: &Path) -> Result<Profile, Failure> {
-    Input::open(path)?.into_profile(path)
+pub fn open(path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
+    Input::open(path)?.into_profile(path, symbols)
 }
 
 /// Refuses to write `output` if it is `input`, by any name.

@@ -7,7 +7,7 @@ mod text;
 
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
-use crate::recording::{self, InlineArgs, InputArgs};
+use crate::recording::{self, InlineArgs, InputArgs, SymbolArgs};
 use crate::target::cpu_list;
 use cpuperf_profile::analysis::{
     self, Call, Filter, Grouping, HotBranch, Inlined, Row, Selection, Weight,
@@ -93,6 +93,9 @@ pub struct Args {
     no_children: bool,
     #[arg(long, hide = true, conflicts_with = "inline")]
     no_inline: bool,
+
+    #[command(flatten)]
+    symbols: SymbolArgs,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -127,7 +130,7 @@ enum View<'a> {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let profile = recording::open(args.input.path())?;
+    let profile = recording::open(args.input.path(), &args.symbols)?;
     let selection = Selection::new(&profile, filter(&args, &profile)?);
     let weight = match &args.event {
         Some(name) => recording::weight_named(&selection, name)?,
@@ -177,10 +180,7 @@ impl<'a> Report<'a> {
             By::Library => Grouping::Library,
             By::Line => Grouping::Line,
         });
-        rows.sort_by_cached_key(|row| {
-            let (own, total) = (row.own.of(self.weight), row.total.of(self.weight));
-            Reverse(if self.args.total { (total, own) } else { (own, total) })
-        });
+        self.selection.sort(&mut rows, self.weight, self.args.total);
         rows
     }
 

@@ -8,6 +8,7 @@ mod elf;
 pub mod export;
 pub mod file;
 pub mod fxt;
+pub mod load_map;
 pub mod model;
 pub mod pprof;
 mod ranges;

@@ -2,6 +2,7 @@
 //! replays their seeds. What a run finds is kept as a seed, in `seeds/TARGET/`.
 
 mod code_files;
+mod pprof;
 
 use cpuperf_profile::analysis::{Inlined, Weight};
 use cpuperf_profile::{export, file, fxt};
@@ -16,9 +17,10 @@ use std::{fs, io};
 pub type Target = fn(&[u8]);
 
 /// Every target, by name.
-pub const TARGETS: [(&str, Target); 10] = [
+pub const TARGETS: [(&str, Target); 11] = [
     ("buffer", buffer),
     ("recording", recording),
+    ("pprof", pprof::read),
     ("elf", code_files::elf),
     ("dwarf", code_files::dwarf),
     ("wire", fuzzing::wire),
@@ -39,6 +41,7 @@ pub fn seeds(target: &str) -> Vec<Vec<u8>> {
     let mut seeds = match target {
         "buffer" => vec![read("../fixtures/released/capture/known.0.0.cpuperf")],
         "recording" => vec![payloads(&read("../fixtures/released/recording-1.rec"))],
+        "pprof" => pprof::seeds(&read("../fixtures/released/recording-1.rec")),
         "elf" => code_files::elf_seeds(),
         "dwarf" => vec![code_files::dwarf_seed()],
         "wire" => fuzzing::wire_seeds(),

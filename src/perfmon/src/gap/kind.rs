@@ -170,6 +170,17 @@ kinds! {
     /// Modules came or went, so `amount` of the `total` stacks have kernel code with no name.
     ModulesChanged = "modules-changed", SOME;
 
+    // Names for a capture. Of its `total` samples, `amount` stay addresses ...
+
+    /// ... as `subject` and another file were both placed there.
+    OverlappingFiles = "overlapping-files", SOME;
+    /// ... as several address spaces ran where `subject` was placed.
+    AmbiguousAddressSpace = "ambiguous-address-space", SOME;
+    /// ... as no file has the build id `cause`, of the module `subject`.
+    NoFileForModule = "no-file-for-module", SOME;
+    /// No sample is in the file `subject`, where it was placed.
+    UnusedFile = "unused-file", MUCH;
+
     // Reports and diffs.
 
     /// The metric `subject` is not shown, for `cause`.

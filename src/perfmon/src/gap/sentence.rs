@@ -172,6 +172,19 @@ pub(super) fn clause(gap: &Gap) -> String {
             format!("kernel modules came or went, so {part} have addresses in place of their names")
         }
 
+        Kind::OverlappingFiles => format!(
+            "{part} stay addresses, as {subject} and another file are both there; give each as \
+             --symbols FILE@ADDRESS:ASPACE"
+        ),
+        Kind::AmbiguousAddressSpace => format!(
+            "{part} stay addresses, as several address spaces ran where {subject} is; name its own \
+             with --symbols FILE@ADDRESS:ASPACE"
+        ),
+        Kind::NoFileForModule => format!(
+            "{part} have no names, as no --debug-dir has {subject}, with build id {cause}"
+        ),
+        Kind::UnusedFile => format!("no sample is in {subject}; check its address"),
+
         Kind::MetricLeftOut => format!("the metric {subject} is left out, as {cause}"),
         Kind::PerSecond => format!("the runs lasted {subject}, so amounts are per second"),
         Kind::UnequalLengths => format!(

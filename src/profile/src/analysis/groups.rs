@@ -1,9 +1,10 @@
 //! Flat tables.
 
 use super::rollup::{inclusive, outermost, owners};
-use super::{columns, Cost, Counts, Inlined, Row, Selection};
+use super::{columns, Cost, Counts, Inlined, Row, Selection, Weight};
 use crate::model::{Frame, Id, Sample, Table, Thread};
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -71,6 +72,18 @@ impl<'a> Selection<'a> {
                 self.by_sample(|sample| sample.cpu, |cpu| (cpu.to_string().into(), "".into()))
             }
         }
+    }
+
+    /// Puts the heaviest `weight` first: of self or, if `by_total`, of total.
+    pub fn sort(&self, rows: &mut [Row<'a>], weight: Weight, by_total: bool) {
+        // pprof breaks ties by name, and its profiles should have the same top ten here.
+        let facts = &self.profile.facts;
+        let as_pprof = facts.untimed && facts.losses_uncounted;
+        rows.sort_by_cached_key(|row| {
+            let (own, total) = (row.own.of(weight), row.total.of(weight));
+            let (first, second) = if by_total { (total, own) } else { (own, total) };
+            (Reverse(first), (as_pprof && first > 0).then(|| row.name.clone()), Reverse(second))
+        });
     }
 
     fn by_line(&self) -> Vec<Row<'a>> {

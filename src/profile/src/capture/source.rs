@@ -1,22 +1,41 @@
 //! A capture as a source: its ticks, program counters and counts become samples.
 
-use super::{Counter, Survey};
+use super::{owners, Counter, Survey};
+use crate::load_map::LoadMap;
 use crate::model::{Attribution, Event, Facts, Profile, Rate};
-use crate::source::{Batch, Host, Location, Running, Sample};
+use crate::source::{self, Batch, FileRef, Host, Location, Running, Sample};
 use crate::symbolize::Symbolizer;
+use perfmon::buffer::Mapping;
 use perfmon::{Arch, Entry, FileError, Record};
 use std::collections::HashMap;
 
-pub fn profile(survey: &Survey) -> Result<Profile, FileError> {
-    let mut source = Source::new(survey);
+pub fn profile(survey: &Survey, map: &LoadMap) -> Result<Profile, FileError> {
+    let mut source = Source::new(survey, map);
     let facts = Facts { events: source.events(), ..Facts::default() };
     let mut symbolizer = Symbolizer::new(Profile::new(facts), 0, &source.host);
+    let (owned, unnamed) = owners::assign(survey, map)?;
+    let mut mappings = Batch::default();
+    for owned in owned {
+        mappings.push(
+            0,
+            match owners::is_kernel(owned.address) {
+                true => source::Record::KernelMapping(owned.mapping(0, map)),
+                false => source::Record::Mapping(
+                    owned.mapping(source.host.pid(0, Some(owned.aspace)), map),
+                ),
+            },
+        );
+    }
+    symbolizer.add(&mappings, &source.host);
     for iteration in 0..survey.capture.result().num_iterations {
         let batch = source.batch(iteration)?;
         symbolizer.add(&batch, &source.host);
     }
     symbolizer.finish(&source.host);
-    let gaps = symbolizer.gaps();
+    let mut gaps = symbolizer.gaps();
+    // The map is not the address space's own list, so what it leaves out is no surprise.
+    gaps.retain(|gap| map.is_empty() || gap.kind != perfmon::gap::Kind::Unmapped);
+    gaps.extend(unnamed);
     let mut profile = symbolizer.into_sink();
     source.describe(&mut profile.facts);
     profile.facts.set_gaps(gaps.into_iter().chain(survey.gaps()).collect());
@@ -25,14 +44,14 @@ pub fn profile(survey: &Survey) -> Result<Profile, FileError> {
 
 /// A capture knows no threads, so each address space stands in for a process with one. A sample
 /// with no address space belongs to its CPU.
-#[derive(Default)]
-struct AddressSpaces {
+struct AddressSpaces<'a> {
+    map: &'a LoadMap,
     /// By CPU, or else by address space. They count from 1.
     pids: HashMap<(u32, Option<u64>), u32>,
     names: Vec<String>,
 }
 
-impl AddressSpaces {
+impl AddressSpaces<'_> {
     fn pid(&mut self, cpu: u32, aspace: Option<u64>) -> u32 {
         *self.pids.entry((if aspace.is_some() { 0 } else { cpu }, aspace)).or_insert_with(|| {
             self.names.push(match aspace {
@@ -44,7 +63,16 @@ impl AddressSpaces {
     }
 }
 
-impl Host for AddressSpaces {
+impl Host for AddressSpaces<'_> {
+    fn mapped_file(
+        &self,
+        mapping: &Mapping<'_>,
+        _: u64,
+        _: &mut dyn Iterator<Item = u32>,
+    ) -> Option<FileRef> {
+        owners::file_of(mapping, self.map)
+    }
+
     fn process(&self, pid: u32, _: u64) -> Result<Option<Running>, String> {
         let threads = vec![(pid, self.names[pid as usize - 1].clone())];
         Ok(Some(Running { threads, ..Running::default() }))
@@ -53,7 +81,7 @@ impl Host for AddressSpaces {
 
 struct Source<'a> {
     survey: &'a Survey,
-    host: AddressSpaces,
+    host: AddressSpaces<'a>,
     /// The counters that are not gauges, as the profile's events are.
     counters: Vec<&'a Counter>,
     origin: u64,
@@ -67,12 +95,12 @@ struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    fn new(survey: &'a Survey) -> Self {
+    fn new(survey: &'a Survey, map: &'a LoadMap) -> Self {
         let counters: Vec<_> = survey.counters.iter().filter(|counter| !counter.gauge).collect();
         let timed = survey.runs.iter().filter(|run| run.stop > 0);
         Self {
             survey,
-            host: AddressSpaces::default(),
+            host: AddressSpaces { map, pids: HashMap::new(), names: Vec::new() },
             origin: timed.map(|run| run.start).min().unwrap_or(0),
             latest: None,
             latest_timebase: None,
@@ -112,8 +140,10 @@ impl<'a> Source<'a> {
             Record::Tick { event } => (event, None, None),
             Record::Pc { event, aspace, pc } => (event, Some((aspace, pc)), None),
             Record::Count { event, count } => (event, None, Some(count)),
-            Record::LastBranch { branches, .. } => {
+            Record::LastBranch { aspace, branches, .. } => {
                 if let Some(sample) = self.latest {
+                    // A tick has no address space of its own.
+                    batch.set_process(sample, self.host.pid(entry.cpu, Some(aspace)));
                     batch.set_branches(sample, branches.iter());
                 }
                 return;
@@ -179,9 +209,12 @@ impl<'a> Source<'a> {
 
         facts.notes = survey.notes().to_vec();
         facts.notes.push(match self.has_addresses {
-            true => "A capture has no symbols, stacks or threads: functions are addresses, and \
-                        processes are address spaces, numbered as they appear."
-                .into(),
+            true if self.host.map.is_empty() => {
+                "A capture has no symbols, stacks or threads: functions are addresses unless --symbols \
+                 or --symbol-log names them, and processes are address spaces."
+                    .into()
+            }
+            true => "A capture has no stacks or threads: processes are address spaces.".into(),
             false if self.host.names.is_empty() => {
                 "The capture has only totals, and no samples.".into()
             }

@@ -64,6 +64,9 @@ pub(super) struct Layout {
     /// The name and build id in `.gnu_debugaltlink`.
     pub supplement_link: Option<(Vec<u8>, Vec<u8>)>,
     pub segments: Vec<Segment>,
+    /// The executable segments. A debug file lacks their bytes, so there an offset is a link address.
+    pub code: Vec<Segment>,
+    lacks_code: bool,
     /// What `PT_GNU_EH_FRAME` and `PT_GNU_SFRAME` point to.
     pub eh_frame_hdr: Option<Segment>,
     pub sframe: Option<Segment>,
@@ -96,6 +99,22 @@ impl Layout {
                 name.strip_prefix(b".zdebug").map_or(name.into(), |it| [b".debug", it].concat());
             Some(Section { name, address: section.address(), range })
         });
+        let executable = || {
+            let headers = elf.elf_program_headers().iter();
+            headers.filter(|it| {
+                it.p_type(endian) == elf::PT_LOAD && it.p_flags(endian) & elf::PF_X == elf::PF_X
+            })
+        };
+        let lacks_code =
+            elf.section_by_name(".text").is_some_and(|text| text.file_range().is_none());
+        let code = executable().map(|header| {
+            let address = header.p_vaddr(endian).into();
+            let (offset, size) = match lacks_code {
+                true => (address, header.p_memsz(endian).into()),
+                false => header.file_range(endian),
+            };
+            Segment { offsets: offset..offset.saturating_add(size), address }
+        });
         let supplement_link = elf.gnu_debugaltlink().ok().flatten();
         Self {
             input,
@@ -110,10 +129,20 @@ impl Layout {
             debug_link: elf.gnu_debuglink().ok().flatten().map(|(name, sum)| (name.into(), sum)),
             supplement_link: supplement_link.map(|(name, id)| (name.into(), id.into())),
             segments: segments(elf::PT_LOAD).collect(),
+            code: code.collect(),
+            lacks_code,
             eh_frame_hdr: segments(elf::PT_GNU_EH_FRAME).next(),
             sframe: segments(elf::PT_GNU_SFRAME).next(),
             sections: sections.collect(),
         }
+    }
+
+    /// Lets a debug file name the offsets of [`code`](Self::code). Any other file is unchanged.
+    pub fn in_place_of_program(mut self) -> Self {
+        if self.lacks_code {
+            self.segments.clone_from(&self.code);
+        }
+        self
     }
 
     /// The section of this name, if it has contents.

@@ -9,6 +9,7 @@ mod go;
 mod input;
 mod layout;
 mod le;
+mod loadable;
 mod names;
 mod plt;
 mod rules;
@@ -16,6 +17,7 @@ mod sframe;
 mod symbols;
 
 pub(crate) use input::Input;
+pub(crate) use loadable::Loadable;
 
 use crate::unwind::{Call, Rule};
 use debug_file::Search;
@@ -122,8 +124,10 @@ impl Elf {
     pub fn read(input: impl Into<Input>, origin: &Origin<'_>) -> Result<Self, Error> {
         let input = input.into();
         let (start, member) = member(&input, origin.offset).ok_or(Error::NotElf)?;
-        let elf =
-            Layout::read(member).ok_or(Error::Damaged).and_then(|it| Self::of(it, start, origin));
+        let elf = Layout::read(member)
+            .map(Layout::in_place_of_program)
+            .ok_or(Error::Damaged)
+            .and_then(|it| Self::of(it, start, origin));
         input.is_unchanged().then_some(elf).ok_or(Error::Changed)?
     }
 

@@ -137,3 +137,12 @@ pub struct Stack {
     /// Whether the outermost frame had callers that could not be found. The same in `caller`.
     pub cut_short: bool,
 }
+
+pub(crate) fn build_id_to_hex(build_id: &[u8]) -> String {
+    build_id.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub(crate) fn build_id_from_hex(text: &str) -> Option<Vec<u8>> {
+    let byte = |at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
+    (0..text.len()).step_by(2).map(byte).collect()
+}

@@ -10,6 +10,7 @@ mod summary;
 mod table;
 mod thread;
 
+pub(crate) use code::{build_id_from_hex, build_id_to_hex};
 pub use code::{Frame, FrameKind, Function, Library, Segment, Stack};
 pub(crate) use facts::Observed;
 pub use facts::{Attribution, Event, Facts, Modes, Rate};

@@ -3,7 +3,9 @@
 use super::decode::Decoded;
 use super::{proto, ReadError, UNDEFINED};
 use crate::analysis::CUT_SHORT;
-use crate::model::{Frame, FrameKind, Function, Id, Library, Profile, Stack, MAX_DEPTH};
+use crate::model::{
+    build_id_from_hex, Frame, FrameKind, Function, Id, Library, Profile, Stack, MAX_DEPTH,
+};
 use rustc_hash::FxHashMap;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -63,7 +65,7 @@ impl<'a> Code<'a> {
                 path if path.starts_with("[kernel.kallsyms]") => Library::KERNEL.into(),
                 path => path,
             });
-            library.build_id = from_hex(&code.text(mapping.build_id)?).unwrap_or_default();
+            library.build_id = build_id_from_hex(&code.text(mapping.build_id)?).unwrap_or_default();
             code.mappings.insert(mapping.id, (mapping, profile.libraries.intern(library)));
         }
         if [code.mappings.len(), code.functions.len(), code.locations.len()]
@@ -217,9 +219,4 @@ impl<'a> Code<'a> {
         }
         Ok(self.files.get(&path).copied())
     }
-}
-
-fn from_hex(text: &str) -> Option<Vec<u8>> {
-    let byte = |at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
-    (0..text.len()).step_by(2).map(byte).collect()
 }

@@ -3,7 +3,7 @@
 use super::events::{unit, SAMPLES};
 use super::{proto, stamp};
 use crate::analysis::{amount, Selection, Weight, CUT_SHORT};
-use crate::model::{Frame, Id, Profile, Stack, Table, Thread};
+use crate::model::{build_id_to_hex, Frame, Id, Profile, Stack, Table, Thread};
 use flate2::{write::GzEncoder, Compression};
 use perfmon::text::for_terminal;
 use prost::Message;
@@ -179,11 +179,10 @@ fn write_code(
         message.function.push(proto::Function { id: number(id), name, system_name: 0, filename });
     }
     for (id, library) in profile.libraries.iter() {
-        let build_id: String = library.build_id.iter().map(|byte| format!("{byte:02x}")).collect();
         message.mapping.push(proto::Mapping {
             id: number(id),
             filename: strings.id(&library.path),
-            build_id: strings.id(&build_id),
+            build_id: strings.id(&build_id_to_hex(&library.build_id)),
             // Otherwise pprof names the code again, from whatever is at that path today.
             has_functions: true,
             has_filenames: true,

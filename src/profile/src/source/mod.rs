@@ -15,7 +15,6 @@ pub(crate) enum Record<'a> {
     Sample(Sample<'a>),
     Mapping(Mapping<'a>),
     /// A file in the kernel's address space. Its `pid` means nothing.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no source has one yet"))]
     KernelMapping(Mapping<'a>),
     Thread(Thread<'a>),
     /// Records of mappings and threads were lost, at some time before this one.
@@ -75,6 +74,13 @@ impl<'a> Batch<'a> {
         if let (_, Record::Sample(sample)) = &self.records[position] {
             let weight = &mut self.weights[sample.weights.start + event];
             *weight = weight.saturating_add(amount);
+        }
+    }
+
+    /// Says which process, of one thread, took the sample at `position`.
+    pub fn set_process(&mut self, position: usize, pid: u32) {
+        if let (_, Record::Sample(sample)) = &mut self.records[position] {
+            (sample.pid, sample.tid) = (pid, pid);
         }
     }
 
