@@ -5,6 +5,7 @@
 use crate::connect::Connector;
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
+use cpuperf_profile::capture::MapsSaver;
 use perfmon::{Refusal, Status};
 use std::process::ExitCode;
 
@@ -71,7 +72,8 @@ pub fn run(words: Vec<String>, connector: &Connector) -> Outcome {
     let is_quiet = |word: &String| word.starts_with("--quiet") || word.starts_with("--log-file");
     let names_service =
         words.iter().any(|word| word.starts_with("--spec-file")) && !words.iter().any(is_quiet);
-    let succeeded = perfmon::tool::cpuperf_extended(words, connect) == ExitCode::SUCCESS;
+    let succeeded = perfmon::tool::cpuperf_observed(words, connect, &mut MapsSaver::new(connect))
+        == ExitCode::SUCCESS;
     if let Some(socket) = connector.service().filter(|_| succeeded && names_service) {
         let remark = format!("measured through the service at {}", socket.display());
         Output::stderr().print(|out| out.note(remark))?;

@@ -75,7 +75,7 @@ fn occurrences_that_no_sample_covers_are_a_note_and_not_a_spike() {
     let survey = Survey::open(&dir.join("known.cpsession")).unwrap();
     assert_eq!(
         survey.notes()[0],
-        "60% of fixed:instructions_retired is in its total but in no sample."
+        "fixed:instructions_retired: 6,000 of 10,000 (60.0%) is in no sample, and so in no row."
     );
 }
 
@@ -176,7 +176,7 @@ fn a_counter_that_overflowed_has_no_total() {
     fs::write(path, details.replace("\"rate\": 100,", "\"rate\": 0,")).unwrap();
     let facts = capture::read(&dir.join("known.cpsession")).unwrap().facts;
     assert!(facts.events.iter().all(|event| event.name != "arch:branch_misses_retired"));
-    let note = "arch:branch_misses_retired is left out, because its counter overflowed.";
+    let note = "arch:branch_misses_retired: left out, because its counter overflowed.";
     assert_eq!(facts.notes[0], note);
 }
 

@@ -4,6 +4,7 @@
 //! microseconds, and it ran from 1 s to 2 s.
 
 mod convert;
+mod mappings;
 mod print;
 mod run;
 mod symbols;

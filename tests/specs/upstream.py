@@ -85,7 +85,7 @@ class Perfetto(unittest.TestCase):
             points = {"pc": samples, "aspace": samples, "samples/s": samples - 1, "rate": 1}
             expected |= {f"instructions_retired:{key}:{counter_id}": n for key, n in points.items()}
         self.assertEqual({name: len(it) for name, it in self.tracks(RAW_TEST).items()}, expected)
-        self.assertIn("rate of fixed:instructions_retired was not saved", " ".join(self.marks))
+        self.assertIn("fixed:instructions_retired: the rate was not saved", " ".join(self.marks))
 
     def test_the_known_capture_has_its_times_and_rates(self):
         self.assertEqual(

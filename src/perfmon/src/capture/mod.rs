@@ -42,6 +42,11 @@ impl Capture {
         &self.result
     }
 
+    /// How the paths of its other files begin.
+    pub fn prefix(&self) -> &Path {
+        &self.prefix
+    }
+
     /// The events and rates. Upstream's tool saves none, and a file that an earlier run left under
     /// the same prefix does not count.
     pub fn details(&self) -> Result<Option<Details>, FileError> {

@@ -181,6 +181,35 @@ kinds! {
     /// No sample is in the file `subject`, where it was placed.
     UnusedFile = "unused-file", MUCH;
 
+    // Captures.
+
+    /// `count` of the buffers, of which there are `subject`, filled up.
+    FullBuffers = "full-buffers", ALL;
+    /// The counters were off for part of the run.
+    Undercounted = "undercounted", MUCH;
+    /// The event's counter went past its width, so it has no total.
+    Overflowed = "overflowed", MUCH;
+    /// The buffers give no rate for their clock.
+    NoClockRate = "no-clock-rate", MUCH;
+    /// A tally's duration was not saved.
+    NoDuration = "no-duration", MUCH;
+    /// The event's sampling rate was not saved.
+    NoRate = "no-rate", SOME;
+    /// Nothing says which file an address is in.
+    NoMappings = "no-mappings", SOME;
+    /// The saved mappings, in the file `subject`, cannot be used for `cause`.
+    UnreadableMappings = "unreadable-mappings", MUCH;
+    /// No table has some of the events' ids.
+    UnnamedEvents = "unnamed-events", SOME;
+    /// The events' ids are those of 2018.
+    OldNumbering = "old-numbering", LITTLE;
+    /// The buffers have records of version 1.
+    ExtendedRecords = "extended-records", MUCH;
+    /// The buffers have more events than a session can.
+    TooManyEvents = "too-many-events", MUCH;
+    /// The event is a level, which a profile cannot hold.
+    LevelLeftOut = "level-left-out", LITTLE;
+
     // Reports and diffs.
 
     /// The metric `subject` is not shown, for `cause`.

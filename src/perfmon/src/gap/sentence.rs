@@ -185,6 +185,34 @@ pub(super) fn clause(gap: &Gap) -> String {
         ),
         Kind::UnusedFile => format!("no sample is in {subject}; check its address"),
 
+        Kind::FullBuffers => format!(
+            "{count} of {subject} buffers filled up, so their later samples are missing; raise \
+             buffer_size_in_mb or the rates"
+        ),
+        Kind::Undercounted => {
+            "the counters were off for part of the run, so the numbers are too low".into()
+        }
+        Kind::Overflowed => "left out, because its counter overflowed".into(),
+        Kind::NoClockRate => {
+            "the buffers give no clock rate, so one tick is shown as a nanosecond".into()
+        }
+        Kind::NoDuration => {
+            "the duration was not saved, so the times shown leave out most of the run".into()
+        }
+        Kind::NoRate => "the rate was not saved, so the figures are in samples, not occurrences".into(),
+        Kind::NoMappings => "a capture has no symbols, stacks or threads: functions are addresses \
+                             unless --symbols or --symbol-log names them, and processes are address \
+                             spaces"
+            .into(),
+        Kind::UnreadableMappings => format!("{subject} cannot name the addresses, as {cause}"),
+        Kind::UnnamedEvents => "events whose ids the capture does not explain are shown by id".into(),
+        Kind::OldNumbering => "the events are named by the numbering of 2018".into(),
+        Kind::ExtendedRecords => "records that only version 1 has are left out".into(),
+        Kind::TooManyEvents => {
+            "the buffers hold more events than a session can have; some are left out".into()
+        }
+        Kind::LevelLeftOut => "a level does not add up, so only FXT shows it".into(),
+
         Kind::MetricLeftOut => format!("the metric {subject} is left out, as {cause}"),
         Kind::PerSecond => format!("the runs lasted {subject}, so amounts are per second"),
         Kind::UnequalLengths => format!(

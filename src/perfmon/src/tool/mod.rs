@@ -6,10 +6,13 @@
 mod flags;
 mod list;
 mod log;
+mod observer;
 mod print;
 mod run;
 mod save;
 mod tally;
+
+pub use observer::Observer;
 
 use crate::gap::{self, Gap};
 use crate::spec::staging::Resolve;
@@ -53,7 +56,7 @@ pub fn cpuperf_on(
     args: impl IntoIterator<Item = impl Into<OsString>>,
     connect: impl FnOnce() -> Result<Box<dyn Controller>, Refusal>,
 ) -> ExitCode {
-    command(args, connect, System::Fuchsia(machine), out, |_, _| {
+    command(args, connect, System::Fuchsia(machine), &mut (), out, |_, _| {
         Err(Refusal::new(Status::NOT_SUPPORTED, "only Linux has the events of this group"))
     })
 }
@@ -64,7 +67,18 @@ pub fn cpuperf_extended(
     args: impl IntoIterator<Item = impl Into<OsString>>,
     connect: impl FnOnce() -> Result<Box<dyn perfmon_abi::extended::ExtendedController>, Refusal>,
 ) -> ExitCode {
-    command(args, connect, System::Linux, &mut io::stdout(), |event, controller| {
+    cpuperf_observed(args, connect, &mut ())
+}
+
+/// As [`cpuperf_extended`], with an `observer` of each run.
+#[cfg(target_os = "linux")]
+#[doc(hidden)]
+pub fn cpuperf_observed(
+    args: impl IntoIterator<Item = impl Into<OsString>>,
+    connect: impl FnOnce() -> Result<Box<dyn perfmon_abi::extended::ExtendedController>, Refusal>,
+    observer: &mut dyn Observer,
+) -> ExitCode {
+    command(args, connect, System::Linux, observer, &mut io::stdout(), |event, controller| {
         event.resolve(controller)
     })
 }
@@ -78,6 +92,7 @@ fn command<C: Controller + ?Sized>(
     args: impl IntoIterator<Item = impl Into<OsString>>,
     connect: impl FnOnce() -> Result<Box<C>, Refusal>,
     system: System,
+    observer: &mut dyn Observer,
     out: &mut dyn Write,
     resolve: Resolve<C>,
 ) -> ExitCode {
@@ -92,7 +107,7 @@ fn command<C: Controller + ?Sized>(
         let path = flags.get("spec-file").ok_or("there are no events; give --spec-file=FILE")?;
         let spec = Spec::read(Path::new(path), None)?;
         spec.notes.iter().for_each(|note| log.warning(note));
-        run::spec(&spec, &mut *connect()?, &system, resolve, out, log)
+        run::spec(&spec, &mut *connect()?, &system, resolve, observer, out, log)
     })
 }
 

@@ -1,12 +1,13 @@
 //! Running a spec.
 
 use super::save::Saver;
-use super::{loss_warnings, tally, Failure, Log};
+use super::{loss_warnings, tally, Failure, Log, Observer};
 use crate::spec::staging::{self, Resolve, ResolvedEvent};
 use crate::{Config, EventFlags, Mode, Model, Properties, Refusal, Session, Spec, Status};
 use perfmon_abi::protocol::{Controller, PAGE_SIZE};
 use perfmon_controller::Machine;
 use std::io::Write;
+use std::path::Path;
 use std::time::Duration;
 
 const PAGES_IN_MB: u32 = (1 << 20) / PAGE_SIZE as u32;
@@ -33,6 +34,7 @@ pub fn spec<C: Controller + ?Sized>(
     controller: &mut C,
     system: &System,
     resolve: Resolve<C>,
+    observer: &mut dyn Observer,
     out: &mut dyn Write,
     log: &mut Log,
 ) -> Result<(), Failure> {
@@ -58,12 +60,18 @@ pub fn spec<C: Controller + ?Sized>(
     resolved.iter().filter_map(|it| it.caveat.as_ref()).for_each(|caveat| log.warning(caveat));
     let mut session = Session::create(controller, spec.buffer_size_in_mb * PAGES_IN_MB, &config)?;
     let mut saver = Saver::new(spec, &resolved, session.cpu_count(), log)?;
+    let with_addresses = EventFlags::PC | EventFlags::LAST_BRANCH;
+    if saver.is_some() && config.events().iter().any(|it| it.flags.intersects(with_addresses)) {
+        if let Err(why) = observer.begin() {
+            log.warning(format_args!("the addresses will have no names, as {why}"));
+        }
+    }
 
     let Spec { num_iterations, duration, .. } = *spec;
     log.info(format_args!("{num_iterations} iteration(s), {duration} second(s) per iteration"));
     for iteration in 0..num_iterations {
         session.start()?;
-        std::thread::sleep(Duration::from_secs(duration.into()));
+        observer.wait(Duration::from_secs(duration.into()));
         session.stop()?;
 
         let readers = session.read()?;
@@ -82,6 +90,7 @@ pub fn spec<C: Controller + ?Sized>(
             }
         }
         saved?;
+        observer.save(&readers, Path::new(&spec.output_path_prefix))?;
     }
     if saver.is_some() {
         log.info(format_args!("saved {}", spec.session_result_spec_path));

@@ -1,12 +1,14 @@
 //! Captures of upstream's workflow (a `.cpsession` and its buffers), read as recordings.
 
 mod counter;
+mod maps;
 mod names;
 mod owners;
 mod source;
 mod survey;
 
 pub(crate) use counter::Counter;
+pub use maps::MapsSaver;
 pub(crate) use survey::Run;
 pub use survey::Survey;
 
@@ -15,7 +17,8 @@ use crate::model::Profile;
 use perfmon::FileError;
 use std::path::Path;
 
-/// The capture whose `.cpsession` is at `path`, as a recording.
+/// The capture whose `.cpsession` is at `path`, as a recording. Its addresses have names if its
+/// mappings were saved with it.
 pub fn read(path: &Path) -> Result<Profile, FileError> {
     source::profile(&Survey::open(path)?, &LoadMap::default())
 }

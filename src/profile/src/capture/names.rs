@@ -1,10 +1,11 @@
-//! What a capture's event ids stand for. Both functions return notes for the reader.
+//! What a capture's event ids stand for. Both functions return what the capture missed.
 
 use super::Counter;
-use perfmon::{Arch, Details, Encoding, Event, EventId, Group, ResultFile};
+use perfmon::gap::{Gap, Kind};
+use perfmon::{Arch, CapturedEvent, Details, Encoding, Event, EventId, Group, ResultFile};
 
 /// From the file that was saved with the capture. This also puts `counters` in the spec's order.
-pub fn from_details(counters: &mut Vec<Counter>, details: &Details) -> Vec<String> {
+pub fn from_details(counters: &mut Vec<Counter>, details: &Details) -> Vec<Gap> {
     let position = |id| details.events.iter().position(|event| event.id() == Some(id));
     counters.sort_by_key(|counter| position(counter.id).unwrap_or(usize::MAX));
     for counter in &mut *counters {
@@ -23,18 +24,18 @@ pub fn from_details(counters: &mut Vec<Counter>, details: &Details) -> Vec<Strin
     // A tick of an event that takes no samples means that its counter went past its width.
     let overflowed = counters
         .extract_if(.., |it| it.is_sampled() && it.rate.is_none() && position(it.id).is_some())
-        .map(|it| format!("{} is left out, because its counter overflowed.", it.full_name()));
+        .map(|it| Gap::new(Kind::Overflowed).event(it.full_name()));
     let unsupported = details.events.iter().filter_map(|event| {
-        let (group, name, why) =
-            (&event.group_name, &event.event_name, event.unsupported.as_ref()?);
-        Some(format!("{group}:{name} was not counted: {why}."))
+        let CapturedEvent { group_name, event_name, unsupported, .. } = event;
+        let gap = Gap::new(Kind::NotCounted).event(format!("{group_name}:{event_name}"));
+        Some(gap.cause(unsupported.as_ref()?))
     });
-    let caveats = details.events.iter().filter_map(|it| Some(format!("{}.", it.caveat.as_ref()?)));
+    let caveats = details.events.iter().filter_map(|it| Some(caveat(it.caveat.as_ref()?)));
     unsupported.chain(caveats).chain(overflowed).collect()
 }
 
 /// From the tables of the architecture with the number `arch`.
-pub fn from_tables(counters: &mut [Counter], result: &ResultFile, arch: u16) -> Vec<String> {
+pub fn from_tables(counters: &mut [Counter], result: &ResultFile, arch: u16) -> Vec<Gap> {
     let arch = [Arch::X64, Arch::Arm64].into_iter().find(|known| known.number() == arch);
     let look_up = |renumber: fn(EventId) -> Option<EventId>| -> Vec<_> {
         let event = |counter: &Counter| {
@@ -45,7 +46,7 @@ pub fn from_tables(counters: &mut [Counter], result: &ResultFile, arch: u16) -> 
         counters.iter().map(event).collect()
     };
     let mut events = look_up(Some);
-    let mut notes = Vec::new();
+    let mut gaps = Vec::new();
     // Only a capture without a model can be from 2018. Where both numberings explain all of its
     // ids, either name might be wrong.
     if result.model_name.is_empty() {
@@ -54,25 +55,30 @@ pub fn from_tables(counters: &mut [Counter], result: &ResultFile, arch: u16) -> 
         match (explains(&events), explains(&older)) {
             (true, false) => {}
             (false, true) => {
-                notes.push("The events are named by the numbering of 2018.".to_owned());
+                gaps.push(Gap::new(Kind::OldNumbering));
                 events = older;
             }
             _ => events.fill(None),
         }
     }
     if events.contains(&None) {
-        notes.push("Events whose ids the capture does not explain are shown by id.".to_owned());
+        gaps.push(Gap::new(Kind::UnnamedEvents));
     }
     // Only upstream's tool saves no details, and it runs only on Zircon.
     if !counters.iter().any(Counter::is_sampled) {
-        notes.extend(events.iter().flatten().filter_map(|it| Some(it.zircon_caveat()? + ".")));
+        gaps.extend(events.iter().flatten().filter_map(|it| Some(caveat(&it.zircon_caveat()?))));
     }
     for (counter, event) in counters.iter_mut().zip(events) {
         if let Some(event) = event {
             (counter.group, counter.name) = (event.group().name().into(), event.name.into());
         }
     }
-    notes
+    gaps
+}
+
+/// Its words name the event.
+fn caveat(words: &str) -> Gap {
+    Gap::new(Kind::Caveat).cause(words)
 }
 
 /// In 2018 an event's number took 10 bits, not 11.

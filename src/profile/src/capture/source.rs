@@ -1,18 +1,22 @@
 //! A capture as a source: its ticks, program counters and counts become samples.
 
+use super::maps::SavedMaps;
 use super::{owners, Counter, Survey};
 use crate::load_map::LoadMap;
 use crate::model::{Attribution, Event, Facts, Profile, Rate};
 use crate::source::{self, Batch, FileRef, Host, Location, Running, Sample};
 use crate::symbolize::Symbolizer;
 use perfmon::buffer::Mapping;
+use perfmon::gap::{Gap, Kind};
 use perfmon::{Arch, Entry, FileError, Record};
 use std::collections::HashMap;
 
 pub fn profile(survey: &Survey, map: &LoadMap) -> Result<Profile, FileError> {
-    let mut source = Source::new(survey, map);
+    // What the user says of the addresses takes the place of what was saved.
+    let saved = if map.is_empty() { SavedMaps::open(survey) } else { Ok(None) };
+    let mut source = Source::new(survey, map, saved.as_ref().ok().and_then(Option::as_ref));
     let facts = Facts { events: source.events(), ..Facts::default() };
-    let mut symbolizer = Symbolizer::new(Profile::new(facts), 0, &source.host);
+    let mut symbolizer = Symbolizer::new(Profile::new(facts), 0, source.host());
     let (owned, unnamed) = owners::assign(survey, map)?;
     let mut mappings = Batch::default();
     for owned in owned {
@@ -29,16 +33,17 @@ pub fn profile(survey: &Survey, map: &LoadMap) -> Result<Profile, FileError> {
     symbolizer.add(&mappings, &source.host);
     for iteration in 0..survey.capture.result().num_iterations {
         let batch = source.batch(iteration)?;
-        symbolizer.add(&batch, &source.host);
+        symbolizer.add(&batch, source.host());
     }
-    symbolizer.finish(&source.host);
+    symbolizer.finish(source.host());
     let mut gaps = symbolizer.gaps();
     // The map is not the address space's own list, so what it leaves out is no surprise.
-    gaps.retain(|gap| map.is_empty() || gap.kind != perfmon::gap::Kind::Unmapped);
-    gaps.extend(unnamed);
+    gaps.retain(|gap| map.is_empty() || gap.kind != Kind::Unmapped);
+    gaps.extend([unnamed, survey.gaps().to_vec(), source.gaps()].concat());
+    gaps.extend(saved.as_ref().err().map(|gap| Gap::clone(gap)));
     let mut profile = symbolizer.into_sink();
     source.describe(&mut profile.facts);
-    profile.facts.set_gaps(gaps.into_iter().chain(survey.gaps()).collect());
+    profile.facts.set_gaps(gaps);
     Ok(profile)
 }
 
@@ -82,6 +87,8 @@ impl Host for AddressSpaces<'_> {
 struct Source<'a> {
     survey: &'a Survey,
     host: AddressSpaces<'a>,
+    /// If there are any, they take the place of `host`.
+    saved: Option<&'a SavedMaps>,
     /// The counters that are not gauges, as the profile's events are.
     counters: Vec<&'a Counter>,
     origin: u64,
@@ -95,12 +102,13 @@ struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    fn new(survey: &'a Survey, map: &'a LoadMap) -> Self {
+    fn new(survey: &'a Survey, map: &'a LoadMap, saved: Option<&'a SavedMaps>) -> Self {
         let counters: Vec<_> = survey.counters.iter().filter(|counter| !counter.gauge).collect();
         let timed = survey.runs.iter().filter(|run| run.stop > 0);
         Self {
             survey,
             host: AddressSpaces { map, pids: HashMap::new(), names: Vec::new() },
+            saved,
             origin: timed.map(|run| run.start).min().unwrap_or(0),
             latest: None,
             latest_timebase: None,
@@ -108,6 +116,17 @@ impl<'a> Source<'a> {
             follows: vec![false; counters.len()],
             counters,
             has_addresses: false,
+        }
+    }
+
+    fn host(&self) -> &dyn Host {
+        self.saved.map_or(&self.host, |saved| saved)
+    }
+
+    fn pid(&mut self, cpu: u32, aspace: Option<u64>) -> u32 {
+        match self.saved {
+            Some(_) => SavedMaps::pid(cpu, aspace),
+            None => self.host.pid(cpu, aspace),
         }
     }
 
@@ -121,7 +140,7 @@ impl<'a> Source<'a> {
         }))
     }
 
-    fn batch(&mut self, iteration: u32) -> Result<Batch<'static>, FileError> {
+    fn batch(&mut self, iteration: u32) -> Result<Batch<'a>, FileError> {
         let mut batch = Batch::default();
         for cpu in 0..self.survey.capture.result().num_traces {
             (self.latest, self.latest_timebase) = (None, None);
@@ -129,6 +148,9 @@ impl<'a> Source<'a> {
                 self.add(entry, &mut batch);
                 Ok::<_, FileError>(())
             })?;
+        }
+        if let Some(saved) = self.saved {
+            saved.add_to(&mut batch, self.survey, iteration as usize, |it| self.nanoseconds(it));
         }
         batch.sort();
         Ok(batch)
@@ -143,7 +165,7 @@ impl<'a> Source<'a> {
             Record::LastBranch { aspace, branches, .. } => {
                 if let Some(sample) = self.latest {
                     // A tick has no address space of its own.
-                    batch.set_process(sample, self.host.pid(entry.cpu, Some(aspace)));
+                    batch.set_process(sample, self.pid(entry.cpu, Some(aspace)));
                     batch.set_branches(sample, branches.iter());
                 }
                 return;
@@ -163,7 +185,7 @@ impl<'a> Source<'a> {
         if count.is_none() {
             let (aspace, pc) = place.unzip();
             self.has_addresses |= pc.is_some();
-            let pid = self.host.pid(entry.cpu, aspace);
+            let pid = self.pid(entry.cpu, aspace);
             let location = pc.map_or(Location::Unknown, Location::Pc);
             let sample = Sample::new(entry.cpu, pid, pid, index as u16, location);
             let mut weights = vec![0; self.counters.len()];
@@ -206,25 +228,22 @@ impl<'a> Source<'a> {
                 event.attribution = Attribution::Follower;
             }
         }
+    }
 
-        facts.notes = survey.notes().to_vec();
-        facts.notes.push(match self.has_addresses {
-            true if self.host.map.is_empty() => {
-                "A capture has no symbols, stacks or threads: functions are addresses unless --symbols \
-                 or --symbol-log names them, and processes are address spaces."
-                    .into()
-            }
-            true => "A capture has no stacks or threads: processes are address spaces.".into(),
-            false if self.host.names.is_empty() => {
-                "The capture has only totals, and no samples.".into()
-            }
-            false => "The samples have no addresses. The flag pc in the spec records them.".into(),
-        });
-        let gauges: Vec<_> =
-            survey.counters.iter().filter(|it| it.gauge).map(Counter::full_name).collect();
-        if !gauges.is_empty() {
-            let gauges = gauges.join(", ");
-            facts.notes.push(format!("Levels do not add up, so only FXT shows {gauges}."));
-        }
+    /// What a capture cannot say as a recording, once all its batches have been read.
+    fn gaps(&self) -> Vec<Gap> {
+        let lacks = |what| Gap::new(Kind::NotInFormat).subject(what);
+        let has_samples = self.counters.iter().any(|counter| counter.is_sampled());
+        let what_it_holds = match self.has_addresses {
+            true if self.saved.is_some() => lacks("stacks or threads"),
+            true if self.host.map.is_empty() => Gap::new(Kind::NoMappings),
+            true => lacks("stacks or threads; its processes are address spaces"),
+            false if has_samples => lacks("addresses; the flag pc in the spec adds them"),
+            false => lacks("samples, and has only totals"),
+        };
+        let gauges = self.survey.counters.iter().filter(|it| it.gauge);
+        let gauges = gauges.map(|it| Gap::new(Kind::LevelLeftOut).event(it.full_name()));
+        let saved = self.saved.and_then(SavedMaps::gap);
+        [what_it_holds].into_iter().chain(gauges).chain(saved).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use super::counter::Counter;
 use super::names;
-use perfmon::gap::{Gap, Kind};
+use perfmon::gap::{self, Gap, Kind};
 use perfmon::{Capture, Details, Entry, EventId, FileError, Reader, Record};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -27,6 +27,7 @@ pub struct Survey {
     pub(crate) undercounted: bool,
     /// How many of each event the readers left out.
     false_ticks: BTreeMap<EventId, u64>,
+    gaps: Vec<Gap>,
     notes: Vec<String>,
 }
 
@@ -52,6 +53,7 @@ impl Survey {
             full_buffers: 0,
             undercounted: false,
             false_ticks: BTreeMap::new(),
+            gaps: Vec::new(),
             notes: Vec::new(),
         };
         for iteration in 0..capture.result().num_iterations {
@@ -78,12 +80,9 @@ impl Survey {
         &self.notes
     }
 
-    /// What the capture missed, beyond its [`notes`](Self::notes).
-    pub(crate) fn gaps(&self) -> impl Iterator<Item = Gap> + '_ {
-        self.false_ticks.iter().take(MAX_EVENTS).map(|(&id, &count)| {
-            let name = self.position(id).map(|index| self.counters[index].full_name());
-            Gap::new(Kind::FalseTicks).event(name.unwrap_or(format!("event {id}"))).count(count)
-        })
+    /// What the capture missed, but for what a recording works out from its totals.
+    pub(crate) fn gaps(&self) -> &[Gap] {
+        &self.gaps
     }
 
     /// Calls `visit` on each record of one buffer.
@@ -121,14 +120,14 @@ impl Survey {
             Record::Count { event, count } => (event, 0, count, false),
             Record::Value { event, .. } => (event, 0, 0, true),
             Record::Time { .. } | Record::LastBranch { .. } => return,
-            _ => return self.note("Records that only version 1 has are left out."),
+            _ => return self.add_once(Kind::ExtendedRecords),
         };
         if let Some(counter) = self.counters.iter_mut().find(|counter| counter.id == id) {
             counter.samples += samples;
             counter.counted = counter.counted.saturating_add(counted);
             counter.gauge |= gauge;
         } else if self.counters.len() == MAX_EVENTS {
-            self.note("The buffers hold more events than a session can have; some are left out.");
+            self.add_once(Kind::TooManyEvents);
         } else {
             self.counters.push(Counter {
                 id,
@@ -148,52 +147,47 @@ impl Survey {
     fn describe(&mut self, details: Option<Details>) {
         if self.full_buffers > 0 {
             let all = self.runs.len() as u64 * u64::from(self.capture.result().num_traces);
-            self.notes.push(format!(
-                "{} of {all} buffers filled up, so their later samples are missing. Raise \
-                 buffer_size_in_mb or the rates.",
-                self.full_buffers
-            ));
+            self.gaps.push(
+                Gap::new(Kind::FullBuffers).count(self.full_buffers).subject(all.to_string()),
+            );
         }
         if self.undercounted {
-            self.note("The counters were off for part of the run, so the numbers are too low.");
+            self.add_once(Kind::Undercounted);
         }
         if self.ticks_per_second.is_none() {
-            self.note("The buffers give no clock rate, so one tick is shown as a nanosecond.");
+            self.add_once(Kind::NoClockRate);
         }
         // A sample soon follows the start, but a tally's only records are at its end.
         if details.is_none() && !self.counters.iter().any(Counter::is_sampled) {
-            self.note("The duration was not saved, so the times shown leave out most of the run.");
+            self.add_once(Kind::NoDuration);
         }
-        let notes = match details {
+        self.gaps.extend(match details {
             Some(details) => names::from_details(&mut self.counters, &details),
             None => names::from_tables(&mut self.counters, self.capture.result(), self.arch),
-        };
-        self.notes.extend(notes);
+        });
         self.counters.sort_by_key(|counter| (!counter.timebase, !counter.is_sampled()));
 
-        for counter in &self.counters {
-            let Some(rate) = counter.rate else { continue };
-            let unsampled = counter.counted as f64;
-            let share = unsampled / (unsampled + counter.samples as f64 * f64::from(rate));
-            if share > UNSAMPLED_TOLERANCE {
-                let (percent, name) = (share * 100.0, counter.full_name());
-                self.notes
-                    .push(format!("{percent:.0}% of {name} is in its total but in no sample."));
-            }
+        for (&id, &count) in self.false_ticks.iter().take(MAX_EVENTS) {
+            let name = self.position(id).map(|index| self.counters[index].full_name());
+            let name = name.unwrap_or_else(|| format!("event {id}"));
+            self.gaps.push(Gap::new(Kind::FalseTicks).event(name).count(count));
         }
         let no_rate = self.counters.iter().filter(|it| it.is_sampled() && it.rate.is_none());
-        let no_rate: Vec<_> = no_rate.map(Counter::full_name).collect();
-        if !no_rate.is_empty() {
-            self.notes.push(format!(
-                "The rate of {} was not saved, so its figures are in samples, not occurrences.",
-                no_rate.join(", ")
-            ));
-        }
+        self.gaps.extend(no_rate.map(|it| Gap::new(Kind::NoRate).event(it.full_name())));
+
+        let unsampled = self.counters.iter().filter_map(|counter| {
+            let sampled = counter.samples.saturating_mul(counter.rate?.into());
+            let gap = Gap::new(Kind::Unsampled).event(counter.full_name());
+            let gap =
+                gap.amount(counter.counted, "events").of(sampled.saturating_add(counter.counted));
+            (gap.share()? > UNSAMPLED_TOLERANCE).then_some(gap)
+        });
+        self.notes = gap::notes(&Vec::from_iter(self.gaps.iter().cloned().chain(unsampled)));
     }
 
-    fn note(&mut self, note: &str) {
-        if !self.notes.iter().any(|known| known == note) {
-            self.notes.push(note.into());
+    fn add_once(&mut self, kind: Kind) {
+        if self.gaps.iter().all(|gap| gap.kind != kind) {
+            self.gaps.push(Gap::new(kind));
         }
     }
 }

@@ -253,6 +253,11 @@ impl Elf {
     }
 }
 
+/// Empty if `file` has none, or is not ELF.
+pub(crate) fn build_id(file: std::fs::File) -> Vec<u8> {
+    Layout::read(file.into()).map(|layout| layout.build_id).unwrap_or_default()
+}
+
 /// The ELF file that holds `offset`, and where in `input` it begins: at 0, unless that is an archive.
 fn member(input: &Input, offset: u64) -> Option<(u64, Input)> {
     let pages = (offset.saturating_sub(MAX_MEMBER_BYTES) / PAGE_BYTES..=offset / PAGE_BYTES).rev();

@@ -13,7 +13,6 @@ pub fn write_capture(survey: &Survey, out: impl Write) -> io::Result<()> {
     let mut writer = Writer::new(out, ticks_per_second)?;
     let start = survey.runs.first().map_or(0, |run| run.start);
     survey.notes().iter().try_for_each(|note| writer.note(start, note))?;
-    survey.gaps().try_for_each(|gap| writer.note(start, &gap.to_string()))?;
 
     // An event goes by its name alone, unless two groups have that name.
     let names = Vec::from_iter(survey.counters.iter().map(|counter| {

@@ -26,7 +26,7 @@ const FIRST_PID_NAMESPACE: &str = "pid:[4026531836]";
 
 /// When the recording began, on the samples' clock.
 #[derive(Clone, Copy)]
-pub(super) struct Origin(u64);
+pub(crate) struct Origin(u64);
 
 impl Origin {
     pub fn now() -> Self {
@@ -63,11 +63,11 @@ pub(crate) struct LiveHost {
 }
 
 impl LiveHost {
-    pub(super) fn new(origin: Origin) -> Self {
+    pub fn new(origin: Origin) -> Self {
         Self { origin, proc: Proc::check() }
     }
 
-    pub(super) fn processes(&self) -> Vec<u32> {
+    pub fn processes(&self) -> Vec<u32> {
         self.proc.as_ref().map(|proc| proc.processes()).unwrap_or_default()
     }
 

@@ -7,11 +7,11 @@ mod options;
 mod plan;
 mod usage;
 
+pub(crate) use host::{LiveHost, Origin};
 pub use options::Options;
 
 use super::{Batch, Location, Record, Sample};
 use crate::model::{Attribution, Facts, Modes};
-use host::{LiveHost, Origin};
 use perfmon::buffer::{self, Loss, LossKind};
 use perfmon::gap::{Gap, Kind};
 use perfmon::linux::{Scope, Stream, Tally};
