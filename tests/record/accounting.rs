@@ -2,15 +2,10 @@
 
 use super::*;
 use cpuperf_profile::model::{Attribution, Rate};
+use perfmon::gap::Kind;
 use test_support::has_unprivileged_perf;
 
 const PAGES_TOUCHED: u64 = 20_000;
-
-/// The weight of `event` in stacks that have `part`.
-fn weight(profile: &Profile, event: usize, part: &str) -> u64 {
-    let samples = profile.samples().filter(|(sample, _)| stack(profile, sample).contains(part));
-    samples.map(|(_, weights)| weights[event]).sum()
-}
 
 #[test]
 fn the_summary_names_the_timebase_and_accounts_for_the_time() {
@@ -22,6 +17,12 @@ fn the_summary_names_the_timebase_and_accounts_for_the_time() {
         let facts = load(&scratch).facts;
         assert!(["cycles", "cpu-clock"].contains(&&*facts.events[0].name));
         assert!(summary.contains(&format!("{} at 999 Hz", facts.events[0].name)), "{summary}");
+        let replaced = facts.gaps().into_iter().find(|gap| gap.kind == Kind::TimebaseReplaced);
+        assert_eq!(
+            replaced.is_some_and(|gap| gap.cause.contains("PMU")),
+            facts.events[0].name != "cycles"
+        );
+        assert_eq!(summary.contains("in place of cycles"), facts.events[0].name != "cycles");
         assert!(summary.contains(&format!("{} kept, 0 lost", facts.samples)), "{summary}");
         assert!((450_000_000..700_000_000).contains(&facts.cpu_time.unwrap()), "{facts:?}");
         assert!((0.85..1.02).contains(&facts.coverage().unwrap()), "{facts:?}");
@@ -55,11 +56,29 @@ fn a_timebase_is_exact() {
 }
 
 #[test]
+fn by_default_every_occurrence_is_a_sample() {
+    if test_support::has_tracefs() {
+        let scratch = Scratch::new();
+        scratch.compile("scripted.c", &["-pthread"]);
+        for event in ["syscalls:sys_enter_getppid", "page-faults"] {
+            let words = format!("-e {event} ./scripted work 0 0 1 0 work 0 100 99 0");
+            let profile = record_with(&scratch, &mut privileged(&scratch, &words));
+            assert_eq!((profile.facts.rate, profile.facts.lost), (Some(Rate::Period(1)), 0));
+            // The first call may fault on the code.
+            assert!((100..=102).contains(&weight(&profile, 0, ";phase0;")), "{event}");
+            assert_eq!(profile.facts.unaccounted(0), Some(0));
+        }
+    }
+}
+
+#[test]
 fn hidden_kernel_time_is_explained() {
     if has_unprivileged_perf() {
         let profile = record(&scenes(&[]), "-e cpu-clock:u ./scenes kernel 0.3");
         assert!(profile.facts.coverage().unwrap() < 0.3);
         assert_caveat(&profile, "time in the kernel is hidden");
+        let blamed = |kind| profile.facts.gaps().iter().any(|gap| gap.kind == kind);
+        assert!(!blamed(Kind::BriefThreads) && !blamed(Kind::LostSamples), "{:?}", profile.facts);
     }
 }
 

@@ -6,6 +6,8 @@ use perfmon::gap::{Gap, Kind};
 
 /// `cpuperf record -F 199 -e cpu-clock,page-faults ./scenes faults 0.1`, built with `-g`.
 const VERSION_1: &[u8] = include_bytes!("../fixtures/released/recording-1.rec");
+/// The same, of `sh -c './scenes faults 0.1; exit 3'`.
+const VERSION_2: &[u8] = include_bytes!("../fixtures/released/recording-2.rec");
 
 fn bytes_of(profile: &Profile) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -88,6 +90,26 @@ fn version_1_still_reads() {
 }
 
 #[test]
+fn version_2_still_reads() {
+    let profile = read(VERSION_2).unwrap();
+    let facts = &profile.facts;
+    assert!(facts.complete && !facts.window);
+    assert_eq!((facts.samples, facts.events[1].total), (65, Some(20_106)));
+    super::assert_callers(&profile, ";worker;", &[";main;", ";work;worker;"]);
+    super::assert_caveat(&profile, "The command failed with status 3.");
+    super::assert_caveat(&profile, "(9.7%) has no samples, as time in the kernel is hidden");
+    let processes = profile.processes.iter().map(|(_, it)| (it.command_line.join(" "), it.exit));
+    assert_eq!(
+        Vec::from_iter(processes),
+        [
+            ("sh -c ./scenes faults 0.1; exit 3".into(), Some(Exit::Status(3))),
+            ("./scenes faults 0.1".into(), None)
+        ]
+    );
+    assert!(profile.frames.iter().all(|(_, frame)| frame.address.is_some()));
+}
+
+#[test]
 fn version_1_gets_what_it_only_implied() {
     let profile = read(VERSION_1).unwrap();
     let facts = &profile.facts;
@@ -122,10 +144,14 @@ fn what_is_written_is_read() {
 
 #[test]
 fn every_cut_gives_the_intact_part() {
-    let whole = read(VERSION_1).unwrap();
+    [VERSION_1, VERSION_2].into_iter().for_each(cut_everywhere);
+}
+
+fn cut_everywhere(file: &[u8]) {
+    let whole = read(file).unwrap();
     let mut sizes = Vec::new();
-    for length in 0..VERSION_1.len() {
-        match read(&VERSION_1[..length]) {
+    for length in 0..file.len() {
+        match read(&file[..length]) {
             Ok(part) => {
                 assert_is_a_start_of(&part, &whole);
                 sizes.push(part.facts.samples);
@@ -139,16 +165,20 @@ fn every_cut_gives_the_intact_part() {
 
 #[test]
 fn every_damaged_byte_is_noticed() {
-    let whole = read(VERSION_1).unwrap();
-    for at in 0..VERSION_1.len() {
-        let mut bytes = VERSION_1.to_vec();
+    [VERSION_1, VERSION_2].into_iter().for_each(damage_everywhere);
+}
+
+fn damage_everywhere(file: &[u8]) {
+    let whole = read(file).unwrap();
+    for at in 0..file.len() {
+        let mut bytes = file.to_vec();
         bytes[at] ^= 1 << (at % 8);
         if let Ok(part) = read(&bytes[..]) {
             assert_is_a_start_of(&part, &whole);
         }
     }
-    let followed = read(&[VERSION_1, VERSION_1].concat()[..]).unwrap();
-    super::assert_caveat(&followed, &format!("damaged from byte {}", VERSION_1.len()));
+    let followed = read(&[file, file].concat()[..]).unwrap();
+    super::assert_caveat(&followed, &format!("damaged from byte {}", file.len()));
 }
 
 #[test]

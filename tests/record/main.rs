@@ -3,7 +3,10 @@
 mod accounting;
 mod endings;
 mod file;
+mod identity;
+mod library;
 mod names;
+mod random_programs;
 mod stacks;
 mod tables;
 
@@ -120,6 +123,12 @@ fn assert_callers(profile: &Profile, leaf: &str, callers: &[&str]) {
 
 fn count(profile: &Profile, part: &str) -> usize {
     stacks(profile).iter().filter(|stack| stack.contains(part)).count()
+}
+
+/// The weight of `event` in stacks that have `part`.
+fn weight(profile: &Profile, event: usize, part: &str) -> u64 {
+    let samples = profile.samples().filter(|(sample, _)| stack(profile, sample).contains(part));
+    samples.map(|(_, weights)| weights[event]).sum()
 }
 
 #[track_caller]

@@ -5,7 +5,7 @@ use std::fs;
 use test_support::has_unprivileged_perf;
 
 /// Builds `./scenes` under another `name`, with its worker called `worker`.
-fn build(scratch: &Scratch, name: &str, worker: &str, flags: &[&str]) {
+pub fn build(scratch: &Scratch, name: &str, worker: &str, flags: &[&str]) {
     let built = scenes(&[&[&*format!("-DWORKER={worker}")], flags].concat());
     succeed(scratch.command("install").arg("-m777").arg(built.join("scenes")).arg(name));
 }

@@ -19,9 +19,6 @@ mod source;
 mod symbolize;
 mod unwind;
 
-/// Entries into private parsers, for this project's fuzzer. They are no part of the API.
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
-pub mod fuzzing {
-    pub use crate::elf::fuzzing::*;
-}
+pub mod fuzzing;

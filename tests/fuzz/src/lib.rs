@@ -17,10 +17,12 @@ use std::{fs, io};
 pub type Target = fn(&[u8]);
 
 /// Every target, by name.
-pub const TARGETS: [(&str, Target); 11] = [
+pub const TARGETS: [(&str, Target); 13] = [
     ("buffer", buffer),
-    ("recording", recording),
     ("pprof", pprof::read),
+    ("recording_1", |entries| recording(1, entries)),
+    ("recording_2", |entries| recording(2, entries)),
+    ("perf_map", perf_map),
     ("elf", code_files::elf),
     ("dwarf", code_files::dwarf),
     ("wire", fuzzing::wire),
@@ -40,8 +42,12 @@ pub fn seeds(target: &str) -> Vec<Vec<u8>> {
     let read = |path| fs::read(here.join(path)).unwrap();
     let mut seeds = match target {
         "buffer" => vec![read("../fixtures/released/capture/known.0.0.cpuperf")],
-        "recording" => vec![payloads(&read("../fixtures/released/recording-1.rec"))],
         "pprof" => pprof::seeds(&read("../fixtures/released/recording-1.rec")),
+        "recording_1" => vec![payloads(&read("../fixtures/released/recording-1.rec"))],
+        "recording_2" => vec![payloads(&read("../fixtures/released/recording-2.rec"))],
+        "perf_map" => {
+            vec![b"10 20 f\n0x18 0X4 LazyCompile:*g a.js:1\r\n\xff80 8 py::h:/a b.py\n".into()]
+        }
         "elf" => code_files::elf_seeds(),
         "dwarf" => vec![code_files::dwarf_seed()],
         "wire" => fuzzing::wire_seeds(),
@@ -75,9 +81,10 @@ fn buffer(bytes: &[u8]) {
 }
 
 /// The input is one block's entries, since a fuzzer would never get past a checksum.
-fn recording(entries: &[u8]) {
+fn recording(version: u8, entries: &[u8]) {
     let _ = file::read(entries);
-    let header = [&file::MAGIC[..], &[1, 0, 0, 0], &(entries.len() as u32).to_le_bytes()].concat();
+    let header =
+        [&file::MAGIC[..], &[version, 0, 0, 0], &(entries.len() as u32).to_le_bytes()].concat();
     let checksum = crc32fast::hash(&[&header, entries].concat()).to_le_bytes();
     let Ok(profile) = file::read(&[&header, &checksum[..], entries].concat()[..]) else { return };
 
@@ -91,6 +98,21 @@ fn recording(entries: &[u8]) {
     export::firefox(&profile, io::sink()).unwrap();
     export::csv(&profile, Inlined::default(), io::sink()).unwrap();
     fxt::write_profile(&profile, io::sink()).unwrap();
+}
+
+/// The byte 0xff marks each moment at which the map is read.
+fn perf_map(bytes: &[u8]) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let last_names = |versions: &[&[u8]]| {
+        let mut names = cpuperf_profile::fuzzing::perf_map(file.path(), versions);
+        names.split_off(names.len() - 256)
+    };
+    let parts = Vec::from_iter(bytes.splitn(4, |&byte| byte == 0xff));
+    last_names(&parts);
+    // A file that is read as it grows ends with the names of one that is read whole.
+    let growing = Vec::from_iter((0..=parts.len()).map(|count| parts[..count].concat()));
+    let growing = Vec::from_iter(growing.iter().map(Vec::as_slice));
+    assert_eq!(last_names(&growing), last_names(&[b"", growing[parts.len()]]));
 }
 
 /// The entries of all of a recording's blocks.

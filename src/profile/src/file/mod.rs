@@ -1,5 +1,5 @@
-//! The recording file: a header, then checksummed blocks of entries. `docs/recording.md` has the
-//! tables.
+//! The recording file: a header, then checksummed blocks of entries. `docs/recording-format.md`
+//! has the tables.
 //!
 //! An entry refers only to earlier ones, so every run of whole blocks from the start is itself a
 //! recording. That is what is left after a kill or a full disk.
