@@ -4,7 +4,7 @@ use crate::failure::{Failure, Outcome};
 use crate::output::Output;
 use crate::recording::{self, InlineArgs, Input, InputArgs, SymbolArgs};
 use cpuperf_profile::analysis::{self, Inlined, Selection, Weight};
-use cpuperf_profile::capture::Survey;
+use cpuperf_profile::capture::Scan;
 use cpuperf_profile::{export, fxt};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -79,9 +79,9 @@ pub fn run(args: Args) -> Outcome {
     let profile = match Input::open(path)? {
         // A session has more than a profile holds, such as tallies and last branches.
         Input::Session if format == Format::Fxt => {
-            let survey = Survey::open(path).map_err(Failure::usage)?;
-            Output::open(output, Output::stdout)?.print(|out| fxt::write_capture(&survey, out))?;
-            return print_notes(survey.notes());
+            let scan = Scan::open(path).map_err(Failure::usage)?;
+            Output::open(output, Output::stdout)?.print(|out| fxt::write_capture(&scan, out))?;
+            return print_notes(scan.notes());
         }
         input => input.into_profile(path, &args.symbols)?,
     };

@@ -1,7 +1,7 @@
 //! Captures as recordings, and both as FXT. `.ci/specs` also has Perfetto read the FXT.
 
 use crate::{known, patch, CPUPERF};
-use cpuperf_profile::capture::{self, Survey};
+use cpuperf_profile::capture::{self, Scan};
 use cpuperf_profile::fxt;
 use cpuperf_profile::model::Attribution;
 use std::collections::{BTreeMap, HashMap};
@@ -48,7 +48,7 @@ fn decode(bytes: &[u8]) -> Trace {
 
 fn fxt_of(dir: &Scratch) -> Trace {
     let mut bytes = Vec::new();
-    fxt::write_capture(&Survey::open(&dir.join("known.cpsession")).unwrap(), &mut bytes).unwrap();
+    fxt::write_capture(&Scan::open(&dir.join("known.cpsession")).unwrap(), &mut bytes).unwrap();
     decode(&bytes)
 }
 
@@ -72,9 +72,9 @@ fn occurrences_that_no_sample_covers_are_a_note_and_not_a_spike() {
     let dir = known();
     patch(dir.join("known.0.0.cpuperf"), 0x128, &5750u64.to_le_bytes());
     assert_eq!(fxt_of(&dir).tracks["instructions_retired:rate:1"].len(), 2);
-    let survey = Survey::open(&dir.join("known.cpsession")).unwrap();
+    let scan = Scan::open(&dir.join("known.cpsession")).unwrap();
     assert_eq!(
-        survey.notes()[0],
+        scan.notes()[0],
         "fixed:instructions_retired: 6,000 of 10,000 (60.0%) is in no sample, and so in no row."
     );
 }
@@ -204,8 +204,8 @@ fn upstreams_tally_says_that_its_duration_is_unknown() {
     // After the first time record, one count.
     patch(dir.join("known.0.0.cpuperf"), 0x24, &[3]);
     patch(dir.join("known.0.0.cpuperf"), 16, &[0x30, 0]);
-    let survey = Survey::open(&dir.join("known.cpsession")).unwrap();
-    assert!(survey.notes()[0].starts_with("The duration was not saved"), "{survey:?}");
+    let scan = Scan::open(&dir.join("known.cpsession")).unwrap();
+    assert!(scan.notes()[0].starts_with("The duration was not saved"), "{scan:?}");
 }
 
 #[test]

@@ -126,7 +126,7 @@ pub trait Controller: Send {
     fn terminate(&mut self) -> Result<(), Refusal>;
     /// What this connection initialized.
     fn get_allocation(&mut self) -> Result<Option<Allocation>, Refusal>;
-    /// Chooses the events. A refusal also discards the earlier choice.
+    /// Chooses the events. A refusal also discards the config that was staged before.
     fn stage_config(&mut self, config: &Config) -> Result<(), Refusal>;
     /// What this connection staged.
     fn get_config(&mut self) -> Result<Option<Config>, Refusal>;

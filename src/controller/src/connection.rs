@@ -36,7 +36,7 @@ impl<K: Kernel> Controller<K> {
     }
 
     fn lock(&self) -> MutexGuard<'_, Shared<K>> {
-        // The counters must still be released while a panic unwinds.
+        // A poisoned lock is used anyway, so that a panic still stops the counters.
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -232,8 +232,8 @@ fn unstage<K: Kernel>(session: &mut Option<Session<K>>) -> Result<&mut Session<K
     Ok(session)
 }
 
-/// Zircon's session outlives the process that opened it. A system has one controller, and this one
-/// has nothing running, so an open session was left by an earlier controller that crashed.
+/// Zircon's session outlives the process that opened it. A system has one controller, which
+/// has nothing running when it calls this, so an open session was left by an earlier controller that crashed.
 fn init_reclaiming_orphan<K: Kernel>(kernel: &mut K) -> Result<(), Error> {
     match kernel.init() {
         Err(error) if error.status() == Status::BAD_STATE => {

@@ -49,8 +49,8 @@ pub trait ExtendedKernel: Kernel {
     fn resolve(&mut self, name: &str) -> Result<EventInfo, Error>;
     /// As [`Kernel::prepare`], for a plan that has passed the checks common to all kernels.
     fn prepare_plan(&mut self, plan: &Plan) -> Result<(Self::Config, Staged), Error>;
-    /// Makes the records since the last flush readable. It is called once more after `fini`, for the
-    /// last ones.
+    /// Makes the records since the last flush readable. A client flushes once more after `fini`,
+    /// to get the last records of the run.
     fn flush(&mut self) -> Result<Flushed, Error>;
 
     /// Lets `resolve` give these ids out again.

@@ -84,7 +84,7 @@ impl Machine {
         const PMU_LEAF: u32 = 0xa;
         let [last_leaf, ebx, ecx, edx] = cpuid(0);
         let vendor = [ebx, edx, ecx].map(u32::to_le_bytes);
-        // The extended family matters only to family 15, which has no table of its own.
+        // CPUID's extended family field is ignored: only family 15 uses it, and has no event table.
         let [signature, ..] = cpuid(1);
         let family = (signature >> 8) & 0xf;
         let number = ((signature >> 12) & 0xf0) | ((signature >> 4) & 0xf);

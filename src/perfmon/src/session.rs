@@ -158,7 +158,7 @@ impl<C: DerefMut<Target: Controller>> Session<C> {
 
 impl<C: DerefMut<Target: Controller>> Drop for Session<C> {
     fn drop(&mut self) {
-        // It fails if the connection is gone, and then so is the session.
+        // Terminating fails if the connection has closed, which has ended the session already.
         let _ = self.connection.terminate();
     }
 }

@@ -51,7 +51,7 @@ impl<'a> Fields<'a> {
 
 impl<'a> Record<'a> {
     /// The record at the start of `bytes`, in a buffer of `version`, and its size.
-    // If not inlined, it returns a large record through memory, which halves a reader's speed.
+    // If not inlined, this function returns a large record through memory, which halves a reader's speed.
     #[inline(always)]
     pub fn decode(bytes: &'a [u8], version: u16) -> Result<(Self, usize), Damage> {
         let mut fields = Fields(bytes);

@@ -123,7 +123,7 @@ fn event(entry: Field<'_>) -> Result<(SpecEvent, bool), FileError> {
 }
 
 /// Upstream's own specs name no model, whichever they are for. So if the default one lacks some of
-/// the events and another has them all, it is that one.
+/// the events and another model has them all, the other model is used.
 fn infer_model(events: &[SpecEvent], notes: &mut Vec<String>) -> Model {
     let default = default_model();
     let has_all = |&model: &Model| {

@@ -48,7 +48,7 @@ pub fn resolve<C: ?Sized>(
         let mut event = event.clone();
         let info = match event.id {
             Some(id) if arch == Some(spec.model.arch()) => Ok(EventInfo::new(id)),
-            // On this architecture the id means another event.
+            // The spec is for another architecture. Here the same id would count a different event.
             Some(_) => Err(Refusal::new(
                 Status::NOT_SUPPORTED,
                 format!("only {} CPUs have the events of {}", spec.model.arch().name(), spec.model),

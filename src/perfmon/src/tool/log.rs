@@ -90,7 +90,7 @@ impl Log {
             Some(Err(error)) => self.file_error = Some(error),
             None => {}
         }
-        // There is nowhere left to report a failure of this.
+        // If standard error cannot be written, there is nowhere to say so.
         let _ = io::stderr().write_all(line.as_bytes());
     }
 }

@@ -44,7 +44,7 @@ pub fn cpuperf(
     args: impl IntoIterator<Item = impl Into<OsString>>,
     connect: impl FnOnce() -> Result<Box<dyn Controller>, Refusal>,
 ) -> ExitCode {
-    // Only the controller's count of CPUs is used.
+    // The tool asks the controller how many CPUs there are, and ignores this number.
     cpuperf_on(Machine::host(1), &mut io::stdout(), args, connect)
 }
 

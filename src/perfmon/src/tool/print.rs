@@ -64,7 +64,7 @@ fn print_capture(
                 return Ok(false);
             };
             let damage = print_buffer(out, &file)?;
-            // So that on a terminal each remark follows its trace.
+            // On a terminal, a trace's warnings then come after its records.
             out.flush()?;
             for warning in file.reader().iter().flat_map(|reader| loss_warnings(reader, name)) {
                 log.warning(format_args!("iteration {iteration}, trace {cpu}: {warning}"));

@@ -75,7 +75,7 @@ pub fn spec<C: Controller + ?Sized>(
         session.stop()?;
 
         let readers = session.read()?;
-        // A failure to save must not cost the table, so it is returned after printing.
+        // The table is printed even if saving fails, so the error is returned only afterwards.
         let saved = saver.as_mut().map_or(Ok(()), |saver| saver.add(&readers, log));
         if config.mode() == Mode::Tally {
             let table = tally::table(&resolved, &readers)?;

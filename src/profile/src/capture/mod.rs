@@ -4,23 +4,27 @@ mod counter;
 mod maps;
 mod names;
 mod owners;
+mod scan;
 mod source;
-mod survey;
 
 pub(crate) use counter::Counter;
 pub use maps::MapsSaver;
-pub(crate) use survey::Run;
-pub use survey::Survey;
+pub(crate) use scan::Iteration;
+pub use scan::Scan;
 
 use crate::load_map::{self, LoadMap};
 use crate::model::Profile;
 use perfmon::FileError;
 use std::path::Path;
 
+/// The name that [`Scan`] was released under.
+#[deprecated(note = "use `Scan`")]
+pub type Survey = Scan;
+
 /// The capture whose `.cpsession` is at `path`, as a recording. Its addresses have names if its
 /// mappings were saved with it.
 pub fn read(path: &Path) -> Result<Profile, FileError> {
-    source::profile(&Survey::open(path)?, &LoadMap::default())
+    source::profile(&Scan::open(path)?, &LoadMap::default())
 }
 
 /// Why a capture cannot be read with a [`LoadMap`].
@@ -37,7 +41,7 @@ pub enum Error {
 
 /// As [`read`], with the names that the files of `map` give its addresses.
 pub fn read_with(path: &Path, map: &LoadMap) -> Result<Profile, Error> {
-    let survey = Survey::open(path)?;
-    map.check_arch(survey.arch)?;
-    Ok(source::profile(&survey, map)?)
+    let scan = Scan::open(path)?;
+    map.check_arch(scan.arch)?;
+    Ok(source::profile(&scan, map)?)
 }

@@ -4,7 +4,7 @@
 //! an address gets a file only if no other file is there too, and if only one address space was
 //! seen to run anywhere in that file. The kernel is the same in all of them.
 
-use super::survey::Survey;
+use super::scan::Scan;
 use crate::load_map::{Load, LoadMap, Region};
 use crate::model::build_id_to_hex;
 use crate::ranges::Ranges;
@@ -59,11 +59,11 @@ pub(super) fn is_kernel(address: u64) -> bool {
 }
 
 /// How many samples fell at each place. The ends of branches are there too.
-fn sampled_places(survey: &Survey) -> Result<BTreeMap<Place, u64>, FileError> {
-    let (mut places, result) = (BTreeMap::new(), survey.capture.result());
+fn sampled_places(scan: &Scan) -> Result<BTreeMap<Place, u64>, FileError> {
+    let (mut places, result) = (BTreeMap::new(), scan.capture.result());
     for iteration in 0..result.num_iterations {
         for cpu in 0..result.num_traces {
-            survey.visit(iteration, cpu, |entry| {
+            scan.visit(iteration, cpu, |entry| {
                 let mut add = |aspace, address, samples| {
                     let aspace = if is_kernel(address) { 0 } else { aspace };
                     *places.entry((aspace, address)).or_default() += samples;
@@ -84,11 +84,11 @@ fn sampled_places(survey: &Survey) -> Result<BTreeMap<Place, u64>, FileError> {
 }
 
 /// The owners of the capture's addresses, and the gaps that say which stay addresses.
-pub(super) fn assign(survey: &Survey, map: &LoadMap) -> Result<(Vec<Owned>, Vec<Gap>), FileError> {
+pub(super) fn assign(scan: &Scan, map: &LoadMap) -> Result<(Vec<Owned>, Vec<Gap>), FileError> {
     if map.is_empty() {
         return Ok(Default::default());
     }
-    let samples = &sampled_places(survey)?;
+    let samples = &sampled_places(scan)?;
     // What was given for one address space comes first, then other files, and then logs.
     let mut layers = BTreeMap::<_, Vec<&Region>>::new();
     map.regions

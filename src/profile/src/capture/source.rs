@@ -1,7 +1,7 @@
 //! A capture as a source: its ticks, program counters and counts become samples.
 
 use super::maps::SavedMaps;
-use super::{owners, Counter, Survey};
+use super::{owners, Counter, Scan};
 use crate::load_map::LoadMap;
 use crate::model::{Attribution, Event, Facts, Profile, Rate};
 use crate::source::{self, Batch, FileRef, Host, Location, Running, Sample};
@@ -11,13 +11,13 @@ use perfmon::gap::{Gap, Kind};
 use perfmon::{Arch, Entry, FileError, Record};
 use std::collections::HashMap;
 
-pub fn profile(survey: &Survey, map: &LoadMap) -> Result<Profile, FileError> {
+pub fn profile(scan: &Scan, map: &LoadMap) -> Result<Profile, FileError> {
     // What the user says of the addresses takes the place of what was saved.
-    let saved = if map.is_empty() { SavedMaps::open(survey) } else { Ok(None) };
-    let mut source = Source::new(survey, map, saved.as_ref().ok().and_then(Option::as_ref));
+    let saved = if map.is_empty() { SavedMaps::open(scan) } else { Ok(None) };
+    let mut source = Source::new(scan, map, saved.as_ref().ok().and_then(Option::as_ref));
     let facts = Facts { events: source.events(), ..Facts::default() };
     let mut symbolizer = Symbolizer::new(Profile::new(facts), 0, source.host());
-    let (owned, unnamed) = owners::assign(survey, map)?;
+    let (owned, unnamed) = owners::assign(scan, map)?;
     let mut mappings = Batch::default();
     for owned in owned {
         mappings.push(
@@ -31,7 +31,7 @@ pub fn profile(survey: &Survey, map: &LoadMap) -> Result<Profile, FileError> {
         );
     }
     symbolizer.add(&mappings, &source.host);
-    for iteration in 0..survey.capture.result().num_iterations {
+    for iteration in 0..scan.capture.result().num_iterations {
         let batch = source.batch(iteration)?;
         symbolizer.add(&batch, source.host());
     }
@@ -39,7 +39,7 @@ pub fn profile(survey: &Survey, map: &LoadMap) -> Result<Profile, FileError> {
     let mut gaps = symbolizer.gaps();
     // The map is not the address space's own list, so what it leaves out is no surprise.
     gaps.retain(|gap| map.is_empty() || gap.kind != Kind::Unmapped);
-    gaps.extend([unnamed, survey.gaps().to_vec(), source.gaps()].concat());
+    gaps.extend([unnamed, scan.gaps().to_vec(), source.gaps()].concat());
     gaps.extend(saved.as_ref().err().map(|gap| Gap::clone(gap)));
     let mut profile = symbolizer.into_sink();
     source.describe(&mut profile.facts);
@@ -85,7 +85,7 @@ impl Host for AddressSpaces<'_> {
 }
 
 struct Source<'a> {
-    survey: &'a Survey,
+    scan: &'a Scan,
     host: AddressSpaces<'a>,
     /// If there are any, they take the place of `host`.
     saved: Option<&'a SavedMaps>,
@@ -102,11 +102,11 @@ struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    fn new(survey: &'a Survey, map: &'a LoadMap, saved: Option<&'a SavedMaps>) -> Self {
-        let counters: Vec<_> = survey.counters.iter().filter(|counter| !counter.gauge).collect();
-        let timed = survey.runs.iter().filter(|run| run.stop > 0);
+    fn new(scan: &'a Scan, map: &'a LoadMap, saved: Option<&'a SavedMaps>) -> Self {
+        let counters: Vec<_> = scan.counters.iter().filter(|counter| !counter.gauge).collect();
+        let timed = scan.iterations.iter().filter(|run| run.stop > 0);
         Self {
-            survey,
+            scan,
             host: AddressSpaces { map, pids: HashMap::new(), names: Vec::new() },
             saved,
             origin: timed.map(|run| run.start).min().unwrap_or(0),
@@ -142,15 +142,15 @@ impl<'a> Source<'a> {
 
     fn batch(&mut self, iteration: u32) -> Result<Batch<'a>, FileError> {
         let mut batch = Batch::default();
-        for cpu in 0..self.survey.capture.result().num_traces {
+        for cpu in 0..self.scan.capture.result().num_traces {
             (self.latest, self.latest_timebase) = (None, None);
-            self.survey.visit(iteration, cpu, |entry| {
+            self.scan.visit(iteration, cpu, |entry| {
                 self.add(entry, &mut batch);
                 Ok::<_, FileError>(())
             })?;
         }
         if let Some(saved) = self.saved {
-            saved.add_to(&mut batch, self.survey, iteration as usize, |it| self.nanoseconds(it));
+            saved.add_to(&mut batch, self.scan, iteration as usize, |it| self.nanoseconds(it));
         }
         batch.sort();
         Ok(batch)
@@ -202,24 +202,25 @@ impl<'a> Source<'a> {
     }
 
     fn nanoseconds(&self, ticks: u64) -> u64 {
-        let per_second = self.survey.ticks_per_second.unwrap_or(1_000_000_000);
+        let per_second = self.scan.ticks_per_second.unwrap_or(1_000_000_000);
         let since = u128::from(ticks.saturating_sub(self.origin));
         (since * 1_000_000_000 / u128::from(per_second)).try_into().unwrap_or(u64::MAX)
     }
 
     fn describe(self, facts: &mut Facts) {
-        let Self { survey, .. } = self;
-        let result = survey.capture.result();
-        let duration = self.nanoseconds(survey.runs.iter().map(|run| run.stop).max().unwrap_or(0));
+        let Self { scan, .. } = self;
+        let result = scan.capture.result();
+        let duration =
+            self.nanoseconds(scan.iterations.iter().map(|run| run.stop).max().unwrap_or(0));
         facts.target = match result.config_name.as_str() {
             "" => "all CPUs".into(),
             name => format!("all CPUs ({name})"),
         };
-        let arch = [Arch::X64, Arch::Arm64].into_iter().find(|it| it.number() == survey.arch);
+        let arch = [Arch::X64, Arch::Arm64].into_iter().find(|it| it.number() == scan.arch);
         facts.machine = arch.map(Arch::name).unwrap_or_default().into();
         facts.duration = duration;
-        facts.complete = survey.full_buffers == 0;
-        facts.losses_uncounted = !facts.complete || (survey.undercounted && facts.samples > 0);
+        facts.complete = scan.full_buffers == 0;
+        facts.losses_uncounted = !facts.complete || (scan.undercounted && facts.samples > 0);
         facts.rate = self.counters.first().and_then(|it| Some(Rate::Period(it.rate?.into())));
         (facts.of_cpus, facts.window) = (true, true);
         for (index, event) in facts.events.iter_mut().enumerate() {
@@ -241,7 +242,7 @@ impl<'a> Source<'a> {
             false if has_samples => lacks("addresses; the flag pc in the spec adds them"),
             false => lacks("samples, and has only totals"),
         };
-        let gauges = self.survey.counters.iter().filter(|it| it.gauge);
+        let gauges = self.scan.counters.iter().filter(|it| it.gauge);
         let gauges = gauges.map(|it| Gap::new(Kind::LevelLeftOut).event(it.full_name()));
         let saved = self.saved.and_then(SavedMaps::gap);
         [what_it_holds].into_iter().chain(gauges).chain(saved).collect()

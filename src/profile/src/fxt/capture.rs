@@ -2,35 +2,35 @@
 
 use super::writer::{Number, Track, Writer};
 use super::Intervals;
-use crate::capture::{Counter, Run, Survey};
+use crate::capture::{Counter, Iteration, Scan};
 use perfmon::buffer::Branches;
 use perfmon::{Entry, Group, Record};
 use std::io::{self, Write};
 
 /// Writes the capture as FXT, in small pieces: `out` should be buffered.
-pub fn write_capture(survey: &Survey, out: impl Write) -> io::Result<()> {
-    let ticks_per_second = survey.ticks_per_second.unwrap_or(1_000_000_000);
+pub fn write_capture(scan: &Scan, out: impl Write) -> io::Result<()> {
+    let ticks_per_second = scan.ticks_per_second.unwrap_or(1_000_000_000);
     let mut writer = Writer::new(out, ticks_per_second)?;
-    let start = survey.runs.first().map_or(0, |run| run.start);
-    survey.notes().iter().try_for_each(|note| writer.note(start, note))?;
+    let start = scan.iterations.first().map_or(0, |run| run.start);
+    scan.notes().iter().try_for_each(|note| writer.note(start, note))?;
 
     // An event goes by its name alone, unless two groups have that name.
-    let names = Vec::from_iter(survey.counters.iter().map(|counter| {
-        match survey.counters.iter().filter(|other| other.name == counter.name).count() {
+    let names = Vec::from_iter(scan.counters.iter().map(|counter| {
+        match scan.counters.iter().filter(|other| other.name == counter.name).count() {
             1 => counter.name.clone(),
             _ => counter.full_name(),
         }
     }));
-    for (iteration, &run) in (0..).zip(&survey.runs) {
-        for cpu in 0..survey.capture.result().num_traces {
+    for (iteration, &run) in (0..).zip(&scan.iterations) {
+        for cpu in 0..scan.capture.result().num_traces {
             let mut series =
-                Vec::from_iter(survey.counters.iter().zip(&names).map(|(counter, name)| {
+                Vec::from_iter(scan.counters.iter().zip(&names).map(|(counter, name)| {
                     let mut track = Track::on_cpu(name, cpu);
                     track.thread = track.thread.filter(|_| counter.group != Group::Misc.name());
                     let ticks_per_second = ticks_per_second as f64;
                     Series { counter, track, run, ticks_per_second, seen: Seen::Nothing }
                 }));
-            survey.visit(iteration, cpu, |entry| {
+            scan.visit(iteration, cpu, |entry| {
                 let (event, reading) = match entry.record {
                     Record::Tick { event } => (event, Reading::Sample(None)),
                     Record::Pc { event, aspace, pc } => {
@@ -43,7 +43,7 @@ pub fn write_capture(survey: &Survey, out: impl Write) -> io::Result<()> {
                     }
                     _ => return Ok(()),
                 };
-                survey.position(event).map_or(Ok(()), |index| {
+                scan.position(event).map_or(Ok(()), |index| {
                     series[index].add(&mut writer, entry.time.max(0) as u64, reading)
                 })
             })?;
@@ -65,7 +65,7 @@ enum Reading {
 struct Series<'a> {
     counter: &'a Counter,
     track: Track<'a>,
-    run: Run,
+    run: Iteration,
     ticks_per_second: f64,
     seen: Seen,
 }

@@ -1,7 +1,7 @@
 //! Gives the symbolizer the saved changes as records, and answers for the machine that they are of.
 
 use super::file::{Change, FileState, MappedFile, Maps, What, SUFFIX};
-use crate::capture::survey::Survey;
+use crate::capture::scan::Scan;
 use crate::model::build_id_from_hex;
 use crate::regular_file::open_regular;
 use crate::source::live::{LiveHost, Origin};
@@ -34,14 +34,14 @@ pub struct SavedMaps {
 impl SavedMaps {
     /// `None` if the capture has no such file, or only an earlier run's. The gap says why a file
     /// cannot be used.
-    pub fn open(survey: &Survey) -> Result<Option<Self>, Box<Gap>> {
-        let mut path = survey.capture.prefix().as_os_str().to_owned();
+    pub fn open(scan: &Scan) -> Result<Option<Self>, Box<Gap>> {
+        let mut path = scan.capture.prefix().as_os_str().to_owned();
         path.push(SUFFIX);
         let maps = read(path.as_ref()).map_err(|cause| {
             Gap::new(Kind::UnreadableMappings).subject(path.to_string_lossy()).cause(cause)
         })?;
         let is_this_runs =
-            |maps: &Maps| survey.runs.first().is_some_and(|it| it.stop == maps.first_stop);
+            |maps: &Maps| scan.iterations.first().is_some_and(|it| it.stop == maps.first_stop);
         Ok(maps.filter(is_this_runs).map(Self::new))
     }
 
@@ -74,13 +74,13 @@ impl SavedMaps {
     pub fn add_to<'a>(
         &'a self,
         batch: &mut Batch<'a>,
-        survey: &Survey,
+        scan: &Scan,
         iteration: usize,
         time: impl Fn(u64) -> u64,
     ) {
         let changes = &self.maps.changes;
         let end = |iteration: usize| {
-            changes.partition_point(|it| it.ticks <= survey.runs[iteration].stop)
+            changes.partition_point(|it| it.ticks <= scan.iterations[iteration].stop)
         };
         let range = iteration.checked_sub(1).map_or(0, end)..end(iteration);
         for change in changes.get(range).unwrap_or_default() {
@@ -89,8 +89,8 @@ impl SavedMaps {
             }
         }
         // A run can be killed between saving its buffers and saving this file.
-        if survey.runs[iteration].stop > self.maps.until {
-            batch.push(time(survey.runs[iteration].stop), Record::TrackingLost);
+        if scan.iterations[iteration].stop > self.maps.until {
+            batch.push(time(scan.iterations[iteration].stop), Record::TrackingLost);
         }
     }
 

@@ -14,12 +14,11 @@ const UNSAMPLED_TOLERANCE: f64 = 0.05;
 
 /// A capture that has been read once, and is intact.
 #[derive(Debug)]
-pub struct Survey {
+pub struct Scan {
     pub(crate) capture: Capture,
     /// The events that have records: the timebase, then the others that take samples, then the rest.
     pub(crate) counters: Vec<Counter>,
-    /// One for each iteration.
-    pub(crate) runs: Vec<Run>,
+    pub(crate) iterations: Vec<Iteration>,
     /// `None` if the headers give no usable rate.
     pub(crate) ticks_per_second: Option<u64>,
     pub(crate) arch: u16,
@@ -33,21 +32,21 @@ pub struct Survey {
 
 /// When an iteration ran, in ticks.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Run {
+pub(crate) struct Iteration {
     /// No record marks the start, so this is only an estimate. It is not after any record.
     pub start: u64,
     pub stop: u64,
 }
 
-impl Survey {
+impl Scan {
     /// Reads all of the capture whose `.cpsession` is at `path`, one buffer at a time.
     pub fn open(path: &Path) -> Result<Self, FileError> {
         let capture = Capture::open(path)?;
         let details = capture.details()?;
-        let mut survey = Self {
+        let mut scan = Self {
             capture: capture.clone(),
             counters: Vec::new(),
-            runs: Vec::new(),
+            iterations: Vec::new(),
             ticks_per_second: None,
             arch: 0,
             full_buffers: 0,
@@ -57,22 +56,22 @@ impl Survey {
             notes: Vec::new(),
         };
         for iteration in 0..capture.result().num_iterations {
-            let mut run = Run { start: u64::MAX, stop: 0 };
+            let mut run = Iteration { start: u64::MAX, stop: 0 };
             for cpu in 0..capture.result().num_traces {
                 let file = capture.buffer(iteration, cpu)?;
                 let reader = file.reader()?;
-                survey.add_header(&reader);
+                scan.add_header(&reader);
                 for entry in reader {
-                    survey.add_entry(entry.map_err(|damage| file.error(damage))?, &mut run);
+                    scan.add_entry(entry.map_err(|damage| file.error(damage))?, &mut run);
                 }
             }
             let seconds = details.as_ref().map_or(0, |details| details.duration);
-            let least = survey.ticks_per_second.unwrap_or(0).saturating_mul(seconds.into());
+            let least = scan.ticks_per_second.unwrap_or(0).saturating_mul(seconds.into());
             run.start = run.start.min(run.stop.saturating_sub(least));
-            survey.runs.push(run);
+            scan.iterations.push(run);
         }
-        survey.describe(details);
-        Ok(survey)
+        scan.describe(details);
+        Ok(scan)
     }
 
     /// What a reader must know before trusting the numbers, as sentences.
@@ -112,7 +111,7 @@ impl Survey {
         }
     }
 
-    fn add_entry(&mut self, entry: Entry<'_>, run: &mut Run) {
+    fn add_entry(&mut self, entry: Entry<'_>, run: &mut Iteration) {
         let time = entry.time.max(0) as u64;
         (run.start, run.stop) = (run.start.min(time), run.stop.max(time));
         let (id, samples, counted, gauge) = match entry.record {
@@ -146,7 +145,7 @@ impl Survey {
 
     fn describe(&mut self, details: Option<Details>) {
         if self.full_buffers > 0 {
-            let all = self.runs.len() as u64 * u64::from(self.capture.result().num_traces);
+            let all = self.iterations.len() as u64 * u64::from(self.capture.result().num_traces);
             self.gaps.push(
                 Gap::new(Kind::FullBuffers).count(self.full_buffers).subject(all.to_string()),
             );
