@@ -2,7 +2,7 @@
 
 use crate::*;
 use perfmon_abi::extended::{Plan, PlannedEvent, MAX_PLAN_EVENTS};
-use perfmon_abi::protocol::Allocation;
+use perfmon_abi::protocol::{Allocation, Config, EventFlags};
 use perfmon_abi::{EventId, Refusal, Status};
 use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use std::io::IoSlice;
@@ -63,6 +63,23 @@ fn a_client_built_from_the_documented_bytes_runs_a_session_of_upstreams_protocol
     let faults: u64 =
         run(&mut service.wire_client("upstream page-faults"), 0).trim().parse().unwrap();
     assert!(faults >= 1000, "the whole system had {faults} faults, and the client alone 1000");
+}
+
+#[test]
+fn an_unknown_flag_gets_the_same_refusal_in_process_and_through_the_service() {
+    let Some(service) = Service::own("") else { return };
+    let refusals = [perfmon_linux::embedded(), service.connect()].map(|mut controller| {
+        let allocation =
+            Allocation { num_buffers: controller.cpu_count(), buffer_size_in_pages: 1 };
+        controller.initialize(allocation).unwrap();
+        let mut config = Config::default();
+        config.events[0].event = controller.resolve("page-faults").unwrap().id;
+        config.events[0].flags = EventFlags::from_bits_retain(0x22);
+        let refusal = controller.stage_config(&config).unwrap_err();
+        assert_eq!(controller.get_allocation(), Ok(Some(allocation)));
+        (refusal.status, refusal.cause)
+    });
+    assert_eq!((refusals[0].0, &refusals[0]), (Status::INVALID_ARGS, &refusals[1]));
 }
 
 #[test]

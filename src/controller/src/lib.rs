@@ -1,6 +1,6 @@
 //! The controller behind `fuchsia.perfmon.cpu.Controller`: one state machine, over any [`Kernel`].
 
-// For `src/fuchsia`, and not for programs outside this repository.
+// For this repository's clients, and not for programs outside it.
 #[doc(hidden)]
 pub mod remote;
 

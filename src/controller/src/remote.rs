@@ -111,7 +111,7 @@ fn epitaph(message: &[u8]) -> Option<Status> {
         .then_some(status)
 }
 
-/// Stages `config` with `send`. FIDL cannot encode an unknown flag, so an empty config goes in place
+/// Stages `config` with `send`. An unknown flag is malformed on FIDL's wire, so an empty config goes in place
 /// of one that has any. The server refuses that too, and discards what was staged, as it must.
 pub fn stage_config(
     config: &Config,

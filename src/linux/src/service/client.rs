@@ -164,7 +164,9 @@ impl Controller for Client {
     }
 
     fn stage_config(&mut self, config: &Config) -> Result<(), Refusal> {
-        self.attempt(&Call::StageConfig(Box::new(*config)))
+        perfmon_controller::remote::stage_config(config, |config| {
+            self.attempt(&Call::StageConfig(Box::new(*config)))
+        })
     }
 
     fn get_config(&mut self) -> Result<Option<Config>, Refusal> {
