@@ -1,6 +1,7 @@
 //! How a command ends badly, and the exit statuses that scripts rely on.
 
 use perfmon_abi::{Refusal, Status};
+use perfmon_linux::launch;
 use std::fmt::Display;
 
 /// Bad usage or input.
@@ -34,6 +35,11 @@ impl Failure {
         Self::new(INTERNAL, message)
     }
 
+    /// A signal came while a reader or the service blocked, so the wait was given up.
+    pub fn given_up(message: impl Display) -> Self {
+        Self::new(launch::interruption().map_or(INTERNAL, |signal| 128 + signal as u8), message)
+    }
+
     /// There is nothing more to say.
     pub fn silent(status: u8) -> Self {
         Self { status, message: None }
@@ -54,6 +60,7 @@ impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         match refusal.status {
             Status::NOT_FOUND | Status::INVALID_ARGS | Status::OUT_OF_RANGE => Self::usage(refusal),
+            Status::CANCELED => Self::given_up(refusal),
             _ => Self::internal(refusal),
         }
     }

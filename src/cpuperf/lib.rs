@@ -110,11 +110,5 @@ fn run(cli: Cli) -> Outcome {
 pub fn main() -> ExitCode {
     launch::survive_file_size_limit();
     let cli = Cli::try_parse().unwrap_or_else(|error| upstream::exit(error));
-    ExitCode::from(run(cli).unwrap_or_else(|failure| {
-        // Giving up on a blocked reader or service is how an interrupt ends the program.
-        match (output::report(failure), launch::interruption()) {
-            (failure::INTERNAL, Some(signal)) => 128 + signal as u8,
-            (status, _) => status,
-        }
-    }))
+    ExitCode::from(run(cli).unwrap_or_else(output::report))
 }

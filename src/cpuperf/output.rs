@@ -172,8 +172,12 @@ pub fn is_same_file(a: &Path, b: &Path) -> bool {
 }
 
 pub fn cannot_write(name: impl Display, error: io::Error) -> Failure {
-    let fix = if error.kind() == io::ErrorKind::FileTooLarge { "; see `ulimit -f`" } else { "" };
-    Failure::internal(format!("cannot write to {name}: {error}{fix}"))
+    let message = format!("cannot write to {name}: {error}");
+    match error.kind() {
+        io::ErrorKind::FileTooLarge => Failure::internal(format!("{message}; see `ulimit -f`")),
+        io::ErrorKind::TimedOut => Failure::given_up(message),
+        _ => Failure::internal(message),
+    }
 }
 
 /// Prints a failure's message. If that fails too, the exit status is all that is left.

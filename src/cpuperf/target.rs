@@ -176,18 +176,19 @@ impl Target {
                 return open(self.scope.clone());
             }
         };
-        let (mut known, mut attempts) = (Descendants::of(proc, roots), 0);
+        let list = || Descendants::of(proc, roots, self.with_children);
+        let (mut known, mut attempts) = (list(), 0);
         loop {
             let children = known.pids().filter(|_| self.with_children);
             let opened = open(Scope::Processes(roots.iter().copied().chain(children).collect()))?;
             attempts += 1;
-            let (before, now) = (BTreeSet::from_iter(known.pids()), Descendants::of(proc, roots));
+            let (before, now) = (BTreeSet::from_iter(known.pids()), list());
             let new = now.pids().filter(|pid| !before.contains(pid)).count();
             if new == 0 || attempts == ATTACH_ATTEMPTS {
                 self.gaps.extend(
                     (new > 0).then(|| Gap::new(Kind::ForkedDuringAttach).count(new as u64)),
                 );
-                self.run.follow_descendants(known, self.with_children);
+                self.run.follow_descendants(known);
                 return Ok(opened);
             }
             known = now;

@@ -2,6 +2,7 @@
 
 use crate::{assert_near, value, wait_until, Bench, Ran, CPUPERF};
 use serde_json::Value;
+use std::io::Write;
 use std::process::Stdio;
 use test_support::Running;
 
@@ -54,6 +55,30 @@ fn with_children_attaches_to_them() {
 }
 
 #[test]
+fn a_child_that_outlives_the_attached_process_is_named_or_waited_for() {
+    let Some(bench) = Bench::own() else { return };
+    for flag in ["", "--with-children"] {
+        let script = "read line; exec 3<&0; (read line <&3; ./known_work pages 5000 >&-) &";
+        let mut server =
+            Running::new(bench.command("sh").args(["-c", script]).stdin(Stdio::piped()));
+        let mut input = server.0.stdin.take().unwrap();
+        let counts = bench.scratch.join(format!("counts{flag}"));
+        let words = format!("--json -I 10 --summary -e faults {flag} -p {} -o", server.id());
+        let mut stat = Running::new(bench.stat(&words).arg(&counts));
+        wait_until("it counts", || counts.exists());
+        writeln!(input).unwrap();
+        server.0.wait().unwrap();
+        if !flag.is_empty() {
+            writeln!(input).unwrap();
+        }
+        assert!(stat.0.wait().unwrap().success());
+        let total = test_support::json(&std::fs::read_to_string(counts).unwrap()).pop().unwrap();
+        let (is_named, is_counted) = (gap(&total, "left-running").is_some(), value(&total) > 5000);
+        assert_eq!((is_named, is_counted), (flag.is_empty(), !flag.is_empty()), "{total}");
+    }
+}
+
+#[test]
 fn one_exited_pid_of_several_is_a_note() {
     let Some(bench) = Bench::own() else { return };
     let alive = Running::new(bench.command("cat").stdin(Stdio::piped()));
@@ -80,7 +105,7 @@ fn a_daemon_that_outlives_the_command_is_named() {
         let line = &with_daemon(&bench, &["stat", "--json"]).json()[0];
         let gap = gap(line, "left-running").unwrap_or_else(|| panic!("{line}"));
         assert!(gap["count"] == 1 && gap["subject"].as_str().unwrap().starts_with("`sh` (pid "));
-        with_daemon(&bench, &["record"]).says("was still running when the command ended");
+        with_daemon(&bench, &["record"]).says("was still running when the run ended");
     }
 }
 

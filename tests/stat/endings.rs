@@ -119,11 +119,35 @@ fn a_file_in_a_read_only_directory_is_overwritten() {
 }
 
 #[test]
-fn a_recording_is_readable_as_soon_as_the_command_starts() {
+fn a_recorder_killed_as_the_command_starts_leaves_a_readable_recording() {
     let Some(bench) = Bench::own() else { return };
-    for _ in ["with no earlier file", "with one"] {
-        shell(&bench, "\"$0\" record sh -c 'kill -KILL $PPID'; \"$0\" report").expect(0);
-    }
+    let report_after = |name: &str, wait: &str| {
+        let record = format!("\"$0\" record sh -c '{wait} kill -KILL $PPID' {name}");
+        shell(&bench, &format!("{record}; \"$0\" report")).expect(0).stdout
+    };
+    assert!(report_after("first", "").contains("first"));
+    // An earlier file is replaced just after the command has started.
+    let inode =
+        std::os::unix::fs::MetadataExt::ino(&bench.scratch.join("cpuperf.rec").metadata().unwrap());
+    let wait = format!("while [ $(stat -c %i cpuperf.rec) = {inode} ]; do sleep 0.01; done;");
+    assert!(report_after("second", &wait).contains("second"));
+}
+
+#[test]
+fn a_failed_write_after_a_signal_is_still_a_failure() {
+    let Some(bench) = Bench::own() else { return };
+    bench.run_script("-o /dev/full", "kill -TERM $PPID; exec sleep 600").expect(125);
+}
+
+#[test]
+fn after_a_duration_only_what_was_seen_is_said() {
+    let Some(bench) = Bench::own() else { return };
+    let script = "exec 3<&0; (read line <&3) >&- 2>&- & wait";
+    let mut stat = bench.stat("--all-notes --duration 1 sh -c");
+    let mut stat = stat.arg(script).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let _open_until_the_end = stat.stdin.take();
+    let ran = Ran::from(stat.wait_with_output().unwrap()).says("signals only the first process");
+    assert!(!ran.stderr.contains("the command used"), "{ran:#?}");
 }
 
 #[test]

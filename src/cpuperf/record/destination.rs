@@ -102,7 +102,7 @@ impl fmt::Display for Destination {
 impl Drop for Destination {
     fn drop(&mut self) {
         if self.is_provisional {
-            let _ = fs::remove_file(&self.path);
+            let _ = self.path.canonicalize().and_then(fs::remove_file);
         }
     }
 }

@@ -14,7 +14,7 @@ use cpuperf_profile::model::{Facts, Rate};
 use cpuperf_profile::record::{Options, RecordError, Recorder};
 use destination::Destination;
 use perfmon::linux::Stream;
-use perfmon::text;
+use perfmon::{text, Status};
 use perfmon_abi::extended::MAX_STACK_BYTES;
 use perfmon_linux::launch::{End, Wake};
 use status::StatusLine;
@@ -140,6 +140,7 @@ fn follow(
 fn explain(error: RecordError, destination: &Destination) -> Failure {
     let failure = match error {
         RecordError::Write(error) => output::cannot_write(destination, error),
+        RecordError::Controller(refusal) if refusal.status == Status::CANCELED => refusal.into(),
         error => Failure::internal(format!("cannot go on recording: {error}")),
     };
     match destination.written() {

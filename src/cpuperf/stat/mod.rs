@@ -214,15 +214,14 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
 
     let Counted { total, latest, finished } = counting.finish()?;
     let ending = finished.ending;
+    let usage = cpuperf_runs::ending::usage(&ending).and(ending.usage);
     gaps.extend(finished.gaps(total.cpu_time()));
     let mut reports = Vec::new();
     if period.is_some() {
         reports.push(view.report(&latest, Span::Interval { start, end: ending.elapsed }));
     }
     if period.is_none() || args.summary || matches!(printer.format, Format::Table(_)) {
-        reports.push(
-            view.report(&total, Span::Whole { elapsed: ending.elapsed, usage: ending.usage }),
-        );
+        reports.push(view.report(&total, Span::Whole { elapsed: ending.elapsed, usage }));
     }
     if let Some(last) = reports.last_mut() {
         last.gaps.append(&mut gaps);

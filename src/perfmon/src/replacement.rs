@@ -5,7 +5,7 @@
 //! to a temporary name, and renames that over the old file.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Seek, Write};
+use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::os::unix::fs::{fchown, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -39,6 +39,7 @@ impl Replacement {
                 Pending { path: path.into(), old: None }
             }
             _ => {
+                let is_dangling_link = !path.exists();
                 let old = open()?;
                 let opened = old.metadata()?;
                 if is_descriptor || !opened.is_file() {
@@ -49,7 +50,10 @@ impl Replacement {
                 if (named.dev(), named.ino()) != (opened.dev(), opened.ino()) {
                     return Err(io::Error::other("another program is replacing it"));
                 }
-                Pending { path, old: Some(old) }
+                if is_dangling_link {
+                    fs::remove_file(&path)?;
+                }
+                Pending { path, old: (!is_dangling_link).then_some(old) }
             }
         };
         let (file, name) = match temporary(&pending.path.with_file_name("."), 0o600) {
@@ -72,13 +76,13 @@ impl Replacement {
     /// Puts what has been written in the old file's place, with its owner and permissions. Later
     /// writes extend the new file, and later commits do nothing.
     ///
-    /// If the name cannot be given to another file, as when the directory is read-only or the file
-    /// is a mount point, the old file is overwritten.
+    /// The old file is overwritten if a new one cannot stand in for it: if it has other hard links
+    /// or an owner that we cannot give, or is a mount point, or its directory is read-only.
     pub fn commit(&mut self) -> io::Result<()> {
         let Some(pending) = &self.pending else { return Ok(()) };
         self.file = match (pending.rename_copy_of(&self.file), &pending.old) {
             (Err(error), Some(old)) if is_fixed_name(&error) => {
-                old.set_len(copy(&self.file, old)?)?;
+                overwrite(&self.file, old)?;
                 old.try_clone()?
             }
             (result, _) => result?,
@@ -98,13 +102,9 @@ impl Pending {
         let old = self.old.as_ref().map(File::metadata).transpose()?;
         let mode = if old.is_some() { 0o600 } else { 0o666 };
         let (file, name) = temporary(&self.path.with_file_name("."), mode)?;
-        if let Some(old) = old {
-            // Only root may give a file away, and some file systems have no owners or modes.
-            let _ = fchown(&file, None, Some(old.gid()));
-            let _ = fchown(&file, Some(old.uid()), None);
-            let _ = file.set_permissions(old.permissions());
-        }
-        let renamed = copy(contents, &file).and_then(|_| fs::rename(&name, &self.path));
+        let renamed = (old.map_or(Ok(()), |old| stand_in(&file, &old)))
+            .and_then(|()| copy(contents, &file))
+            .and_then(|_| fs::rename(&name, &self.path));
         renamed.map(|()| file).inspect_err(|_| _ = fs::remove_file(&name))
     }
 }
@@ -127,6 +127,27 @@ fn names_a_file(path: &Path) -> bool {
 fn is_fixed_name(error: &io::Error) -> bool {
     use ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
     matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | ResourceBusy)
+}
+
+/// Gives `new` the owner and permissions of `old`, unless it could not take the place of `old`.
+fn stand_in(new: &File, old: &fs::Metadata) -> io::Result<()> {
+    // Only the result matters: some file systems refuse these, and give every file the same.
+    let _ = fchown(new, Some(old.uid()), Some(old.gid()));
+    let _ = new.set_permissions(old.permissions());
+    let new = new.metadata()?;
+    match old.nlink() <= 1 && (new.uid(), new.gid()) == (old.uid(), old.gid()) {
+        true => Ok(()),
+        false => Err(ErrorKind::PermissionDenied.into()),
+    }
+}
+
+/// The part that needs more room is written first, so that a full disk leaves `old` as it was.
+fn overwrite(mut from: &File, mut old: &File) -> io::Result<()> {
+    let length = old.seek(SeekFrom::End(0))?;
+    from.seek(SeekFrom::Start(length))?;
+    io::copy(&mut from, &mut old).inspect_err(|_| _ = old.set_len(length))?;
+    old.rewind()?;
+    old.set_len(copy(from, old)?)
 }
 
 fn copy(mut from: &File, mut to: &File) -> io::Result<u64> {
@@ -183,6 +204,21 @@ mod tests {
         assert!(link.is_symlink());
         assert_eq!(fs::read(&file).unwrap(), b"new");
         assert_eq!(file.metadata().unwrap().mode() & 0o777, 0o640);
+    }
+
+    #[test]
+    fn hard_links_stay_and_a_dangling_link_gets_no_empty_file() {
+        let directory = tempfile::tempdir().unwrap();
+        let [file, link, other] = ["file", "link", "other"].map(|name| directory.path().join(name));
+        symlink("file", &link).unwrap();
+        drop(Replacement::create(&link).unwrap());
+        assert!(!file.exists());
+        Replacement::write_whole(&link, b"old").unwrap();
+        fs::hard_link(&file, &other).unwrap();
+        for contents in ["a longer one", "short"] {
+            Replacement::write_whole(&file, contents.as_bytes()).unwrap();
+            assert_eq!(fs::read_to_string(&other).unwrap(), contents);
+        }
     }
 
     #[test]

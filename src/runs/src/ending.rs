@@ -102,7 +102,10 @@ pub fn left_running(ending: &Ending, children: &Children) -> Option<Gap> {
     }
     Some(match ending.cause {
         End::Exited => gap,
-        _ => gap.cause("the signal did not end all of the command"),
+        _ if children.get_signals || ending.left_running.is_some() => {
+            gap.cause("the signal did not end all of the command")
+        }
+        _ => gap.cause("cpuperf signals only the first process; add --with-children"),
     })
 }
 

@@ -3,6 +3,7 @@
 //!
 //! This crate serves the `cpuperf` tool. To build on cpuperf, use `perfmon`.
 
+#![doc(hidden)]
 #![forbid(unsafe_code)]
 
 pub mod ending;

@@ -1,6 +1,7 @@
 //! The children that attached processes already had. Counters pass only to children that are
 //! forked later, so these must be attached one by one, or accounted for as left out.
 
+use super::forks::Forks;
 use super::process_tree::{self, Process};
 use crate::system::Proc;
 use std::collections::BTreeSet;
@@ -19,6 +20,8 @@ pub struct Descendants {
     roots: Vec<Member>,
     /// Each is after its parent.
     members: Vec<Member>,
+    are_measured: bool,
+    forks: Forks,
     next_poll: Instant,
 }
 
@@ -44,13 +47,22 @@ pub struct LeftOut {
 }
 
 impl Descendants {
-    /// Lists them now.
-    pub fn of(proc: Proc, roots: &[u32]) -> Self {
+    /// Lists them now. If they `are_measured`, a run waits for them as it does for `roots`.
+    /// Otherwise it adds up what they use.
+    pub fn of(proc: Proc, roots: &[u32], are_measured: bool) -> Self {
+        let forks = Forks::new(proc);
         let all = process_tree::descendants(proc, roots, is_this_process).into_iter();
         let member = |last: Process| Member { first: last.clone(), last, is_gone: false };
         let members = all.filter(|process| process.is_running).map(member).collect();
         let roots = roots.iter().filter_map(|&pid| Process::read(proc, pid)).map(member).collect();
-        Self { proc, roots, members, next_poll: Instant::now() + POLL_INTERVAL }
+        Self {
+            proc,
+            roots,
+            members,
+            are_measured,
+            forks,
+            next_poll: Instant::now() + POLL_INTERVAL,
+        }
     }
 
     /// Their ids.
@@ -58,12 +70,20 @@ impl Descendants {
         self.members.iter().map(|member| member.first.pid)
     }
 
-    pub(super) fn any_running(&self) -> bool {
-        self.members.iter().any(|member| !member.is_gone && member.last.is_running)
+    /// Whether a run must go on although the attached processes have exited.
+    pub(super) fn are_awaited(&self) -> bool {
+        let is_running = |member: &Member| !member.is_gone && member.last.is_running;
+        self.are_measured && (self.members.iter().any(is_running) || self.left_running().is_some())
     }
 
-    pub(super) fn next_poll(&self) -> Option<Instant> {
-        self.any_running().then_some(self.next_poll)
+    /// The processes that were forked with counters and are running, if any are.
+    pub(super) fn left_running(&self) -> Option<Vec<String>> {
+        Some(Vec::from_iter(self.forks.running().map(Process::to_string)))
+            .filter(|it| !it.is_empty())
+    }
+
+    pub(super) fn next_poll(&self) -> Instant {
+        self.next_poll
     }
 
     pub(super) fn poll(&mut self) {
@@ -76,11 +96,14 @@ impl Descendants {
                 None => member.is_gone = true,
             }
         }
+        self.forks.poll();
         self.next_poll = began + POLL_INTERVAL.max(began.elapsed() * POLL_COST);
     }
 
     /// Counts their time from now on.
     pub(super) fn start(&mut self) {
+        let members = self.members.iter().filter(|_| self.are_measured);
+        self.roots.iter().chain(members).for_each(|member| self.forks.attach(&member.last));
         self.poll();
         for all in [&mut self.roots, &mut self.members] {
             all.retain(|member| !member.is_gone);
@@ -89,6 +112,9 @@ impl Descendants {
     }
 
     pub(super) fn left_out(&mut self) -> Option<LeftOut> {
+        if self.are_measured || self.members.is_empty() {
+            return None;
+        }
         self.poll();
         let growth = |it: &Member| it.last.total_time.saturating_sub(it.first.total_time);
         let busiest = self.members.iter().max_by_key(|it| growth(it))?.last.to_string();

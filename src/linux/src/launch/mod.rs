@@ -3,6 +3,7 @@
 mod child;
 mod command;
 mod descendants;
+mod forks;
 mod orphans;
 mod privileged;
 mod process_tree;

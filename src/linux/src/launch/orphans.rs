@@ -60,6 +60,11 @@ impl Orphans {
         self.usage
     }
 
+    /// Whether one system call is enough to show that a process of the command has not been reaped.
+    pub(super) fn surely_any_left(&self) -> bool {
+        self.earlier.is_empty() && has_children()
+    }
+
     /// Whether any process of the command has yet to be reaped.
     pub(super) fn any_left(&self) -> bool {
         match self.earlier.is_empty() {

@@ -14,6 +14,8 @@ pub(super) struct Process {
     pub parent: u32,
     name: String,
     start_time: u64,
+    /// The address at which its first stack began, if we may see that.
+    pub stack: Option<u64>,
     /// False for a zombie.
     pub is_running: bool,
     /// The CPU time of its threads, in steps of 10 ms.
@@ -31,6 +33,7 @@ impl Process {
             pid,
             parent: stat.ppid as u32,
             start_time: stat.starttime,
+            stack: Some(stat.startstack).filter(|&address| address != 0),
             // The state is that of the first thread, which may end before the others.
             is_running: !matches!(stat.state, 'Z' | 'X') || stat.num_threads > 1,
             own_time,

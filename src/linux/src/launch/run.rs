@@ -63,9 +63,11 @@ pub struct Ending {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Children {
-    /// The name and pid of each process of the command that outlived the run, if any did. The list
+    /// The name and pid of each measured process that outlived the run, if any did. The list
     /// is empty if `/proc` does not show them.
     pub left_running: Option<Vec<String>>,
+    /// Whether signals for the command went to all its processes, and not only the first.
+    pub get_signals: bool,
     /// The descendants of attached processes that had no counters.
     pub left_out: Option<LeftOut>,
 }
@@ -78,7 +80,6 @@ pub struct Run {
     /// Those that are still running; `None` if none was ever attached.
     attached: Option<Vec<OwnedFd>>,
     descendants: Option<Descendants>,
-    descendants_are_measured: bool,
     duration: Option<Duration>,
     started: Instant,
     /// When to give up waiting.
@@ -100,7 +101,6 @@ impl Run {
             command: command.map(Command::new),
             attached: None,
             descendants: None,
-            descendants_are_measured: false,
             duration,
             started: Instant::now(),
             deadline: None,
@@ -125,19 +125,18 @@ impl Run {
     pub fn follow_orphans(&mut self, orphans: Orphans, wait: bool) {
         if let Some(command) = &mut self.command {
             (command.orphans, command.with_children) = (Some(orphans), wait);
+            self.children.get_signals = wait;
         }
     }
 
-    /// Keeps track of the attached processes' descendants. If they `are_measured`, the run waits
-    /// for them as it does for the attached ones. Otherwise it adds up what they use.
+    /// Keeps track of the attached processes' descendants.
     #[doc(hidden)]
-    pub fn follow_descendants(&mut self, descendants: Descendants, are_measured: bool) {
-        (self.descendants, self.descendants_are_measured) = (Some(descendants), are_measured);
+    pub fn follow_descendants(&mut self, descendants: Descendants) {
+        self.descendants = Some(descendants);
     }
 
     /// Starts the clock and the command.
     pub fn release(&mut self) -> Result<(), ExecError> {
-        self.descendants.iter_mut().for_each(Descendants::start);
         // A signal that came before the fork has not reached the command, whoever sent it.
         if let Ok(Some(interrupt)) = self.interrupts.take() {
             self.interrupt(Interrupt { reached_our_group: false, ..interrupt });
@@ -145,6 +144,7 @@ impl Run {
             self.deadline = self.duration.and_then(|duration| Instant::now().checked_add(duration));
         }
         self.started = Instant::now();
+        self.descendants.iter_mut().for_each(Descendants::start);
         self.command.as_mut().map_or(Ok(()), |command| command.held.release())
     }
 
@@ -161,15 +161,12 @@ impl Run {
                 // All must end, so it is enough to watch one at a time.
                 None => [self.attached.iter().flatten().last().map(AsFd::as_fd), None],
             };
-            let next_poll = self.descendants.as_ref().and_then(Descendants::next_poll);
+            let next_poll = self.descendants.as_ref().map(Descendants::next_poll);
             let until = [tick, self.deadline, next_poll].into_iter().flatten().min();
             let [interrupted, target, orphans] =
                 readable([Some(self.interrupts.as_fd()), target, orphans], until)?;
             let now = Instant::now();
             let has_come = |time: Option<Instant>| time.is_some_and(|time| time <= now);
-            if has_come(next_poll) {
-                self.descendants.iter_mut().for_each(Descendants::poll);
-            }
             if interrupted {
                 if let Some(interrupt) = self.interrupts.take()? {
                     self.interrupt(interrupt);
@@ -181,6 +178,8 @@ impl Run {
                 self.end(now);
             } else if has_come(self.deadline) {
                 self.end(now);
+            } else if has_come(next_poll) {
+                self.descendants.iter_mut().for_each(Descendants::poll);
             } else if has_come(tick) {
                 return Ok(Wake::Tick);
             }
@@ -195,19 +194,29 @@ impl Run {
         let Some(attached) = &mut self.attached else { return Ok(false) };
         if readable[0] {
             attached.pop();
+            if attached.is_empty() {
+                self.descendants.iter_mut().for_each(Descendants::poll);
+            }
         }
-        let awaited = self.descendants.as_ref().filter(|_| self.descendants_are_measured);
-        Ok(attached.is_empty() && !awaited.is_some_and(Descendants::any_running))
+        Ok(attached.is_empty() && !self.descendants.as_ref().is_some_and(Descendants::are_awaited))
     }
 
-    /// Looks at the children at once, since any that end later were still cut off.
-    fn end(&mut self, now: Instant) {
-        self.elapsed = Some(now - self.started);
+    /// The counters are still on, so all that is slow here must be part of the elapsed time. The
+    /// search of `/proc` for a command's processes waits for [`finish`](Self::finish).
+    fn end(&mut self, mut now: Instant) {
         if self.cause == End::Exited {
-            self.children.left_running = self.command.as_ref().and_then(Command::running);
+            self.children.left_running = match &self.command {
+                Some(command) => {
+                    command.orphans.as_ref().is_some_and(Orphans::surely_any_left).then(Vec::new)
+                }
+                None => self.descendants.as_ref().and_then(Descendants::left_running),
+            };
         }
-        let unmeasured = self.descendants.as_mut().filter(|_| !self.descendants_are_measured);
-        self.children.left_out = unmeasured.and_then(Descendants::left_out);
+        self.children.left_out = self.descendants.as_mut().and_then(Descendants::left_out);
+        if self.descendants.is_some() || self.children.get_signals {
+            now = Instant::now();
+        }
+        self.elapsed = Some(now - self.started);
     }
 
     fn interrupt(&mut self, interrupt: Interrupt) {
@@ -246,8 +255,10 @@ impl Run {
         }
         if self.cause != End::Exited {
             self.command_ends_within(Duration::ZERO)?;
-            self.children.left_running = self.command.as_ref().and_then(Command::running);
         }
+        // A process that has ended since the run did was still cut off, though it has no name now.
+        let named = self.command.as_ref().and_then(Command::running);
+        self.children.left_running = named.or(self.children.left_running);
 
         let (exit, usage) = self.command.as_ref().and_then(Command::exit).unzip();
         let status = match (exit, self.cause) {

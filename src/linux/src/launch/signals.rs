@@ -105,14 +105,15 @@ pub fn interruption() -> Option<i32> {
 }
 
 /// Writes to `fd`. A [`Run`](super::Run) blocks the signals that would end a wait for a pipe's
-/// reader, so this gives up if an interrupt has come and the reader takes nothing for a second.
+/// reader, so this times out if an interrupt has come and the reader takes nothing for a second.
 pub fn write_interruptibly(fd: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<usize> {
     if CAUGHT.get().is_some() && !FileType::from_raw_mode(fstat(fd)?.st_mode).is_file() {
         let (mut polled, mut waits) = ([PollFd::new(&fd, PollFlags::OUT)], 0);
         while retry_on_intr(|| poll(&mut polled, Some(&WRITE_POLL)))? == 0 {
             waits += u32::from(interruption().is_some());
             if waits > WRITE_GRACE {
-                return Err(io::Error::other("a signal came, and its reader has stopped reading"));
+                let cause = "a signal came, and its reader has stopped reading";
+                return Err(io::Error::new(io::ErrorKind::TimedOut, cause));
             }
         }
         // A pipe that is ready has room for this much.

@@ -58,7 +58,7 @@ pub(super) fn clause(gap: &Gap) -> String {
             };
             match cause.is_empty() {
                 true => format!(
-                    "{which} still running when the command ended, so later work is left out; add \
+                    "{which} still running when the run ended, so later work is left out; add \
                      --with-children to wait"
                 ),
                 false => format!("{which} still running at the end: {cause}"),
