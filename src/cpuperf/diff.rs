@@ -85,6 +85,7 @@ pub fn run(args: Args) -> Outcome {
     let before = recording::open(&args.before, &symbols)?;
     let symbols = args.symbols.and(&args.after_symbols, &args.after_symbol_log);
     let after = recording::open(&args.after, &symbols)?;
+    let [before, after] = [before, after].map(|profile| args.inline.shown(profile));
     let mut options = DiffOptions::default();
     options.inlined = args.inline.inlined();
     options.per_second = (args.per_second || args.per_run).then_some(args.per_second);

@@ -83,7 +83,7 @@ pub fn run(args: Args) -> Outcome {
             Output::open(output, Output::stdout)?.print(|out| fxt::write_capture(&scan, out))?;
             return print_notes(scan.notes());
         }
-        input => input.into_profile(path, &args.symbols)?,
+        input => args.inline.shown(input.into_profile(path, &args.symbols)?),
     };
     let weight = match &args.event {
         Some(name) => recording::weight_named(&Selection::all(&profile), name)?,

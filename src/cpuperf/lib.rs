@@ -19,6 +19,7 @@ mod record;
 mod recording;
 mod report;
 mod stat;
+mod symbolize;
 mod table;
 mod target;
 mod upstream;
@@ -65,6 +66,8 @@ enum Command {
     Record(record::Args),
     /// Say where a recording's time and counts went
     Report(report::Args),
+    /// Add names to a recording, from debug files and perf maps that came later
+    Symbolize(symbolize::Args),
     /// Convert a recording to a web page, or for another tool
     Export(export::Args),
     /// Run commands many times, and say what changed and how surely
@@ -90,6 +93,7 @@ fn run(cli: Cli) -> Outcome {
         Some(Command::Stat(args)) => stat::run(args, connector),
         Some(Command::Record(args)) => record::run(args, connector),
         Some(Command::Report(args)) => report::run(args),
+        Some(Command::Symbolize(args)) => symbolize::run(args),
         Some(Command::Export(args)) => export::run(args),
         Some(Command::Compare(args)) => compare::run(args, connector),
         Some(Command::Diff(args)) => diff::run(args),

@@ -85,6 +85,15 @@ impl TargetArgs {
         Ok(Target { scope, run, has_command, with_children: self.with_children, gaps })
     }
 
+    /// The command, unless it only sets how long to measure something else.
+    pub fn measured_command(&self) -> &[OsString] {
+        if self.pids.is_empty() {
+            &self.command
+        } else {
+            &[]
+        }
+    }
+
     /// Whether a measurement ends by itself, so that another like it can follow.
     pub fn is_repeatable(&self) -> bool {
         !self.command.is_empty() || self.duration.is_some()

@@ -3,10 +3,13 @@
 mod accounting;
 mod endings;
 mod file;
+mod generated;
 mod identity;
+mod late_names;
 mod library;
 mod names;
 mod random_programs;
+mod runtimes;
 mod stacks;
 mod tables;
 

@@ -100,7 +100,7 @@ fn frame_pointers_stand_in_for_missing_tables() {
 fn a_stack_deeper_than_the_copy_is_marked_and_counted() {
     if has_unprivileged_perf() {
         let scratch = scenes(&[]);
-        let cut = record(&scratch, "./scenes deep 0.2 50");
+        let cut = record(&scratch, "--stack-size 32768 ./scenes deep 0.2 50");
         assert!(count(&cut, "...;descend;descend;") >= 100);
         assert_eq!(count(&cut, "...;") as u64, cut.facts.cut_short);
         assert_caveat(&cut, "a larger --stack-size");
@@ -116,7 +116,7 @@ fn a_larger_copy_is_not_advised_where_it_cannot_help() {
         let scratch = scenes(&["-fno-stack-clash-protection"]);
         for (scene, cause) in [("huge", "past the 64 KiB"), ("gap", "untouched page")] {
             if scene == "huge" || rustix::param::page_size() == 4096 {
-                let profile = record(&scratch, &format!("./scenes {scene} 0.2"));
+                let profile = record(&scratch, &format!("--stack-size 32768 ./scenes {scene} 0.2"));
                 assert_caveat(&profile, cause);
                 assert!(!profile.facts.caveats().concat().contains("--stack-size"));
             }
@@ -140,5 +140,62 @@ fn kernel_frames_sit_on_user_frames() {
         let profile = record_with(&scratch, &mut privileged(&scratch, "./scenes kernel 0.3"));
         assert_callers(&profile, ";vfs_read;", &[";main;enter_kernel;"]);
         assert!(!profile.facts.kernel_hidden);
+    }
+}
+
+#[test]
+fn a_function_with_no_table_and_no_frame_keeps_its_caller() {
+    if has_unprivileged_perf() {
+        let no_tables = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"];
+        let flags =
+            [&no_tables[..], &["-fno-omit-frame-pointer", "-momit-leaf-frame-pointer"]].concat();
+        let profile = record(&scenes(&flags), "./scenes shares 0.2");
+        assert_callers(&profile, ";heavy;", &[";main;outer;heavy;"]);
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_frames_address_may_be_in_any_register() {
+    if has_unprivileged_perf() {
+        let scratch = Scratch::new();
+        scratch.compile("registers.c", &[]);
+        let profile = record(&scratch, "./registers");
+        for name in "rax rbx rcx rdx rsi r8 r9 r10 r11 r12 r13 r14 r15".split(' ') {
+            assert_callers(&profile, &format!(";in_{name};"), &[&format!(";main;in_{name};")]);
+        }
+    }
+}
+
+#[test]
+fn callers_beyond_the_copy_are_inferred_only_while_they_stay_the_same() {
+    if !has_unprivileged_perf() {
+        return;
+    }
+    let scratch = Scratch::new();
+    scratch.compile("turns.c", &["-fno-stack-clash-protection"]);
+    for turn in ["0.6", "0.001"] {
+        let profile = record(&scratch, &format!("-F 200 ./turns 1 {turn}"));
+        let wrong =
+            count(&profile, ";left;huge;right_leaf;") + count(&profile, ";right;huge;left_leaf;");
+        assert!(
+            wrong as u64 * 100 <= profile.facts.samples,
+            "{wrong} wrong with turns of {turn} s"
+        );
+        let mut inferred = 0;
+        for (sample, _) in profile.samples() {
+            let frames = profile.frames_of(sample.stack).map(|frame| profile.frames[frame]);
+            let mut outer =
+                frames.skip_while(|it| profile.functions[it.function].name != "huge").skip(1);
+            if stack(&profile, sample).contains("_leaf;") {
+                assert!(outer.all(|frame| frame.inferred));
+            }
+            inferred +=
+                u64::from(profile.frames_of(sample.stack).any(|it| profile.frames[it].inferred));
+        }
+        let gap =
+            profile.facts.gaps().into_iter().find(|gap| gap.kind.name() == "inferred-callers");
+        assert_eq!(gap.and_then(|gap| gap.amount).unwrap_or(0), inferred);
+        assert!(inferred > 0 || turn == "0.001");
     }
 }

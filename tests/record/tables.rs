@@ -7,7 +7,7 @@ use test_support::{has_unprivileged_perf, skip};
 
 const NO_EH_FRAME: [&str; 2] = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"];
 
-fn shell(scratch: &Scratch, script: &str) {
+pub fn shell(scratch: &Scratch, script: &str) {
     succeed(scratch.command("sh").args(["-ec", script]));
 }
 

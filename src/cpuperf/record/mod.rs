@@ -1,6 +1,7 @@
 //! `cpuperf record`: samples a target into a file.
 
 mod destination;
+mod runtimes;
 mod status;
 
 use crate::connect::Connector;
@@ -17,6 +18,7 @@ use perfmon::linux::Stream;
 use perfmon::{text, Status};
 use perfmon_abi::extended::MAX_STACK_BYTES;
 use perfmon_linux::launch::{End, Wake};
+use runtimes::RuntimeFrames;
 use status::StatusLine;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -43,7 +45,7 @@ pub struct Args {
     count: Option<u64>,
 
     /// Copy this much of the stack for unwinding, up to 65528; deeper stacks are cut short
-    /// [default: 32768; at every occurrence, 8192]
+    /// [default: 32768; for Python, 65528; at every occurrence, 8192]
     #[arg(long, value_name = "BYTES")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=65536))]
     stack_size: Option<u32>,
@@ -51,6 +53,10 @@ pub struct Args {
     /// Keep the last branches that the CPU took before each sample
     #[arg(short, long = "branch-any")]
     branches: bool,
+
+    /// Have Python, Node and the JVM name their own code, which slows them
+    #[arg(long, value_name = "WHEN", value_enum, default_value_t, ignore_case = true)]
+    runtime_frames: RuntimeFrames,
 
     /// Write the recording here
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PATH)]
@@ -75,11 +81,14 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     perfmon_linux::return_freed_memory();
     let events = args.events.specs()?;
     let mut destination = Destination::open(&args.output)?;
+    let runtimes = args.runtime_frames.set_variables(args.target.measured_command());
     let mut target = args.target.prepare()?;
     let mut recorder = target.stage(|scope| {
         let mut options = Options::new(scope, args.target.describe());
         options.obstacle = args.target.obstacle(&options.scope);
         options.events = events.clone();
+        options.asked_runtimes = runtimes.clone();
+        options.ask_jvms = args.runtime_frames != RuntimeFrames::Off;
         options.branches = args.branches;
         match args.count.map(Rate::Period).or(args.frequency.map(Rate::Frequency)) {
             Some(rate) => options.rate = rate,
@@ -91,6 +100,7 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         }
         Ok(Recorder::start(Stream::new(connector.connect()?), &options)?)
     })?;
+    runtimes::gap(&runtimes).into_iter().for_each(|gap| recorder.add_gap(gap));
     (recorder.begin(&mut destination).and_then(|()| destination.prepare()))
         .map_err(|error| explain(error.into(), &destination))?;
 

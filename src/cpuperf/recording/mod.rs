@@ -40,9 +40,20 @@ pub struct InlineArgs {
     /// Set inlined functions apart; otherwise their self cost goes to the function they are in
     #[arg(long)]
     inline: bool,
+
+    /// Show the frames of Python's, Node's and the JVM's own code, and of standard libraries' lines
+    #[arg(long)]
+    pub native: bool,
 }
 
 impl InlineArgs {
+    /// `profile` with the frames that are to be shown.
+    pub fn shown(&self, mut profile: Profile) -> Profile {
+        if !self.native {
+            profile.hide_runtime_frames();
+        }
+        profile
+    }
     pub fn inlined(&self) -> Inlined {
         if self.inline {
             Inlined::Apart

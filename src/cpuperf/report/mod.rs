@@ -130,7 +130,10 @@ enum View<'a> {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let profile = recording::open(args.input.path(), &args.symbols)?;
+    let mut profile = args.inline.shown(recording::open(args.input.path(), &args.symbols)?);
+    if args.by == Some(By::Line) && !args.inline.native {
+        profile.hide_standard_inlines();
+    }
     let selection = Selection::new(&profile, filter(&args, &profile)?);
     let weight = match &args.event {
         Some(name) => recording::weight_named(&selection, name)?,

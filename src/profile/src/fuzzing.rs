@@ -1,6 +1,7 @@
 //! Entries into private parsers, for this project's fuzzer. They are no part of the API.
 
 pub use crate::elf::fuzzing::*;
+pub use crate::symbolize::fuzz_jitdump as jitdump;
 
 use crate::model::{Attribution, Event, Facts, Profile};
 use crate::source::{Batch, Host, Location, PerfMapFinder, Record, Sample};

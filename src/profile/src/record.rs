@@ -7,6 +7,7 @@ pub use crate::source::live::Options;
 
 use crate::file::Writer;
 use crate::model::{Exit, Facts, Rate};
+use crate::runtime::Runtime;
 use crate::source::live::{FlushError, Session};
 use crate::symbolize::Symbolizer;
 use perfmon::gap::Gap;
@@ -43,6 +44,8 @@ pub struct Recorder {
     /// Those that the caller added.
     gaps: Vec<Gap>,
     exit: Option<Exit>,
+    asked_runtimes: Vec<Runtime>,
+    ask_jvms: bool,
     next_sweep: u64,
     /// When the amounts in the file's gaps are next brought up to date.
     next_gaps: u64,
@@ -55,12 +58,24 @@ impl Recorder {
         facts.set_gaps(session.gaps());
         let mut symbolizer =
             Symbolizer::new(Writer::new(facts), session.stack_bytes(), session.host());
+        if options.auto_stack {
+            symbolizer.infer_outer_frames();
+        }
         session.command().into_iter().for_each(|pid| symbolizer.expect_command(pid));
         for pid in session.already_running() {
             symbolizer.add_running(pid, session.host());
         }
         let (gaps, next_sweep) = (Vec::new(), SWEEP_INTERVAL);
-        Ok(Self { session, symbolizer, gaps, exit: None, next_sweep, next_gaps: 0 })
+        Ok(Self {
+            session,
+            symbolizer,
+            gaps,
+            exit: None,
+            asked_runtimes: options.asked_runtimes.clone(),
+            ask_jvms: options.ask_jvms,
+            next_sweep,
+            next_gaps: 0,
+        })
     }
 
     /// The facts as of the latest flush.
@@ -71,7 +86,12 @@ impl Recorder {
     /// The longest time that should pass between flushes. About this much is lost in a kill.
     pub fn flush_interval(&self) -> Duration {
         // Every occurrence can fill a buffer a hundred times as fast as a clock does.
-        Duration::from_millis(if self.facts().rate == Some(Rate::Period(1)) { 10 } else { 100 })
+        let is_dense = self.facts().rate == Some(Rate::Period(1));
+        Duration::from_millis(if is_dense || self.symbolizer.reads_live_stacks() {
+            10
+        } else {
+            100
+        })
     }
 
     /// Adds something that the run missed, and that only the caller can know.
@@ -125,7 +145,11 @@ impl Recorder {
             self.session.command_used(user, system);
         }
         self.exit.into_iter().for_each(|exit| self.symbolizer.command_ended(exit));
+        let jvms = self.symbolizer.sampled_jvms().into_iter().filter(|_| self.ask_jvms);
+        let asked_for = jvms.flat_map(|pid| self.session.ask_jvm(pid)).collect();
         self.symbolizer.finish(self.session.host());
+        let asked = self.symbolizer.runtimes().filter(|(_, it)| self.asked_runtimes.contains(it));
+        self.session.remove_perf_maps(asked.map(|(pid, _)| pid), asked_for);
         let facts = &mut self.symbolizer.sink_mut().facts;
         self.session.account(facts);
         (facts.complete, facts.window) = (true, !is_whole);

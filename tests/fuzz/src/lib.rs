@@ -17,7 +17,7 @@ use std::{fs, io};
 pub type Target = fn(&[u8]);
 
 /// Every target, by name.
-pub const TARGETS: [(&str, Target); 13] = [
+pub const TARGETS: [(&str, Target); 14] = [
     ("buffer", buffer),
     ("pprof", pprof::read),
     ("recording_1", |entries| recording(1, entries)),
@@ -25,6 +25,7 @@ pub const TARGETS: [(&str, Target); 13] = [
     ("perf_map", perf_map),
     ("elf", code_files::elf),
     ("dwarf", code_files::dwarf),
+    ("jitdump", |bytes| _ = cpuperf_profile::fuzzing::jitdump(bytes)),
     ("wire", fuzzing::wire),
     ("ring", fuzzing::ring),
     ("event_list", event_list),

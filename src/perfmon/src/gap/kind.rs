@@ -148,6 +148,18 @@ kinds! {
     TruncatedNoRule = "truncated-no-rule", SOME;
     /// ... for another cause, or one that was not stored.
     Truncated = "truncated", SOME;
+    /// The outer frames of `amount` of the `total` stacks were read from the live stack.
+    InferredCallers = "inferred-callers", SOME;
+    /// `amount` of the `total` stacks have a caller that was guessed, and could not be checked.
+    GuessedCallers = "guessed-callers", SOME;
+    /// `amount` of the `total` stacks end in code with no name, in `count` files. `subject` has most.
+    NoSymbols = "no-symbols", SOME;
+    /// `amount` of the `total` stacks lack the functions of the language `subject`, for `cause`.
+    NoRuntimeFrames = "no-runtime-frames", MUCH;
+    /// The command ran with the variables in `subject`, so that its runtime named its code.
+    RuntimeChanged = "runtime-changed", SOME;
+    /// An interpreter's own frames are left out, and their time goes to the functions that it ran.
+    RuntimeHidden = "runtime-hidden", LITTLE;
     /// `count` files, the first of which is `subject`, could not be proved to be those that were
     /// mapped. `amount` of the `total` stacks pass through them.
     UnprovedFile = "unproved-file", SOME;
@@ -259,6 +271,8 @@ impl Kind {
             Self::Unsampled | Self::HiddenMode | Self::Idle | Self::BriefThreads => 0.01,
             Self::Overcounted | Self::Unmapped => 0.01,
             kind if kind.is_truncation() => 0.01,
+            Self::InferredCallers | Self::GuessedCallers => 0.01,
+            Self::NoSymbols | Self::NoRuntimeFrames => 0.1,
             Self::OffCpu => 0.5,
             _ => 0.0,
         }

@@ -141,6 +141,26 @@ pub(super) fn clause(gap: &Gap) -> String {
             format!("{part} were cut short in code that is unknown or has no usable unwind table")
         }
         Kind::Truncated => format!("{part} were cut short, so outer callers' totals are too low"),
+        Kind::InferredCallers => format!(
+            "{part} were deeper than the copy; their outer frames are inferred from the live stack"
+        ),
+        Kind::GuessedCallers => format!(
+            "{part} pass through code with no unwind table, where a caller is inferred and one may \
+             be missing"
+        ),
+        Kind::NoSymbols => format!(
+            "{part} end in code with no name, in {}; install its debug symbols or set \
+             DEBUGINFOD_URLS, then run `cpuperf symbolize`",
+            listed(gap)
+        ),
+        Kind::NoRuntimeFrames => format!("{part} lack their {subject} functions: {cause}"),
+        Kind::RuntimeChanged => format!(
+            "for its functions' names the command ran with {subject}, which slows it; \
+             `--runtime-frames off` does not"
+        ),
+        Kind::RuntimeHidden => {
+            "the runtime's own time is charged to the functions that it ran; --native shows its frames".into()
+        }
         Kind::UnprovedFile => format!(
             "only addresses are known in {}: gone, changed or unreadable before it could be read; \
              {part} are affected",

@@ -44,7 +44,7 @@ pub(super) fn file_of(mapping: &Mapping<'_>, map: &LoadMap) -> Option<FileRef> {
     let FileId::Inode { major: 0, minor: 0, inode } = mapping.file else { return None };
     let module = map.modules.get(usize::try_from(inode).ok()?.checked_sub(1)?);
     let path = module.filter(|it| it.name.as_bytes() == mapping.path)?.path.clone()?;
-    Some(FileRef { stamp: Stamp::of(&path.metadata().ok()?), paths: vec![path] })
+    Some(FileRef { stamp: Stamp::of(&path.metadata().ok()?), paths: vec![path], root: None })
 }
 
 #[derive(Clone, Copy)]

@@ -56,6 +56,30 @@ impl Cfi<DebugFrame<Bytes>> {
     }
 }
 
+/// The `.eh_frame` that a JIT made for one function.
+pub(crate) struct GeneratedCfi {
+    table: Cfi<EhFrame<Bytes>>,
+    entry: Entry,
+}
+
+impl GeneratedCfi {
+    pub fn new(bytes: &[u8]) -> Option<Self> {
+        let mut section = EhFrame::from(Bytes::new(bytes.into(), gimli::NativeEndian::default()));
+        section.set_address_size(8);
+        section.set_vendor(vendor(Some(Arch::HOST)));
+        // The entry's address is relative to a place that only `perf inject` would give the table.
+        let bases = BaseAddresses::default().set_eh_frame(1 << 40);
+        let table = Cfi { section, bases, header: None, index: OnceCell::new() };
+        let entry = table.entry_at(table.make_index().first()?.0)?;
+        Some(Self { table, entry })
+    }
+
+    /// How to leave the code that is `offset` bytes into the function.
+    pub fn rule(&self, offset: u64) -> Option<Rule> {
+        self.table.rule(&self.entry, self.entry.initial_address().checked_add(offset)?)
+    }
+}
+
 fn vendor(arch: Option<Arch>) -> Vendor {
     match arch {
         Some(Arch::Arm64) => Vendor::AArch64,

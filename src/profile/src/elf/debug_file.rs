@@ -53,7 +53,14 @@ impl Search {
         })
     }
 
-    /// The file into which dwz moved what `file` has in common with others.
+    /// Any debug file or copy that has `build_id`.
+    pub fn any_with(&self, build_id: &[u8]) -> Option<Layout> {
+        let beside = self.path.with_added_extension("debug");
+        let places = [self.by_build_id(build_id), self.by_own_name(), vec![beside]].concat();
+        open_each(places).map(|(file, _)| file).find(|file| file.build_id == build_id)
+    }
+
+    /// The file into which dwz moved what several debug files have in common.
     pub fn supplement(&self, name: &[u8], build_id: &[u8]) -> Option<Layout> {
         let places = self.by_build_id(build_id).into_iter().chain(self.views(&self.beside(name)));
         open_each(places).map(|(file, _)| file).find(|file| file.build_id == build_id)
@@ -106,7 +113,7 @@ impl Search {
 }
 
 /// Where debuginfod's clients keep what they have fetched, by the rules of its manual.
-pub(crate) fn debuginfod_cache() -> Option<PathBuf> {
+fn debuginfod_cache() -> Option<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
     let old = variable("HOME").map(|home| home.join(".debuginfod_client_cache"));
     let caches = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));

@@ -57,4 +57,8 @@ impl Code for MappedAtZero<'_> {
     fn call_before(&mut self, address: u64) -> Option<Call> {
         self.0.address_of(address).and_then(|_| self.0.call_before(address))
     }
+
+    fn function_start(&mut self, address: u64) -> Option<u64> {
+        self.0.function_start(address)
+    }
 }

@@ -8,7 +8,7 @@ pub(crate) mod fuzzing;
 mod go;
 mod input;
 mod layout;
-mod le;
+pub(crate) mod le;
 mod loadable;
 mod names;
 mod plt;
@@ -16,9 +16,11 @@ mod rules;
 mod sframe;
 mod symbols;
 
+pub(crate) use cfi::GeneratedCfi;
 pub(crate) use input::Input;
 pub(crate) use loadable::Loadable;
 
+use crate::regular_file::open_regular;
 use crate::unwind::{Call, Rule};
 use debug_file::Search;
 use go::Go;
@@ -115,9 +117,6 @@ pub(crate) struct Function {
     pub sources: Vec<Source>,
     /// The link address where it begins, if that is known; else the address itself.
     pub start: u64,
-    /// In bytes; 0 if unknown.
-    #[expect(dead_code, reason = "recordings do not keep it yet")]
-    pub size: u64,
 }
 
 impl Elf {
@@ -129,6 +128,14 @@ impl Elf {
             .ok_or(Error::Damaged)
             .and_then(|it| Self::of(it, start, origin));
         input.is_unchanged().then_some(elf).ok_or(Error::Changed)?
+    }
+
+    /// Any file with the build id of `origin`: that at its path, or else just its debug file.
+    pub fn find(origin: &Origin<'_>) -> Option<Self> {
+        let build_id = origin.build_id.filter(|id| !id.is_empty())?;
+        open_regular(origin.path)
+            .and_then(|file| Self::read(file, origin).ok())
+            .or_else(|| Self::of(Search::new(origin).any_with(build_id)?, 0, origin).ok())
     }
 
     /// `file` begins `start` bytes into what was mapped.
@@ -202,7 +209,17 @@ impl Elf {
 
     /// The function at `offset`, if a segment holds that.
     pub fn function(&self, offset: u64) -> Option<Function> {
+        self.address_of(offset).map(|address| self.function_at(address))
+    }
+
+    /// The offset at which the function at `offset` begins, if its symbol says.
+    pub fn function_start(&self, offset: u64) -> Option<u64> {
         let address = self.address_of(offset)?;
+        offset.checked_sub(address - self.names.symbols.range(address)?.start)
+    }
+
+    /// The function at the link address `address`.
+    pub fn function_at(&self, address: u64) -> Function {
         let (covered, rule) = self.table_entry(address).unzip();
         let begins = covered.as_ref().map(|range| range.start);
         let range = self.names.symbols.range(address).or(covered).unwrap_or(address..address);
@@ -212,11 +229,10 @@ impl Elf {
             .map(|name| vec![Source { name: Some(name), ..Source::default() }])
             .or_else(|| self.go.as_ref()?.sources(address))
             .unwrap_or_else(|| self.names.sources(address, begins));
-        Some(Function { sources, start: range.start, size: range.end.wrapping_sub(range.start) })
+        Function { sources, start: range.start }
     }
 
     /// Fills `buffer` with the code at `offset`, unless the file is closed or has changed.
-    #[allow(dead_code, reason = "the symbolizer does not check guesses yet")]
     pub fn read_code(&self, offset: u64, buffer: &mut [u8]) -> Option<()> {
         let (file, _) = self.open.as_ref()?;
         file.at(self.address_of(offset)?)?.read_exact_at(buffer, 0)?;
@@ -224,7 +240,6 @@ impl Elf {
     }
 
     /// The call that would return to `offset`, if any would. Its target is an offset too.
-    #[allow(dead_code, reason = "the symbolizer does not check guesses yet")]
     pub fn call_before(&self, offset: u64) -> Option<Call> {
         let rule = self.rule(offset.checked_sub(1)?);
         // The kernel pushes this return address itself.
@@ -256,6 +271,11 @@ impl Elf {
 /// Empty if `file` has none, or is not ELF.
 pub(crate) fn build_id(file: std::fs::File) -> Vec<u8> {
     Layout::read(file.into()).map(|layout| layout.build_id).unwrap_or_default()
+}
+
+/// Whether `input` is an ELF file itself, and no archive.
+pub(crate) fn is_elf(input: impl Into<Input>) -> bool {
+    member(&input.into(), 0).is_some()
 }
 
 /// The ELF file that holds `offset`, and where in `input` it begins: at 0, unless that is an archive.

@@ -123,7 +123,10 @@ impl Loader {
             }
             entry::RENAME => {
                 let (frame, number) = fields.next()?;
-                profile.rename(id(&profile.frames, frame)?, function(number)?);
+                let (file, line): (Option<_>, _) = fields.optional()?.unwrap_or_default();
+                let file = file.map(|file| id(&profile.files, file)).transpose()?;
+                let renamed = Frame { file, line, ..Frame::new(function(number)?) };
+                profile.rename(id(&profile.frames, frame)?, &renamed);
             }
             entry::ROOT => {
                 let (frame, cut_short) = fields.next()?;

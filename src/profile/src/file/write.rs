@@ -195,8 +195,8 @@ impl Sink for Writer {
         next(&mut self.frames)
     }
 
-    fn rename(&mut self, frame: Id<Frame>, function: Id<Function>) {
-        self.add(entry::RENAME, &(raw(frame), raw(function)));
+    fn rename(&mut self, frame: Id<Frame>, &Frame { function, file, line, .. }: &Frame) {
+        self.add(entry::RENAME, &(raw(frame), raw(function), file.map(raw), line));
     }
 
     fn stack(&mut self, stack: &Stack) -> Id<Stack> {

@@ -92,7 +92,7 @@ pub struct Frame {
     pub address: Option<u64>,
     /// What sort of code it is in.
     pub kind: FrameKind,
-    /// Whether it was taken from another stack of the thread, and not from the sample.
+    /// Whether the sample does not prove it: it was read from the live stack, or is an unchecked guess.
     pub inferred: bool,
 }
 

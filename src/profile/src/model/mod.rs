@@ -9,6 +9,7 @@ mod sample;
 mod summary;
 mod table;
 mod thread;
+mod views;
 
 pub(crate) use code::{build_id_from_hex, build_id_to_hex};
 pub use code::{Frame, FrameKind, Function, Library, Segment, Stack};

@@ -23,8 +23,8 @@ pub(crate) trait Sink {
     fn file(&mut self, path: &str) -> Id<String>;
     fn function(&mut self, function: &Function) -> Id<Function>;
     fn frame(&mut self, frame: &Frame) -> Id<Frame>;
-    /// Names a frame that was written as an address.
-    fn rename(&mut self, frame: Id<Frame>, function: Id<Function>);
+    /// Gives a frame of generated code the function, file and line of `renamed`.
+    fn rename(&mut self, frame: Id<Frame>, renamed: &Frame);
     fn stack(&mut self, stack: &Stack) -> Id<Stack>;
     /// `cut_short` is that of its stack, which a sink need not remember.
     fn sample(&mut self, sample: &Sample, weights: &[u64], cut_short: bool);
@@ -71,8 +71,9 @@ impl Sink for Profile {
         self.frames.push(*frame)
     }
 
-    fn rename(&mut self, frame: Id<Frame>, function: Id<Function>) {
-        self.frames.get_mut(frame).function = function;
+    fn rename(&mut self, frame: Id<Frame>, &Frame { function, file, line, .. }: &Frame) {
+        let frame = self.frames.get_mut(frame);
+        *frame = Frame { function, file, line, ..*frame };
     }
 
     fn stack(&mut self, stack: &Stack) -> Id<Stack> {

@@ -4,6 +4,7 @@ use crate::regular_file::{modified, open_regular};
 use perfmon::buffer::{FileId, Mapping};
 use std::fs::{File, Metadata};
 use std::io::BufRead;
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
@@ -50,6 +51,21 @@ pub(crate) trait Host {
         None
     }
 
+    /// The jitdump that `mapping` is of. A JIT maps its dump so that profilers hear of it.
+    fn jitdump(&self, _mapping: &Mapping<'_>) -> Option<JitDumpFile> {
+        None
+    }
+
+    /// What the process has in memory now, from `address` on: `length` bytes, or as many as can be read.
+    fn memory(&self, _pid: u32, _address: u64, _length: usize) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// The addresses of the mapping that holds `address` now, if that is plain memory, as a stack is.
+    fn stack_range(&self, _pid: u32, _address: u64) -> Option<Range<u64>> {
+        None
+    }
+
     /// Text in the format of `/proc/kallsyms`.
     fn kernel_symbols(&self) -> Option<Box<dyn BufRead>> {
         None
@@ -68,6 +84,13 @@ pub(crate) trait Host {
 
 /// Opens a process's perf map as it is now, and gives a time by which all of it had been written.
 pub(crate) type PerfMapFinder = Box<dyn Fn() -> Option<(File, u64)>>;
+
+pub(crate) struct JitDumpFile {
+    pub file: File,
+    pub path: String,
+    /// When the recording began, by the `CLOCK_MONOTONIC` that the dump's records have.
+    pub origin: u64,
+}
 
 /// A process whose start was not seen.
 #[derive(Default)]
@@ -110,6 +133,8 @@ pub(crate) struct FileRef {
     /// Where it was found, and where else it may be once that path is gone.
     pub paths: Vec<PathBuf>,
     pub stamp: Stamp,
+    /// The root directory of the process that mapped it, for as long as that runs.
+    pub root: Option<PathBuf>,
 }
 
 impl FileRef {

@@ -6,9 +6,11 @@
 mod host;
 pub(crate) mod live;
 
-pub(crate) use host::{Command, FileRef, Host, PerfMapFinder, Running, RunningMapping, Stamp};
+pub(crate) use host::{
+    Command, FileRef, Host, JitDumpFile, PerfMapFinder, Running, RunningMapping, Stamp,
+};
 
-use perfmon::buffer::{self, Branch, Mapping, Thread};
+use perfmon::buffer::{self, Branch, Mapping, Thread, Words};
 use std::ops::Range;
 
 pub(crate) enum Record<'a> {
@@ -28,13 +30,24 @@ pub(crate) struct Sample<'a> {
     /// Which of the recording's events took it.
     pub event: u16,
     pub location: Location<'a>,
+    /// More of the user's registers than `location` has, by their DWARF numbers. It may be empty.
+    pub registers: Words<'a>,
     weights: Range<usize>,
     branches: Range<usize>,
 }
 
 impl<'a> Sample<'a> {
     pub fn new(cpu: u32, pid: u32, tid: u32, event: u16, location: Location<'a>) -> Self {
-        Self { cpu, pid, tid, event, location, weights: 0..0, branches: 0..0 }
+        Self {
+            cpu,
+            pid,
+            tid,
+            event,
+            location,
+            registers: Words::default(),
+            weights: 0..0,
+            branches: 0..0,
+        }
     }
 }
 

@@ -5,8 +5,10 @@
 //! now, and for earlier samples an address is believed only if both agree.
 
 use super::code::SharedImage;
+use super::context::Context;
 use crate::ranges::Ranges;
 use perfmon::buffer::Mapping;
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -17,6 +19,25 @@ pub(super) struct Region {
     pub to_offset: u64,
     /// Whether files have taken turns here, so that one may have left and come back unseen.
     is_reused: bool,
+    /// The file that this memory replaced. A program may copy its code there, to get huge pages.
+    pub original: Option<Rc<Original>>,
+}
+
+pub(super) struct Original {
+    pub image: SharedImage,
+    pub to_offset: u64,
+    /// Whether the memory holds the file's code.
+    pub is_copied: OnceCell<bool>,
+}
+
+impl Original {
+    /// Whether the process `pid` has the file's code at `address` now.
+    pub fn is_at(&self, pid: u32, address: u64, cx: &Context<'_>) -> bool {
+        const COMPARED_BYTES: usize = 256;
+
+        let memory = cx.host.memory(pid, address, COMPARED_BYTES);
+        self.image.borrow_mut().has_code(address.wrapping_add(self.to_offset), &memory, cx)
+    }
 }
 
 impl Region {
@@ -45,12 +66,22 @@ pub(super) struct AddressSpace {
 impl AddressSpace {
     pub fn map(&mut self, mapping: &Mapping<'_>, image: SharedImage) {
         let to_offset = mapping.offset.wrapping_sub(mapping.start);
-        let mut region = Region { image, to_offset, is_reused: false };
+        let mut region = Region { image, to_offset, is_reused: false, original: None };
         let range = range_of(mapping);
         region.is_reused = self
             .regions
             .overlapping(range.clone())
             .any(|old| old.is_reused || !old.is_same(&region));
+        if region.image.borrow().is_anonymous() {
+            region.original = self.regions.overlapping(range.clone()).find_map(|old| {
+                let (image, to_offset) = match &old.original {
+                    Some(original) => (original.image.clone(), original.to_offset),
+                    None if old.image.borrow().is_anonymous() => return None,
+                    None => (old.image.clone(), old.to_offset),
+                };
+                Some(Original { image, to_offset, is_copied: OnceCell::new() }.into())
+            });
+        }
         Rc::make_mut(&mut self.regions).insert(range, region);
     }
 

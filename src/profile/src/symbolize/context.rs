@@ -29,6 +29,12 @@ impl<'a> Context<'a> {
 pub(super) struct State {
     /// The frames of the stack in hand, innermost first.
     pub frames: Vec<Id<Frame>>,
+    /// Whether the frames that are added from now on are inferred.
+    pub is_inferring: bool,
+    /// Whether the stack in hand passes through a runtime, or through generated code.
+    pub is_in_runtime: bool,
+    /// How many frames came before the sampled user-mode one. `None` unless that is being named.
+    pub kernel_frames: Option<usize>,
     /// The number of the batch, from 1. What can change on the host is looked at once in each.
     pub batch: u64,
     /// How much more of perf maps this batch may read.
@@ -38,6 +44,8 @@ pub(super) struct State {
     /// What is wrong with the stack in hand.
     flags: Vec<Kind>,
     flagged_stacks: BTreeMap<Kind, u64>,
+    /// By path: how many stacks end in code of that file that has no name.
+    nameless: BTreeMap<String, u64>,
     stacks: u64,
     timebase_stacks: u64,
     files: BTreeMap<Kind, BTreeSet<String>>,
@@ -54,12 +62,30 @@ impl State {
     pub fn begin_stack(&mut self) {
         self.frames.clear();
         self.flags.clear();
+        (self.is_inferring, self.is_in_runtime, self.kernel_frames) = (false, false, None);
     }
 
     /// Counts the stack in hand under `kind`.
     pub fn flag(&mut self, kind: Kind) {
         if !self.flags.contains(&kind) {
             self.flags.push(kind);
+        }
+    }
+
+    /// Counts `stacks` that have ended under `kind`.
+    pub fn flag_earlier(&mut self, kind: Kind, stacks: u64) {
+        *self.flagged_stacks.entry(kind).or_default() += stacks;
+    }
+
+    /// Whether the next frame is the innermost in user mode.
+    pub fn is_at_sampled_code(&self) -> bool {
+        self.kernel_frames == Some(self.frames.len())
+    }
+
+    pub fn count_nameless(&mut self, path: &str) {
+        match self.nameless.get_mut(path) {
+            Some(stacks) => *stacks += 1,
+            None => _ = self.nameless.insert(path.into(), 1),
         }
     }
 
@@ -103,6 +129,13 @@ impl State {
                 change(kind, &|gap| gap.amount(addresses, "addresses"));
             }
         }
-        gaps.into_values().collect()
+        gaps.into_values().chain(no_symbols(&self.nameless, self.stacks)).collect()
     }
+}
+
+/// The gap for stacks that end in code with no name, given how many do in each file, of `total`.
+pub(crate) fn no_symbols(nameless: &BTreeMap<String, u64>, total: u64) -> Option<Gap> {
+    let (path, _) = nameless.iter().max_by_key(|&(_, stacks)| stacks)?;
+    let gap = Gap::new(Kind::NoSymbols).subject(path).count(nameless.len() as u64);
+    Some(gap.amount(nameless.values().sum(), "stacks").of(total))
 }

@@ -7,16 +7,24 @@
 mod address_space;
 mod code;
 mod context;
+mod outer_frames;
 mod process;
 mod processes;
 mod stack;
 #[cfg(test)]
 mod tests;
 
+#[cfg(feature = "fuzzing")]
+pub use code::fuzz_jitdump;
+pub(crate) use code::unambiguous_names;
+pub(crate) use context::no_symbols;
+
 use crate::model::{self, Branch, Exit, Rate};
+use crate::runtime::Runtime;
 use crate::sink::{Interner, Sink};
 use crate::source::{Batch, Host, Record, Sample};
 use context::{Context, State};
+use outer_frames::OuterFrames;
 use perfmon::gap::Gap;
 use processes::Processes;
 use stack::KernelSpace;
@@ -28,6 +36,7 @@ pub(crate) struct Symbolizer<S> {
     interner: Interner<S>,
     processes: Processes,
     kernel: KernelSpace,
+    outer: OuterFrames,
     state: State,
     /// How much of the stack samples ask for.
     stack_bytes: usize,
@@ -45,6 +54,7 @@ impl<S: Sink> Symbolizer<S> {
             interner: Interner::new(sink),
             processes: Processes::new(period),
             kernel: KernelSpace::new(host),
+            outer: OuterFrames::default(),
             state: State::default(),
             stack_bytes: stack_bytes as usize,
         }
@@ -81,6 +91,7 @@ impl<S: Sink> Symbolizer<S> {
     pub fn add(&mut self, batch: &Batch<'_>, host: &dyn Host) {
         self.state.begin_batch(PERF_MAP_BYTES_A_BATCH);
         let cx = &mut Context::new(host, &mut self.interner, &mut self.state);
+        self.outer.begin_batch(host);
         self.processes.look_ahead(batch, cx);
         for (time, record) in batch.records() {
             cx.time = time;
@@ -88,8 +99,14 @@ impl<S: Sink> Symbolizer<S> {
                 Record::Sample(sample) => {
                     let process = self.processes.sampled(sample.pid, cx);
                     let thread = process.sampled_thread(sample.tid, cx);
-                    let (stack, cut_short) =
-                        stack::of(sample, self.stack_bytes, process, &mut self.kernel, cx);
+                    let (stack, cut_short) = stack::of(
+                        sample,
+                        self.stack_bytes,
+                        process,
+                        &mut self.kernel,
+                        &mut self.outer,
+                        cx,
+                    );
                     let &Sample { cpu, event, .. } = sample;
                     let named =
                         model::Sample { event, ..model::Sample::new(time, cpu, thread, stack) };
@@ -129,6 +146,26 @@ impl<S: Sink> Symbolizer<S> {
     pub fn finish(&mut self, host: &dyn Host) {
         self.state.begin_batch(u64::MAX);
         self.processes.finish(&mut Context::new(host, &mut self.interner, &mut self.state));
+    }
+
+    /// Has the callers beyond a sample's copy inferred from the thread's live stack.
+    pub fn infer_outer_frames(&mut self) {
+        self.outer.is_enabled = true;
+    }
+
+    /// Whether outer frames are being inferred, for which batches should be frequent.
+    pub fn reads_live_stacks(&self) -> bool {
+        self.outer.is_active()
+    }
+
+    /// The processes that have a JVM, and have been sampled.
+    pub fn sampled_jvms(&self) -> Vec<u32> {
+        self.processes.sampled_jvms()
+    }
+
+    /// The processes that began during the recording, with the runtimes that they had.
+    pub fn runtimes(&self) -> impl Iterator<Item = (u32, Runtime)> + '_ {
+        self.processes.runtimes.iter().map(|(&pid, &runtime)| (pid, runtime))
     }
 
     /// Where stacks are cut short, and names are missing.

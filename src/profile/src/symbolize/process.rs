@@ -1,13 +1,19 @@
 //! One process while it runs one program: its address space, and what its threads are called.
 
-use super::address_space::{AddressSpace, Found};
-use super::code::{CodeSource, PerfMap};
+use super::address_space::{AddressSpace, Found, Region};
+use super::code::{CodeSource, Generated, SharedImage};
 use super::context::Context;
 use crate::model::{self, Id};
+use crate::runtime::Runtime;
 use crate::sink::Sink;
-use crate::unwind::Rule;
+use crate::source::Host;
+use crate::unwind::{Call, Rule};
+use perfmon::buffer::Mapping;
 use perfmon::gap::Kind;
 use rustc_hash::FxHashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::rc::Rc;
 
 #[derive(Default)]
@@ -48,7 +54,7 @@ pub(super) struct Process {
     pub hidden: Option<Rc<str>>,
     /// Whether it has begun a new program, in which no sample has fallen yet.
     pub is_starting: bool,
-    pub perf_map: Option<Box<PerfMap>>,
+    pub generated: Generated,
 }
 
 impl Process {
@@ -65,12 +71,80 @@ impl Process {
             (Found::Unmapped, _) => return Err(Kind::Unmapped),
         };
         self.is_starting = false;
-        let mut image = region.image.borrow_mut();
-        if !image.is_generated(cx) {
-            return Ok(image.add_frames(address.wrapping_add(region.to_offset), cx));
+        let Some((image, to_offset)) = self.file_of(region, address, cx) else {
+            cx.state.is_in_runtime = true;
+            return Ok(self.generated.add_frames((self.pid, self.started), address, cx));
+        };
+        let mut image = image.borrow_mut();
+        cx.state.is_in_runtime |= image.is_runtime;
+        Ok(image.add_frames(address.wrapping_add(to_offset), cx))
+    }
+
+    /// The call that would return to `address`, if any would.
+    pub fn call_before(&self, address: u64, cx: &Context<'_>) -> Option<Call> {
+        let Found::Region(region) = self.space.find(address.wrapping_sub(1)) else { return None };
+        let Some((image, to_offset)) = self.file_of(region, address, cx) else {
+            return Some(Call::Unreadable);
+        };
+        let call = image.borrow_mut().call_before(address.wrapping_add(to_offset), cx)?;
+        Some(if let Call::To(offset) = call {
+            Call::To(offset.wrapping_sub(to_offset))
+        } else {
+            call
+        })
+    }
+
+    /// Where the function at `address` begins, if that is known.
+    pub fn function_start(&self, address: u64, cx: &Context<'_>) -> Option<u64> {
+        let Found::Region(region) = self.space.find(address) else { return None };
+        let (image, to_offset) = self.file_of(region, address, cx)?;
+        Some(
+            image.borrow().function_start(address.wrapping_add(to_offset))?.wrapping_sub(to_offset),
+        )
+    }
+
+    /// The file whose code is at `address` of `region`, and what to add to get an offset in it.
+    /// `None` for generated code.
+    fn file_of<'a>(
+        &self,
+        region: &'a Region,
+        address: u64,
+        cx: &Context<'_>,
+    ) -> Option<(&'a SharedImage, u64)> {
+        if !region.image.borrow_mut().is_generated(cx) {
+            return Some((&region.image, region.to_offset));
         }
-        let new = || PerfMap::new(self.pid, cx.host.perf_map(self.pid, self.started)).into();
-        Ok(self.perf_map.get_or_insert_with(new).add_frames(address, cx))
+        let original = region.original.as_ref()?;
+        let is_copied = original.is_copied.get_or_init(|| original.is_at(self.pid, address, cx));
+        is_copied.then_some((&original.image, original.to_offset))
+    }
+
+    /// Compares new memory at `address` with the file that it replaced, while the process is there to ask.
+    pub fn compare_early(&self, address: u64, cx: &Context<'_>) {
+        let Found::Region(Region { original: Some(original), .. }) = self.space.find(address)
+        else {
+            return;
+        };
+        // The code may be yet to be copied, so only a match is final.
+        if original.is_at(self.pid, address, cx) {
+            let _ = original.is_copied.set(true);
+        }
+    }
+
+    /// Takes note of a mapping that is of a runtime, or of its jitdump.
+    pub fn notice(&mut self, mapping: &Mapping<'_>, host: &dyn Host) {
+        let path = mapping.path.strip_suffix(b" (deleted)").unwrap_or(mapping.path);
+        let path = Path::new(OsStr::from_bytes(path));
+        let name = path.file_name().unwrap_or_default().as_bytes();
+        if name.starts_with(b"jit-") && name.ends_with(b".dump") {
+            host.jitdump(mapping).into_iter().for_each(|dump| self.generated.add_dump(dump));
+        } else if let Some(runtime) = Runtime::of_file(path) {
+            self.generated.runtime = Some((runtime, path.into()));
+        }
+    }
+
+    pub fn runtime(&self) -> Option<Runtime> {
+        self.generated.runtime.as_ref().map(|(runtime, _)| *runtime)
     }
 
     pub fn has_mapped(&self, address: u64) -> bool {

@@ -4,10 +4,11 @@
 //! if no record in between undoes it, and each batch is looked through for those first.
 
 use super::address_space::AddressSpace;
-use super::code::{Images, PerfMap, SharedImage};
+use super::code::{Generated, Images, SharedImage};
 use super::context::Context;
 use super::process::{Process, Thread};
 use crate::model::{self, Exit, Id};
+use crate::runtime::Runtime;
 use crate::sink::Sink;
 use crate::source::{Batch, Command, Host, Record};
 use perfmon::buffer::{self, Mapping, ThreadChange};
@@ -36,8 +37,10 @@ pub(super) struct Processes {
     /// Those that got their entries in this batch.
     new_entries: Vec<(u32, Id<model::Process>)>,
     unconfirmed: FxHashMap<u32, Unconfirmed>,
-    /// Those of ended processes that are not yet read to their ends.
-    perf_maps: Vec<PerfMap>,
+    /// The code of ended processes whose maps are not yet read to their ends.
+    retired: Vec<Generated>,
+    /// The processes that began during the recording and had a runtime.
+    pub runtimes: FxHashMap<u32, Runtime>,
     /// The timebase's, in nanoseconds; 0 unless it is a clock.
     period: u64,
 }
@@ -139,6 +142,7 @@ impl Processes {
         let at = running.as_ref().map_or_else(|| host.now(), |running| running.at);
         let mut space = AddressSpace::default();
         for mapping in running.iter().flat_map(|it| &it.mappings).map(|it| it.of(pid)) {
+            self.get(pid).notice(&mapping, host);
             space.map(&mapping, self.images.of(&mapping, at, host, &mut std::iter::empty()));
         }
         // An answer must outdate the loss that prompted it, even on a host with no clock.
@@ -168,9 +172,19 @@ impl Processes {
 
     pub fn map(&mut self, mapping: &Mapping<'_>, cx: &mut Context<'_>) {
         let image = self.image(mapping, cx);
-        let space = &mut self.get(mapping.pid).space;
-        space.advance(cx.time);
-        space.map(mapping, image);
+        let process = self.get(mapping.pid);
+        process.space.advance(cx.time);
+        process.space.map(mapping, image);
+        process.notice(mapping, cx.host);
+        process.compare_early(mapping.start, cx);
+        let runtime = process.runtime().filter(|_| process.started.is_some());
+        self.runtimes.extend(runtime.map(|runtime| (mapping.pid, runtime)));
+    }
+
+    /// The processes that have a JVM, and have been sampled.
+    pub fn sampled_jvms(&self) -> Vec<u32> {
+        let sampled = self.processes.values().filter(|process| process.entry.is_some());
+        sampled.filter(|it| it.runtime() == Some(Runtime::Java)).map(|it| it.pid).collect()
     }
 
     pub fn change(&mut self, thread: &buffer::Thread<'_>, cx: &mut Context<'_>) {
@@ -192,8 +206,10 @@ impl Processes {
                         space,
                         complete_at,
                         hidden,
+                        generated: parent.generated.forked((parent_pid, parent.started), cx.time),
                         ..Process::default()
                     };
+                    self.runtimes.extend(child.runtime().map(|runtime| (pid, runtime)));
                     self.replace(child, cx);
                 }
                 self.get(pid)
@@ -253,7 +269,7 @@ impl Processes {
 
     fn replace(&mut self, process: Process, cx: &mut Context<'_>) {
         if let Some(old) = self.processes.insert(process.pid, process) {
-            retire(old, &mut self.perf_maps, cx);
+            retire(old, &mut self.retired, cx);
         }
     }
 
@@ -266,8 +282,8 @@ impl Processes {
                     .insert(pid, Unconfirmed { entry, command, read_at: cx.host.now() });
             }
         }
-        self.perf_maps.retain_mut(|map| !map.name_late(cx));
-        let maps = self.processes.values_mut().filter_map(|process| process.perf_map.as_mut());
+        self.finish_retired(cx);
+        let maps = self.processes.values_mut().map(|process| &mut process.generated);
         maps.filter(|map| map.is_behind()).for_each(|map| _ = map.name_late(cx));
     }
 
@@ -288,9 +304,9 @@ impl Processes {
             process.threads.is_empty() && !is_hidden()
         });
         for (_, process) in Vec::from_iter(ended) {
-            retire(process, &mut self.perf_maps, cx);
+            retire(process, &mut self.retired, cx);
         }
-        let maps = self.processes.values_mut().filter_map(|process| process.perf_map.as_mut());
+        let maps = self.processes.values_mut().map(|process| &mut process.generated);
         maps.for_each(|map| _ = map.name_late(cx));
         self.images.sweep();
     }
@@ -301,9 +317,14 @@ impl Processes {
         processes.sort_by_key(|process| process.entry);
         for mut process in processes {
             process.last_exit.take_if(|_| process.threads.values().any(|it| it.ended.is_none()));
-            retire(process, &mut self.perf_maps, cx);
+            retire(process, &mut self.retired, cx);
         }
-        self.perf_maps.drain(..).for_each(|mut map| _ = map.name_late(cx));
+        self.finish_retired(cx);
+    }
+
+    fn finish_retired(&mut self, cx: &mut Context<'_>) {
+        let read = Vec::from_iter(self.retired.extract_if(.., |code| code.name_late(cx)));
+        read.iter().for_each(|code| code.finish(cx));
     }
 }
 
@@ -315,9 +336,9 @@ fn begins_program(thread: &buffer::Thread<'_>) -> bool {
 }
 
 /// Some runtimes write their perf map only as they exit, so that is kept for one more look.
-fn retire(process: Process, perf_maps: &mut Vec<PerfMap>, cx: &mut Context<'_>) {
+fn retire(process: Process, retired: &mut Vec<Generated>, cx: &mut Context<'_>) {
     if let Some((entry, time)) = process.entry.zip(process.last_exit) {
         cx.interner.sink.end_process(entry, Some(time), None);
     }
-    perf_maps.extend(process.perf_map.map(|map| *map));
+    retired.push(process.generated);
 }

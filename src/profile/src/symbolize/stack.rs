@@ -3,11 +3,12 @@
 use super::address_space::{AddressSpace, Found};
 use super::code::{CodeSource, Kallsyms};
 use super::context::Context;
+use super::outer_frames::OuterFrames;
 use super::process::Process;
 use crate::model::{Frame, FrameKind, Id, Library, Stack, MAX_DEPTH};
 use crate::source::{self, Host, Location};
-use crate::unwind::{self, Arch, Code, Registers, Rule, Snapshot, Stop};
-use perfmon::buffer::Sample;
+use crate::unwind::{self, Arch, Call, Code, Registers, Rule, Snapshot, Stop};
+use perfmon::buffer::{Sample, Words};
 use perfmon::gap::Kind;
 
 /// The default of the sysctl `kernel.perf_event_max_stack`, where the kernel's own walk ends.
@@ -43,13 +44,14 @@ pub(super) fn of(
     stack_bytes: usize,
     process: &mut Process,
     kernel: &mut KernelSpace,
+    outer: &mut OuterFrames,
     cx: &mut Context<'_>,
 ) -> (Id<Stack>, bool) {
     cx.state.begin_stack();
     let truncation = match &sample.location {
-        Location::Stack(sample) => {
-            let stop = add_stack(sample, process, kernel, cx);
-            truncation(stop, cx.state.frames.len(), sample.stack.len() < stack_bytes)
+        Location::Stack(copied) => {
+            let stop = add_stack(copied, sample.registers, process, kernel, outer, cx);
+            truncation(stop, cx.state.frames.len(), copied.stack.len() < stack_bytes)
         }
         &Location::Pc(pc) => {
             add_instruction(pc, process, kernel, cx);
@@ -62,6 +64,9 @@ pub(super) fn of(
         }
     };
     truncation.into_iter().for_each(|kind| cx.state.flag(kind));
+    if cx.state.is_in_runtime {
+        process.generated.count_stack();
+    }
     cx.state.end_stack(sample.event == 0);
     cx.state.frames.truncate(MAX_DEPTH);
     (cx.interner.stack(&cx.state.frames, truncation.is_some()), truncation.is_some())
@@ -111,8 +116,10 @@ fn add_address(address: u64, cx: &mut Context<'_>) {
 
 fn add_stack(
     sample: &Sample<'_>,
+    general: Words<'_>,
     process: &mut Process,
     kernel: &mut KernelSpace,
+    outer: &mut OuterFrames,
     cx: &mut Context<'_>,
 ) -> Stop {
     if sample.in_kernel && sample.pc != 0 {
@@ -130,7 +137,8 @@ fn add_stack(
 
     let whole_if = |whole| if whole { Stop::Outermost } else { Stop::Unmapped };
     let in_exec = sample.in_kernel && process.is_starting;
-    let mut code = UserCode { process, cx, is_innermost: !in_exec };
+    cx.state.kernel_frames = Some(cx.state.frames.len());
+    let mut code = UserCode { process, cx, is_innermost: !in_exec, asked: 0, stopped_at: None };
     let Some(sampled) = sample.registers else {
         let pc = if sample.in_kernel { sample.user_frames.iter().next() } else { Some(sample.pc) };
         // With no user mode at all, it is one of the kernel's own threads.
@@ -143,9 +151,16 @@ fn add_stack(
     if in_exec && sample.stack.is_empty() {
         return whole_if(!code.process.has_mapped(sampled.pc));
     }
-    let registers = Registers::new(Arch::HOST, sampled.pc, sampled.sp, sampled.fp, sampled.lr);
+    let mut registers = Registers::new(Arch::HOST, sampled.pc, sampled.sp, sampled.fp, sampled.lr);
+    for (number, value) in (0..).zip(general.iter().take(Registers::COUNT)) {
+        registers.set(gimli::Register(number), Some(value));
+    }
     let snapshot = Snapshot { registers, stack: sample.stack, chain: sample.user_frames.iter() };
-    match unwind::walk(snapshot, &mut code, MAX_DEPTH, &mut Vec::new()) {
+    let mut addresses = Vec::new();
+    match unwind::walk(snapshot, &mut code, MAX_DEPTH, &mut addresses) {
+        Stop::CopyUsedUp { .. } if code.add_inferred(sample.tid, &addresses, outer).is_some() => {
+            Stop::Outermost
+        }
         // Inside `exec`, the old program's frames are gone and the new one has none yet.
         Stop::Unmapped => whole_if(sample.in_kernel && code.process.is_starting),
         stop => stop,
@@ -158,10 +173,52 @@ struct UserCode<'a, 'b> {
     cx: &'a mut Context<'b>,
     /// Whether the next address is the sampled one. A caller's may be any number from the stack.
     is_innermost: bool,
+    /// How many addresses the walk has asked about.
+    asked: usize,
+    /// The frame that could not be left, and how many had been found by then.
+    stopped_at: Option<(Registers, usize)>,
+}
+
+impl UserCode<'_, '_> {
+    /// Adds the callers beyond `addresses`, which a walk found before the copy ran out.
+    fn add_inferred(&mut self, tid: u32, addresses: &[u64], outer: &mut OuterFrames) -> Option<()> {
+        let ((frame, depth), Self { process, cx, .. }) = (self.stopped_at?, self);
+        let (thread, time, host) = ((process.pid, tid), cx.time, cx.host);
+        let callers = outer.callers(thread, time, frame, &mut Rules { process, cx }, host)?;
+        // What the kernel found by frame pointers is certain, and must agree.
+        let callers = callers.strip_prefix(addresses.get(depth..)?)?;
+        cx.state.is_inferring = true;
+        cx.state.flag(Kind::InferredCallers);
+        callers.iter().try_for_each(|&address| process.add_frames(address, cx).ok().map(drop))
+    }
+}
+
+/// Answers the unwinder, and adds no frames.
+struct Rules<'a, 'b> {
+    process: &'a mut Process,
+    cx: &'a mut Context<'b>,
+}
+
+impl Code for Rules<'_, '_> {
+    fn rule(&mut self, address: u64) -> Option<Rule> {
+        let frames = self.cx.state.frames.len();
+        let rule = self.process.add_frames(address, self.cx);
+        self.cx.state.frames.truncate(frames);
+        rule.ok()
+    }
+
+    fn call_before(&mut self, address: u64) -> Option<Call> {
+        self.process.call_before(address, self.cx)
+    }
+
+    fn function_start(&mut self, address: u64) -> Option<u64> {
+        self.process.function_start(address, self.cx)
+    }
 }
 
 impl Code for UserCode<'_, '_> {
     fn rule(&mut self, address: u64) -> Option<Rule> {
+        self.asked += 1;
         let is_innermost = std::mem::take(&mut self.is_innermost);
         let rule = self.process.add_frames(address, self.cx);
         if let Err(kind) = rule {
@@ -173,5 +230,22 @@ impl Code for UserCode<'_, '_> {
             }
         }
         rule.ok()
+    }
+
+    fn call_before(&mut self, address: u64) -> Option<Call> {
+        self.process.call_before(address, self.cx)
+    }
+
+    fn function_start(&mut self, address: u64) -> Option<u64> {
+        self.process.function_start(address, self.cx)
+    }
+
+    fn guessed(&mut self) {
+        self.cx.state.is_inferring = true;
+        self.cx.state.flag(Kind::GuessedCallers);
+    }
+
+    fn stopped_at(&mut self, frame: Registers) {
+        self.stopped_at = Some((frame, self.asked));
     }
 }

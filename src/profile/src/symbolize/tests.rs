@@ -57,7 +57,7 @@ impl Host for MadeUp {
         _: &mut dyn Iterator<Item = u32>,
     ) -> Option<FileRef> {
         let path = PathBuf::from(str::from_utf8(mapping.path).unwrap());
-        Some(FileRef { stamp: Stamp::of(&path.metadata().ok()?), paths: vec![path] })
+        Some(FileRef { stamp: Stamp::of(&path.metadata().ok()?), paths: vec![path], root: None })
     }
 
     fn perf_map(&self, _: u32, _: Option<u64>) -> Option<PerfMapFinder> {

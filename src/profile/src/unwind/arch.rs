@@ -79,11 +79,15 @@ impl Registers {
         }
     }
 
-    pub(super) fn sp(&self) -> u64 {
+    pub fn pc(&self) -> u64 {
+        self.pc
+    }
+
+    pub fn sp(&self) -> u64 {
         self.values[usize::from(self.arch.sp().0)]
     }
 
-    pub(super) fn fp(&self) -> Option<u64> {
+    pub fn fp(&self) -> Option<u64> {
         self.get(self.arch.fp())
     }
 }

@@ -27,17 +27,16 @@ pub(crate) trait Code {
     fn rule(&mut self, address: u64) -> Option<Rule>;
 
     /// The call that would return to `address`, or `None` if nothing returns there.
-    fn call_before(&mut self, _address: u64) -> Option<Call> {
-        Some(Call::Unreadable)
-    }
+    fn call_before(&mut self, address: u64) -> Option<Call>;
 
     /// Where the function at `address` begins, if that is known.
-    fn function_start(&mut self, _address: u64) -> Option<u64> {
-        None
-    }
+    fn function_start(&mut self, address: u64) -> Option<u64>;
 
     /// The next frame is a guess that the code does not confirm: a caller may have been skipped.
     fn guessed(&mut self) {}
+
+    /// The latest frame could not be left. A walk of more of the stack can start from `frame`.
+    fn stopped_at(&mut self, _frame: Registers) {}
 }
 
 /// The user-mode state of a sampled thread.
@@ -131,6 +130,8 @@ pub(crate) fn walk(
         previous = match left {
             Ok(step) => step,
             Err(mut stop) => {
+                registers.pc = address;
+                code.stopped_at(registers);
                 let skipped = position_in_chain(sampled, registers.fp(), memory);
                 if let Some(skipped) = skipped.filter(|_| rule.keeps_frame_pointer(arch)) {
                     let before = addresses.len();

@@ -24,7 +24,6 @@ pub(crate) enum Rule {
     SwitchesStack { keeps_frame_pointer: bool },
     /// The code has a frame of 16 bytes, with or without a frame pointer, as CPython's has that
     /// stands for a Python function.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no code source gives it yet"))]
     Trampoline,
     /// The code has no table, and has left the return address where the call put it.
     Stub,

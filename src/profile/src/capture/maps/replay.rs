@@ -174,7 +174,7 @@ impl Host for SavedMaps {
             let now = FileState::of(&file);
             let is_it = now == saved
                 || has_build_id && FileState { changed: saved.changed, ..now } == saved;
-            is_it.then(|| FileRef { paths: vec![path], stamp: Stamp::of(&file) })
+            is_it.then(|| FileRef { paths: vec![path], stamp: Stamp::of(&file), root: None })
         })
     }
 

@@ -1,19 +1,20 @@
 //! This machine, as `/proc` shows it.
 
 use super::mapped_file::Search;
-use super::maps;
+use super::{maps, runtimes};
 use crate::regular_file::{modified, open_regular};
-use crate::source::{Command, FileRef, Host, PerfMapFinder, Running};
+use crate::source::{Command, FileRef, Host, JitDumpFile, PerfMapFinder, Running};
 use object::elf::{FileHeader64, ELF_NOTE_GNU, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 use object::NativeEndian;
 use perfmon::buffer::Mapping;
 use perfmon::Refusal;
 use perfmon_linux::system::{self, Proc};
-use procfs::process::{Process, Stat};
+use procfs::process::{MMapPath, Process, Stat};
 use rustix::time::{clock_gettime, ClockId};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind, Read};
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
@@ -185,10 +186,7 @@ impl Host for LiveHost {
     fn perf_map(&self, pid: u32, started: Option<u64>) -> Option<PerfMapFinder> {
         let (origin, process) = (self.origin, self.directory(pid));
         let status = process.as_ref().and_then(|process| process.status().ok());
-        // In a container a process knows itself by another id.
-        let own_pid = status.as_ref().and_then(|status| status.nstgid.as_ref()?.last().copied());
-        let inside = own_pid.map(|own_pid| format!("/proc/{pid}/root/tmp/perf-{own_pid}.map"));
-        let paths = Vec::from_iter(inside.into_iter().chain([format!("/tmp/perf-{pid}.map")]));
+        let paths = runtimes::map_paths(pid, process.as_ref());
         // Anyone can write in `/tmp`, and an older file was left by an earlier process.
         let owners = [0, rustix::process::geteuid().as_raw(), status.map_or(0, |it| it.euid)];
         let began = match started {
@@ -196,7 +194,7 @@ impl Host for LiveHost {
             None => Self::began(&process?.stat().ok()?),
         };
         Some(Box::new(move || {
-            paths.iter().filter_map(|path| open_regular(path.as_ref())).find_map(|file| {
+            paths.iter().filter_map(|path| open_regular(path)).find_map(|file| {
                 let metadata = file.metadata().ok()?;
                 let written = modified(&metadata) + CLOCK_LAG;
                 let time = (written - origin.on_wall_clock()).clamp(0, origin.elapsed().into());
@@ -204,6 +202,26 @@ impl Host for LiveHost {
                     .then_some((file, time as u64))
             })
         }))
+    }
+
+    fn jitdump(&self, mapping: &Mapping<'_>) -> Option<JitDumpFile> {
+        let file = Search { mapping, mapped: 0, now: 0 }.growing()?;
+        let path = String::from_utf8_lossy(mapping.path).into_owned();
+        Some(JitDumpFile { file, path, origin: self.origin.0 })
+    }
+
+    fn memory(&self, pid: u32, address: u64, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        let memory = self.directory(pid).and_then(|process| process.mem().ok());
+        let read = memory.and_then(|memory| memory.read_at(&mut bytes, address).ok());
+        bytes.truncate(read.unwrap_or(0));
+        bytes
+    }
+
+    fn stack_range(&self, pid: u32, address: u64) -> Option<Range<u64>> {
+        let maps = self.directory(pid)?.maps().ok()?;
+        let map = maps.into_iter().find(|map| (map.address.0..map.address.1).contains(&address))?;
+        (!matches!(map.pathname, MMapPath::Path(_))).then_some(map.address.0..map.address.1)
     }
 
     fn kernel_symbols(&self) -> Option<Box<dyn BufRead>> {

@@ -5,10 +5,11 @@
 //! not cover the symbol table, so two builds that differ only in names can share one. So the file
 //! must also be one that has not changed since it was mapped.
 
+use crate::regular_file::open_regular;
 use crate::source::{FileRef, Stamp};
 use perfmon::buffer::{FileId, Mapping};
 use std::ffi::OsStr;
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -44,6 +45,20 @@ impl Search<'_> {
             .or_else(|| self.under(Path::new("/")))
     }
 
+    /// Opens a file that its process goes on writing, so that only its inode can be checked.
+    pub fn growing(&self) -> Option<File> {
+        let &Mapping { pid, start, length, .. } = self.mapping;
+        let places = [
+            Path::new(&format!("/proc/{pid}/root")).join(self.path().strip_prefix("/").ok()?),
+            format!("/proc/{pid}/map_files/{start:x}-{:x}", start.saturating_add(length)).into(),
+            self.path().into(),
+        ];
+        places.iter().find_map(|path| {
+            open_regular(path)
+                .filter(|file| file.metadata().is_ok_and(|it| self.has_its_inode(&it, path)))
+        })
+    }
+
     /// Looks at the mapping's path below `root`.
     pub fn under(&self, root: &Path) -> Option<FileRef> {
         let relative = self.path().strip_prefix("/").ok()?;
@@ -61,7 +76,11 @@ impl Search<'_> {
                     && !directories.any(|directory| self.was_renamed(&root.join(directory)))
             }
         };
-        is_proved.then(|| FileRef { paths: vec![path, self.path().into()], stamp })
+        is_proved.then(|| FileRef {
+            paths: vec![path, self.path().into()],
+            stamp,
+            root: Some(root.into()),
+        })
     }
 
     /// Follows a link in `/proc` to the very file, whatever has become of its path.
@@ -77,8 +96,11 @@ impl Search<'_> {
         // Linux lets nothing write to a program that is running.
         let only_moved =
             stamp.modified <= self.mapped && (has_build_id || is_program || file.nlink() == 0);
-        (is_same && (stamp.changed <= self.mapped || only_moved))
-            .then(|| FileRef { paths: vec![link], stamp })
+        (is_same && (stamp.changed <= self.mapped || only_moved)).then(|| FileRef {
+            paths: vec![link],
+            stamp,
+            root: Some(format!("/proc/{}/root", self.mapping.pid).into()),
+        })
     }
 
     fn path(&self) -> &Path {

@@ -5,6 +5,7 @@ mod mapped_file;
 mod maps;
 mod options;
 mod plan;
+mod runtimes;
 mod usage;
 
 pub(crate) use host::{LiveHost, Origin};
@@ -18,6 +19,7 @@ use perfmon::linux::{Scope, Stream, Tally};
 use perfmon::{Merged, ReadError, Refusal};
 use plan::Plan;
 use rustc_hash::FxHashMap;
+use std::path::PathBuf;
 use std::time::Duration;
 use usage::Usage;
 
@@ -101,6 +103,24 @@ impl Session {
         }
     }
 
+    /// Has the JVM `pid` write its perf map, if it was attached to. Returns the files that are new.
+    pub fn ask_jvm(&mut self, pid: u32) -> Vec<PathBuf> {
+        let is_attached = matches!(self.stream.scope(), Scope::Processes(_));
+        let Some(process) = self.host.directory(pid).filter(|_| is_attached) else {
+            return Vec::new();
+        };
+        let mut paths = runtimes::map_paths(pid, Some(&process));
+        paths.retain(|path| !path.exists());
+        self.plan.gaps.extend(runtimes::ask_jvm(&process).err().map(|gap| *gap));
+        paths
+    }
+
+    /// Removes those of the perf maps of `pids`, and of `others`, that were written during the session.
+    pub fn remove_perf_maps(&self, pids: impl Iterator<Item = u32>, others: Vec<PathBuf>) {
+        let own = pids.flat_map(|pid| runtimes::map_paths(pid, self.host.directory(pid).as_ref()));
+        own.chain(others).for_each(|path| runtimes::remove_map(&path, self.origin.on_wall_clock()));
+    }
+
     pub fn is_stopped(&self) -> bool {
         self.stopped.is_some()
     }
@@ -131,12 +151,16 @@ impl Session {
         let (mut batch, mut weights) = (Batch::default(), vec![0; self.plan.columns.len()]);
         // The position in the batch of each CPU's latest sample.
         let mut latest = FxHashMap::default();
+        // The registers of each CPU's next sample.
+        let mut registers = FxHashMap::default();
         for entry in Merged::new(readers) {
             let entry = entry.map_err(FlushError::Buffer)?;
             self.tally.add_entry(&entry);
             let time = self.origin.since(entry.time.max(0) as u64);
             match entry.record {
+                buffer::Record::Registers(values) => _ = registers.insert(entry.cpu, values),
                 buffer::Record::Sample(sample) => {
+                    let registers = registers.remove(&entry.cpu).unwrap_or_default();
                     let Some(event) = self.plan.column_of(sample.event) else { continue };
                     let mut rises = sample.followers.iter();
                     for (weight, column) in weights.iter_mut().zip(&self.plan.columns) {
@@ -150,6 +174,7 @@ impl Session {
                     let location = Location::Stack(sample.into());
                     let sample =
                         Sample::new(entry.cpu, sample.pid, sample.tid, event as u16, location);
+                    let sample = Sample { registers, ..sample };
                     latest.insert(entry.cpu, batch.push_sample(time, sample, &weights));
                 }
                 buffer::Record::LastBranch { branches, .. } => {

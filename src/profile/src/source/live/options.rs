@@ -1,6 +1,7 @@
 //! What a user asks of a recording.
 
 use crate::model::Rate;
+use crate::runtime::Runtime;
 use perfmon::linux::{EventSpec, Scope};
 use perfmon::Refusal;
 
@@ -25,8 +26,13 @@ pub struct Options {
     /// Whether `rate` is only a default. A timebase that the kernel counts one by one, a tracepoint
     /// or a software event such as `page-faults`, then takes a sample at every occurrence.
     pub auto_rate: bool,
-    /// Whether `stack_bytes` is only a default. Less is then copied if every occurrence is sampled.
+    /// Whether `stack_bytes` is only a default. Less is then copied if every occurrence is sampled,
+    /// and callers beyond the copy may be inferred.
     pub auto_stack: bool,
+    /// The runtimes that were asked to write perf maps for this recording, which are then removed.
+    pub asked_runtimes: Vec<Runtime>,
+    /// Whether a JVM that is attached to is asked for its perf map, with `jcmd`.
+    pub ask_jvms: bool,
 }
 
 impl Options {
@@ -47,6 +53,8 @@ impl Options {
             branches: false,
             auto_rate: false,
             auto_stack: false,
+            asked_runtimes: Vec::new(),
+            ask_jvms: false,
         }
     }
 }

@@ -2,10 +2,12 @@
 
 use super::options::Options;
 use crate::model::{Attribution, Event, Facts, Modes, Rate};
+use crate::runtime::Runtime;
 use perfmon::gap::{self, Gap};
 use perfmon::linux::{self, CaveatKind, EventSpec, Kind, Scope, Setup, Stream};
 use perfmon::{EventId, Refusal, Status};
 use perfmon_abi::extended::Origin;
+use perfmon_abi::extended::MAX_STACK_BYTES;
 use perfmon_abi::protocol::{MAX_BUFFER_PAGES, PAGE_SIZE};
 
 const CYCLES: [&str; 2] = ["cycles", "cpu-cycles"];
@@ -100,6 +102,10 @@ fn setup(stream: &mut Stream, options: &Options) -> Result<Setup, Refusal> {
     let rate = if options.auto_rate && is_countable { Rate::Period(1) } else { options.rate };
     setup.stack_bytes = match rate {
         Rate::Period(1) if options.auto_stack => STACK_BYTES_AT_EVERY_OCCURRENCE,
+        // Each call of a Python function takes up to a kilobyte of the C stack.
+        _ if options.auto_stack && options.asked_runtimes.contains(&Runtime::Python) => {
+            MAX_STACK_BYTES
+        }
         _ => options.stack_bytes,
     };
     setup.buffer_pages = Some(buffer_pages(rate, setup.stack_bytes));

@@ -3,11 +3,12 @@
 //! A position in one is an offset in the file, which means the same for as long as it is mapped.
 
 use super::CodeSource;
-use crate::elf::{Elf, Origin, Source};
+use crate::elf::{self, Elf, Origin, Source};
 use crate::model::{Frame, FrameKind, Id, Library, Segment};
+use crate::runtime::Runtime;
 use crate::source::{FileRef, Host, Stamp};
 use crate::symbolize::context::Context;
-use crate::unwind::Rule;
+use crate::unwind::{Call, Rule};
 use perfmon::buffer::{FileId, Mapping};
 use perfmon::gap::Kind;
 use rustc_hash::FxHashMap;
@@ -22,6 +23,8 @@ use std::rc::Rc;
 const MAX_HELD_FILES: usize = 256;
 /// How many sweeps a file that nothing maps is kept for: a build runs its compiler again and again.
 const IDLE_SWEEPS: u32 = 10;
+/// Fewer equal bytes than this do not show that code is a copy.
+const MIN_COMPARED_BYTES: usize = 32;
 /// How Linux names memory that has no file. Some of it can hold an ELF file all the same.
 const ANONYMOUS: [&str; 7] =
     ["//anon", "/memfd:", "/dev/zero", "/anon_hugepage", "[anon", "[heap", "[stack"];
@@ -43,16 +46,24 @@ struct Place {
     /// Innermost first.
     frames: Box<[Id<Frame>]>,
     rule: Rule,
+    is_named: bool,
 }
 
 pub(in crate::symbolize) struct Image {
     path: PathBuf,
     /// As the kernel saw it; empty if it gave none.
     build_id: Vec<u8>,
+    /// An offset that was mapped, which in an archive tells the member.
+    offset: u64,
     is_anonymous: bool,
+    /// Whether it is the program or library of a [`Runtime`].
+    pub is_runtime: bool,
     contents: Contents,
     library: Option<Id<Library>>,
-    places: FxHashMap<u64, Place>,
+    /// By offset, and whether the frames are inferred.
+    places: FxHashMap<(u64, bool), Place>,
+    /// By return address.
+    calls: FxHashMap<u64, Option<Call>>,
     idle_sweeps: u32,
 }
 
@@ -69,11 +80,12 @@ impl Image {
 
     fn read(&mut self, host: &dyn Host) {
         let build_id = Some(&self.build_id[..]).filter(|id| !id.is_empty());
-        let origin = Origin { build_id, ..Origin::new(&self.path) };
+        let origin = Origin { build_id, offset: self.offset, ..Origin::new(&self.path) };
         let elf = match &mut self.contents {
             Contents::File(found, held) => {
                 let held = held.take().map(|(file, _)| file);
                 let held = held.filter(|file| found.stamp.holds_for(file, build_id.is_some()));
+                let origin = Origin { root: found.root.as_deref(), ..origin };
                 held.or_else(|| found.open()).and_then(|file| Elf::read(file, &origin).ok())
             }
             &mut Contents::Vdso(address) => {
@@ -82,6 +94,28 @@ impl Image {
             Contents::Elf(_) | Contents::None => return,
         };
         self.contents = elf.map_or(Contents::None, |elf| Contents::Elf(elf.into()));
+    }
+
+    /// The call that would return to `offset`, if any would. Its target is an offset too.
+    pub fn call_before(&mut self, offset: u64, cx: &Context<'_>) -> Option<Call> {
+        self.read(cx.host);
+        let Contents::Elf(elf) = &self.contents else { return Some(Call::Unreadable) };
+        *self.calls.entry(offset).or_insert_with(|| elf.call_before(offset))
+    }
+
+    pub fn function_start(&self, offset: u64) -> Option<u64> {
+        self.elf()?.function_start(offset)
+    }
+
+    /// Whether the file has, at `offset`, the code that `memory` begins with.
+    pub fn has_code(&mut self, offset: u64, memory: &[u8], cx: &Context<'_>) -> bool {
+        self.read(cx.host);
+        // The file's code may end sooner.
+        [memory.len(), MIN_COMPARED_BYTES].into_iter().find_map(|length| {
+            let mut code = vec![0; length];
+            self.elf()?.read_code(offset, &mut code)?;
+            Some(length >= MIN_COMPARED_BYTES && memory.starts_with(&code))
+        }) == Some(true)
     }
 
     fn elf(&self) -> Option<&Elf> {
@@ -107,8 +141,6 @@ impl Image {
         }));
         if self.is_unproved() {
             cx.state.add_file(Kind::UnprovedFile, &library.path);
-        } else if self.elf().is_some_and(Elf::has_unusable_dwarf) {
-            cx.state.add_file(Kind::UnusableDwarf, &library.path);
         }
         cx.interner.library(library)
     }
@@ -116,11 +148,17 @@ impl Image {
     fn look_up(&mut self, offset: u64, cx: &mut Context<'_>) -> Place {
         let library = self.library.unwrap_or_else(|| self.library(cx));
         self.library = Some(library);
-        let rule = self.elf().map_or(Rule::FramePointer, |elf| elf.rule(offset));
+        let rule = self.elf().map_or(Rule::Missing, |elf| elf.rule(offset));
         let (sources, start) = match self.elf().and_then(|elf| elf.function(offset)) {
             Some(function) => (function.sources, function.start),
             None => (vec![Source::default()], offset),
         };
+        // A missing part of split DWARF shows only when it is needed.
+        if self.elf().is_some_and(Elf::has_unusable_dwarf) {
+            cx.state.add_file(Kind::UnusableDwarf, &self.path.to_string_lossy());
+        }
+        let is_named = sources.last().is_some_and(|source| source.name.is_some());
+        let inferred = cx.state.is_inferring;
         let nameless = || {
             let name = self.path.file_name().unwrap_or_default().display();
             format!("{name}+{start:#x}")
@@ -131,9 +169,17 @@ impl Image {
             let function = cx.interner.function(name.unwrap_or_else(nameless), library);
             let file = file.map(|file| cx.interner.file(file));
             let (inlined, address) = (depth < outermost, Some(offset));
-            cx.interner.frame(Frame { file, line, inlined, address, kind, ..Frame::new(function) })
+            cx.interner.frame(Frame {
+                file,
+                line,
+                inlined,
+                address,
+                kind,
+                inferred,
+                ..Frame::new(function)
+            })
         });
-        Place { frames: frames.collect(), rule }
+        Place { frames: frames.collect(), rule, is_named }
     }
 }
 
@@ -143,12 +189,16 @@ impl CodeSource for Image {
         if self.is_unproved() {
             cx.state.flag(Kind::UnprovedFile);
         }
-        if let Some(place) = self.places.get(&offset) {
+        let key = (offset, cx.state.is_inferring);
+        if let Some(place) = self.places.get(&key) {
+            if cx.state.is_at_sampled_code() && !place.is_named && self.elf().is_some() {
+                cx.state.count_nameless(&self.path.to_string_lossy());
+            }
             cx.state.frames.extend_from_slice(&place.frames);
             return place.rule.clone();
         }
         let place = self.look_up(offset, cx);
-        self.places.insert(offset, place);
+        self.places.insert(key, place);
         self.add_frames(offset, cx)
     }
 }
@@ -156,7 +206,8 @@ impl CodeSource for Image {
 /// What tells one image from another.
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
-    File(Stamp),
+    /// With the offset that was mapped, if it is an archive.
+    File(Stamp, Option<u64>),
     /// By whether it is below 4 GiB, as a 32-bit process's is.
     Vdso(bool),
     /// By its build id.
@@ -189,7 +240,15 @@ impl Images {
             _ if path == b"[vdso]" => {
                 (Key::Vdso(mapping.start >> 32 == 0), Contents::Vdso(mapping.start))
             }
-            Some(found) => (Key::File(found.stamp), Contents::File(found, None)),
+            Some(found) => {
+                let is_archive = build_id.is_empty()
+                    && mapping.offset > 0
+                    && found.open().is_some_and(|it| !elf::is_elf(it));
+                (
+                    Key::File(found.stamp, is_archive.then_some(mapping.offset)),
+                    Contents::File(found, None),
+                )
+            }
             None => (Key::Missing(build_id.clone()), Contents::None),
         };
         let is_anonymous =
@@ -215,9 +274,18 @@ impl Images {
             let has_room = Rc::strong_count(&self.held) <= MAX_HELD_FILES;
             *held = has_room.then(|| found.open()).flatten().map(|file| (file, self.held.clone()));
         }
-        let (path, places) = (key.0.clone(), FxHashMap::default());
-        let image =
-            Image { path, build_id, is_anonymous, contents, library: None, places, idle_sweeps: 0 };
+        let image = Image {
+            path: key.0.clone(),
+            build_id,
+            offset: mapping.offset,
+            is_anonymous,
+            is_runtime: Runtime::of_file(&key.0).is_some(),
+            contents,
+            library: None,
+            places: FxHashMap::default(),
+            calls: FxHashMap::default(),
+            idle_sweeps: 0,
+        };
         self.images.entry(key).insert_entry(Rc::new(image.into())).get().clone()
     }
 

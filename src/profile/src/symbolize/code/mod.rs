@@ -1,12 +1,19 @@
 //! Where code gets its names. A new runtime or format is one more [`CodeSource`].
 
+mod generated;
 mod image;
+mod jitdump;
+mod jitdump_format;
 mod kallsyms;
 mod perf_map;
+mod symbol_frame;
 
+pub(super) use generated::Generated;
 pub(super) use image::{Images, SharedImage};
+#[cfg(feature = "fuzzing")]
+pub use jitdump::fuzz as fuzz_jitdump;
 pub(super) use kallsyms::Kallsyms;
-pub(super) use perf_map::PerfMap;
+pub(crate) use perf_map::unambiguous_names;
 
 use super::context::Context;
 use crate::unwind::Rule;

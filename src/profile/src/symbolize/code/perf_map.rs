@@ -4,9 +4,11 @@
 //! holds from the start. One that replaces another holds only from the time by which it had been
 //! written; for an earlier sample in the same batch, either name may be right, so it gets neither.
 
+use super::symbol_frame::{frame_of, rule_of};
 use super::CodeSource;
-use crate::model::{Frame, FrameKind, Id, Library};
+use crate::model::{Frame, Id};
 use crate::ranges::Ranges;
+use crate::runtime::Symbol;
 use crate::source::PerfMapFinder;
 use crate::symbolize::context::Context;
 use crate::unwind::Rule;
@@ -40,7 +42,7 @@ struct Version {
 }
 
 #[derive(Default)]
-pub(in crate::symbolize) struct PerfMap {
+pub(super) struct PerfMap {
     pid: u32,
     /// `None` if there will never be a file to read.
     finder: Option<PerfMapFinder>,
@@ -54,42 +56,82 @@ pub(in crate::symbolize) struct PerfMap {
     /// The frames of addresses that may get a name yet, and when each was first sampled.
     unnamed: FxHashMap<u64, (Id<Frame>, u64)>,
     reused: FxHashSet<u64>,
+    /// The maps of the processes that this one was forked from, and when. The latest is last.
+    inherited: Vec<(Self, u64)>,
+    /// The frame and rule of each named address, for as long as no more lines are read.
+    known: FxHashMap<(u64, bool), (Id<Frame>, Rule)>,
 }
 
 impl CodeSource for PerfMap {
     fn add_frames(&mut self, address: u64, cx: &mut Context<'_>) -> Rule {
         let is_read = self.catch_up(cx);
-        let library = cx.interner.library(Library::new(Library::JIT));
-        let mut bare = |name| cx.interner.bare_frame(name, library, address, FrameKind::Generated);
-        let frame = match self.names.get(address).filter(|_| is_read) {
-            _ if self.is_too_large => bare(None),
-            Some(name) if name.valid_from <= cx.time => bare(Some(name.text.to_string())),
+        let name = self.name(address).filter(|_| is_read).cloned();
+        let bare = |cx: &mut Context<'_>| {
+            let frame = frame_of(None, address, cx);
+            (cx.interner.frame(frame), Rule::FramePointer)
+        };
+        let (frame, rule) = match name {
+            _ if self.is_too_large => bare(cx),
+            Some(name) if name.valid_from <= cx.time => {
+                let inferred = cx.state.is_inferring;
+                let new = || {
+                    let symbol = Symbol::parse(&name.text);
+                    let rule = rule_of(&symbol);
+                    let frame = Frame { inferred, ..frame_of(Some(symbol), address, cx) };
+                    (cx.interner.frame(frame), rule)
+                };
+                self.known.entry((address, inferred)).or_insert_with(new).clone()
+            }
             Some(_) => {
                 cx.state.reused_jit_addresses += u64::from(self.reused.insert(address));
-                bare(None)
+                bare(cx)
             }
             None => {
                 // The frame is not shared with other processes, so that it can be renamed.
                 let new = || {
                     cx.state.unnamed_jit_addresses += 1;
-                    let function = cx.interner.function(format!("{address:#x}"), library);
-                    let (address, kind) = (Some(address), FrameKind::Generated);
-                    (
-                        cx.interner.sink.frame(&Frame { address, kind, ..Frame::new(function) }),
-                        cx.time,
-                    )
+                    let frame = frame_of(None, address, cx);
+                    (cx.interner.sink.frame(&frame), cx.time)
                 };
-                self.unnamed.entry(address).or_insert_with(new).0
+                (self.unnamed.entry(address).or_insert_with(new).0, Rule::FramePointer)
             }
         };
         cx.state.frames.push(frame);
-        Rule::FramePointer
+        rule
     }
 }
 
 impl PerfMap {
     pub fn new(pid: u32, finder: Option<PerfMapFinder>) -> Self {
         Self { pid, finder, ..Self::default() }
+    }
+
+    /// Falls back on the maps of the processes that this one was forked from, at the given times.
+    pub fn inheriting(self, parents: impl Iterator<Item = (Self, u64)>) -> Self {
+        Self { inherited: parents.collect(), ..self }
+    }
+
+    /// Whether the process, or one that it was forked from, has written a map.
+    pub fn exists(&self) -> bool {
+        self.read > 0 || self.is_too_large || self.inherited.iter().any(|(map, _)| map.exists())
+    }
+
+    /// How many sampled addresses have no name yet.
+    pub fn unnamed(&self) -> u64 {
+        self.unnamed.len() as u64
+    }
+
+    pub fn has_name(&mut self, address: u64, cx: &mut Context<'_>) -> bool {
+        self.catch_up(cx) && self.name(address).is_some()
+    }
+
+    fn name(&self, address: u64) -> Option<&Name> {
+        let mut inherited = self.inherited.iter().rev();
+        self.names.get(address).or_else(|| {
+            inherited.find_map(|(map, forked)| {
+                map.names.get(address).filter(|it| it.valid_from <= *forked)
+            })
+        })
     }
 
     /// Whether a batch ran out of its allowance before the end of the file.
@@ -105,24 +147,34 @@ impl PerfMap {
         if !self.catch_up(cx) {
             return false;
         }
-        let library = cx.interner.library(Library::new(Library::JIT));
-        self.unnamed.retain(|&address, &mut (frame, first_sampled)| {
-            let Some(name) = self.names.get(address) else { return true };
+        let mut unnamed = std::mem::take(&mut self.unnamed);
+        unnamed.retain(|&address, &mut (frame, first_sampled)| {
+            let Some(name) = self.name(address) else { return true };
             cx.state.unnamed_jit_addresses -= 1;
             if name.valid_from <= first_sampled {
-                let function = cx.interner.function(name.text.to_string(), library);
-                cx.interner.sink.rename(frame, function);
+                let renamed = frame_of(Some(Symbol::parse(&name.text)), address, cx);
+                cx.interner.sink.rename(frame, &renamed);
             } else {
                 cx.state.reused_jit_addresses += u64::from(self.reused.insert(address));
             }
             false
         });
+        self.unnamed = unnamed;
         true
     }
 
     /// Reads as much as this batch may. Returns whether every line that was written before the
     /// batch has been read; until then, a later line may replace any name.
     fn catch_up(&mut self, cx: &mut Context<'_>) -> bool {
+        for (map, _) in &mut self.inherited {
+            if !map.catch_up(cx) {
+                return false;
+            }
+            // What a parent generates later is not in the child, so its map is read only once.
+            if map.exists() {
+                (map.finder, map.file) = (None, None);
+            }
+        }
         loop {
             match &self.version {
                 Some(Version { is_read: true, batch, .. }) if *batch == cx.state.batch => {
@@ -209,8 +261,23 @@ impl PerfMap {
         let times =
             replaced.map(|old| if &*old.text == name { old.valid_from } else { written_by });
         let valid_from = times.max().unwrap_or(0);
+        self.known.clear();
         self.names.insert(range, Name { text: name.into(), valid_from });
     }
+}
+
+/// The names in a whole map. Where it has several for an address, that has `None`.
+pub(crate) fn unambiguous_names(file: File) -> Ranges<Option<Rc<str>>> {
+    let (mut names, mut line) = (Ranges::<Option<Rc<str>>>::default(), Vec::new());
+    let mut file = BufReader::new(file.take(MAX_BYTES));
+    while file.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
+        if let Some((range, name)) = parse(&String::from_utf8_lossy(&line)) {
+            let is_sole = names.overlapping(range.clone()).all(|old| old.as_deref() == Some(name));
+            names.insert(range, is_sole.then(|| name.into()));
+        }
+        line.clear();
+    }
+    names
 }
 
 /// Reads `START SIZE name`, with the numbers in hexadecimal.
