@@ -31,7 +31,7 @@ impl Connector {
         self.chooser().service()
     }
 
-    fn chooser(&self) -> &Chooser {
+    pub fn chooser(&self) -> &Chooser {
         self.chooser
             .get_or_init(|| self.socket.as_ref().map_or_else(Chooser::from_env, Chooser::forcing))
     }

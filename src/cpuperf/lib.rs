@@ -14,7 +14,6 @@ mod info;
 mod list;
 mod metric_args;
 mod output;
-mod probe;
 mod record;
 mod recording;
 mod report;

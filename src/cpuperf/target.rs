@@ -99,6 +99,10 @@ impl TargetArgs {
         !self.command.is_empty() || self.duration.is_some()
     }
 
+    pub fn is_whole_machine(&self) -> bool {
+        self.all_cpus && self.cpus.is_none()
+    }
+
     /// Why the command, if it is what `scope` measures, cannot be followed.
     pub fn obstacle(&self, scope: &Scope) -> Option<Refusal> {
         launch::obstacle(self.command.first().filter(|_| matches!(scope, Scope::Command(_)))?)

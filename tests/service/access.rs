@@ -255,3 +255,39 @@ fn ids_are_those_of_the_clients_pid_namespace() {
     inside("./cpuperf record -- ./known_work spin 100");
     assert_has(inside("./cpuperf export --format folded"), "main;");
 }
+
+#[test]
+fn patterns_list_and_info_need_nothing_that_only_the_service_can_read() {
+    let Some(service) = service().filter(|_| test_support::has_tracefs()) else { return };
+    let tool = |group, words: &str, status| run(&mut service.as_nobody(group, words), status);
+    tool(SYSTEM, "ls /sys/kernel/tracing/events", 2);
+    let counted = tool(SYSTEM, "./cpuperf stat --json -e sched:sched_process_ex* -- true", 0);
+    assert_has(&counted, r#""event":"sched:sched_process_exec""#);
+    assert_has(&counted, r#""event":"sched:sched_process_exit""#);
+    assert_has(tool(SYSTEM, "./cpuperf list sched:sched_process_exit", 0), "1 of 1 can be counted");
+    assert_has(
+        tool(OWN, "./cpuperf list tracepoint", 0),
+        "does not let this user measure tracepoints",
+    );
+
+    let mut strace = service.scratch.command("strace");
+    strace.args(["-fqq", "-o", "calls", "-e", "trace=perf_event_open,openat", CPUPERF, "--socket"]);
+    assert_has(run(strace.arg(&service.socket).arg("info"), 0), "build ids of mapped files");
+    let calls = fs::read_to_string(service.scratch.join("calls")).unwrap();
+    assert!(!calls.contains("perf_event_open") && !calls.contains("event_source"), "{calls}");
+}
+
+#[test]
+fn users_who_take_all_that_they_can_leave_room_for_root() {
+    if !test_support::has_root() {
+        return;
+    }
+    let service = Service::start(&format!("--group {OWN} --max-connections 8,8"));
+    let connect = || {
+        let mut controller = as_member(OWN, || service.connect());
+        controller.get_properties().map(|_| controller)
+    };
+    let taken = Vec::from_iter(std::iter::from_fn(|| connect().ok()));
+    assert_eq!(taken.len(), 7);
+    run(&mut service.cpuperf("stat -e page-faults -- true"), 0);
+}

@@ -3,6 +3,7 @@
 mod access;
 mod limits;
 mod protocol;
+mod releases;
 mod staying_up;
 
 use perfmon::linux::{parse_events, Scope, Setup, Stream};

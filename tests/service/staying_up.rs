@@ -164,3 +164,26 @@ fn a_command_is_still_waited_for_when_the_service_dies() {
         assert!(service.scratch.join("done").exists());
     }
 }
+
+#[test]
+fn a_signal_ends_a_client_whose_service_has_stalled() {
+    let Some(service) = Service::own("") else { return };
+    let clients = [Signal::INT, Signal::TERM, Signal::HUP].map(|signal| {
+        let said = service.scratch.join(format!("said-{}", signal.as_raw()));
+        let mut stat = service.cpuperf("stat -I 20 -e page-faults -- cat");
+        let stat = Running::new(stat.stdin(Stdio::piped()).stderr(File::create(&said).unwrap()));
+        wait_until("it is counting", || fs::read_to_string(&said).unwrap().contains("page-faults"));
+        (signal, stat, said)
+    });
+    kill_process(Pid::from_child(&service.process.0), Signal::STOP).unwrap();
+    wait_until("the service has stopped", || service.status("State") == "T");
+    for (signal, stat, _) in &clients {
+        kill_process(Pid::from_child(&stat.0), *signal).unwrap();
+    }
+    for (signal, mut stat, said) in clients {
+        // `wait` would close the command's input, and so end it.
+        wait_until("the client ends", || stat.0.try_wait().unwrap().is_some());
+        assert_eq!(stat.0.wait().unwrap().code(), Some(128 + signal.as_raw()));
+        assert_has(fs::read_to_string(said).unwrap(), "a signal came while the service");
+    }
+}

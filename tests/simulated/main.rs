@@ -3,8 +3,10 @@
 #![cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 
 mod counting;
+mod metrics;
 mod sampling;
 mod simulator;
+mod vendor_files;
 
 use serde_json::Value;
 use std::process::Command;

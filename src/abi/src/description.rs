@@ -14,8 +14,6 @@ pub struct Description {
     pub smt: bool,
     /// The number of packages; 0 if it is unknown.
     pub packages: u32,
-    /// Whether the NMI watchdog keeps one counter of each core busy.
-    pub watchdog: bool,
     /// The rate of x86's time-stamp counter, in kHz; 0 if it is unknown.
     pub tsc_khz: u32,
 }

@@ -3,12 +3,11 @@
 use super::command::Command;
 use crate::connect::Connector;
 use crate::failure::Failure;
-use crate::metric_args::AskedMetric;
 use crate::stat::{Counted, Counting};
 use crate::target::{self, Finished, Target};
 use cpuperf_runs::{ending, CommandResults, Measure, PEAK_MEMORY, WALL_TIME};
-use perfmon::linux::metrics::{self, Derived, Extent};
-use perfmon::linux::{Count, EventSpec, Modes, Setup, Stream, Tally};
+use perfmon::linux::metrics::{Computation, Extent};
+use perfmon::linux::{Count, EventSpec, MissingMetric, Modes, Selection, Setup, Stream, Tally};
 use perfmon_linux::launch::{self, End};
 use std::fs::File;
 use std::os::fd::AsFd;
@@ -23,7 +22,7 @@ pub struct Runner<'a> {
     events: Vec<EventSpec>,
     /// Whether the user chose the events.
     asked: bool,
-    metrics: Vec<Derived>,
+    metrics: Vec<Computation>,
     /// The metrics for which this machine has no events.
     missing: Vec<Measure>,
     show_output: bool,
@@ -49,24 +48,20 @@ impl<'a> Runner<'a> {
     pub fn new(
         connector: &'a Connector,
         events: Option<Vec<EventSpec>>,
-        wanted: Vec<AskedMetric>,
+        wanted: Selection,
         show_output: bool,
         with_children: bool,
     ) -> Result<Self, Failure> {
         let asked = events.is_some();
         let events = events.unwrap_or_else(|| DEFAULT_EVENTS.map(EventSpec::named).into());
-        let mut metrics = metrics::derive(events.iter().map(|spec| (&*spec.label, spec.group)));
-        metrics.retain(|it| match asked {
-            true => wanted.iter().any(|wanted| wanted.metric == it.metric),
-            false => it.metric.name == DEFAULT_METRIC,
-        });
-        let missing = |AskedMetric { metric, missing }| {
-            Some(Measure {
-                reason: Some(missing?.to_string()),
-                ..Measure::new(metric.name, metric.unit)
-            })
+        let labels = Vec::from_iter(events.iter().map(|spec| (&*spec.label, spec.group)));
+        let mut metrics = wanted.computations(&labels);
+        metrics.retain(|it| if asked { it.asked } else { it.name == DEFAULT_METRIC });
+        let missing = |it: &MissingMetric| Measure {
+            reason: Some(it.why.to_string()),
+            ..Measure::new(&it.name, &it.definition.unit)
         };
-        let missing = wanted.into_iter().filter_map(missing).collect();
+        let missing = wanted.missing.iter().map(missing).collect();
         let null = File::options().read(true).write(true).open("/dev/null");
         let null = null.map_err(|e| Failure::internal(format!("cannot open /dev/null: {e}")))?;
         Ok(Self { connector, events, asked, metrics, missing, show_output, with_children, null })
@@ -134,7 +129,11 @@ impl<'a> Runner<'a> {
         }
         for (measure, metric) in metrics.iter_mut().zip(&self.metrics) {
             let inputs = metric.inputs().iter().map(|&input| &counts[input]);
-            measure.add(metric_value(metric, &counts), inputs.flat_map(caveats));
+            let extent = |input: usize| Extent::of(&counts[input], false);
+            let seconds = ending.elapsed.as_secs_f64();
+            let value = metric.compute(|input| value(&counts[input]), extent, seconds);
+            let own = value.as_ref().map_or(Vec::new(), |&value| metric.gaps(value, extent));
+            measure.add(value, inputs.flat_map(caveats).chain(own.iter().map(|gap| gap.clause())));
         }
         Ok(())
     }
@@ -146,7 +145,7 @@ impl<'a> Runner<'a> {
         };
         let events = counts.iter().map(|it| measure(&it.event().spec.label, it.unit(), it));
         let metrics = (self.metrics.iter())
-            .map(|it| measure(&it.name, it.metric.unit, &counts[it.inputs()[0]]));
+            .map(|it| measure(&it.name, &it.definition.unit, &counts[it.inputs()[0]]));
         let own = [Measure::new(WALL_TIME, "ns"), Measure::new(PEAK_MEMORY, "bytes")];
         own.into_iter().chain(events).chain(metrics).chain(self.missing.iter().cloned()).collect()
     }
@@ -169,12 +168,6 @@ impl<'a> Runner<'a> {
 
 fn value(count: &Count) -> Result<f64, String> {
     count.value().map(f64::from).map_err(|reason| reason.to_string())
-}
-
-fn metric_value(metric: &Derived, counts: &[Count]) -> Result<f64, String> {
-    metric.inputs().iter().try_for_each(|&input| value(&counts[input]).map(drop))?;
-    metric.check(|input| Extent::of(&counts[input], false)).map_err(|why| why.to_string())?;
-    metric.value(|input| value(&counts[input]).ok()).ok_or_else(|| "its divisor is zero".into())
 }
 
 fn caveats(count: &Count) -> impl Iterator<Item = String> + '_ {

@@ -1,13 +1,12 @@
 //! `cpuperf info`: the machine, what this user may measure on it, and the fix for the rest.
 
-mod access;
 mod print;
 
 use crate::connect::Connector;
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
-use access::Access;
-use perfmon_linux::{check_kernel_version, KernelFeature, Machine};
+use perfmon::linux::{Access as Trial, Catalog};
+use perfmon_linux::check_kernel_version;
 use rustix::time::{clock_gettime, ClockId};
 use serde::Serialize;
 use std::io::Write;
@@ -43,6 +42,9 @@ struct Core {
     implementer: Option<u8>,
     #[serde(skip_serializing_if = "Option::is_none")]
     part: Option<u16>,
+    /// What `CPUPERF_CPUID` takes.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    id: String,
 }
 
 #[derive(Serialize)]
@@ -50,9 +52,9 @@ struct Pmu {
     name: String,
     #[serde(rename = "type")]
     perf_type: u32,
-    role: &'static str,
+    role: String,
     cpus: Option<Vec<u32>>,
-    events: usize,
+    events: u32,
     /// Programmable counters.
     counters: Option<u16>,
     /// Whether `counters` was found by trying, and is not the design's figure.
@@ -61,9 +63,28 @@ struct Pmu {
 
 #[derive(Serialize)]
 struct Feature {
-    name: &'static str,
-    since: &'static str,
+    name: String,
+    since: String,
     present: Option<bool>,
+}
+
+#[derive(Serialize)]
+struct Access {
+    name: &'static str,
+    description: &'static str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fix: Option<String>,
+}
+
+impl From<Trial> for Access {
+    fn from(Trial { name, description, refusal, .. }: Trial) -> Self {
+        let (reason, fix) = refusal.map(|refusal| (refusal.cause, refusal.fix)).unzip();
+        let fix = fix.filter(|fix| !fix.is_empty());
+        Self { name, description, allowed: reason.is_none(), reason, fix }
+    }
 }
 
 pub fn run(args: Args, connector: &Connector) -> Outcome {
@@ -79,26 +100,29 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
 }
 
 fn gather(connector: &Connector) -> Result<Info, Failure> {
-    let machine = Machine::host();
-    let access = access::survey(&machine, connector)?;
+    let mut catalog = Catalog::new(connector.chooser());
+    // This comes first, as it settles whether the service measures.
+    let access = catalog.access()?.into_iter().map(Access::from).collect();
+    let machine = catalog.describe()?;
     let mut pmus = Vec::new();
-    for pmu in machine.pmus() {
-        let probed = if pmu.is_core() { access::usable_counters(pmu, connector)? } else { None };
+    for pmu in machine.pmus {
+        let probed = if pmu.is_core() { catalog.usable_counters(&pmu)? } else { None };
         pmus.push(Pmu {
-            name: pmu.name().into(),
-            perf_type: pmu.perf_type(),
-            role: pmu.role(),
-            cpus: pmu.cpus().map(Vec::from),
-            events: pmu.events().len(),
-            counters: probed.or_else(|| machine.designed_counters(pmu)),
+            name: pmu.name,
+            perf_type: pmu.perf_type,
+            role: pmu.role,
+            cpus: pmu.cpus,
+            events: pmu.event_count,
+            counters: probed.or((pmu.counters > 0).then_some(pmu.counters)),
             counters_probed: probed.is_some(),
         });
     }
-    let cores = machine.core_types().iter().map(|core| {
-        let (implementer, part) = core.arm_id().unzip();
-        Core { name: core.name(), cpus: core.cpus().into(), implementer, part }
+    let cores = machine.cores.into_iter().map(|core| {
+        let midr = core.id.strip_prefix("0x").and_then(|hex| u32::from_str_radix(hex, 16).ok());
+        let (implementer, part) = midr.map(|it| ((it >> 24) as u8, it as u16 >> 4)).unzip();
+        Core { name: core.name, cpus: core.cpus, implementer, part, id: core.id }
     });
-    let features = KernelFeature::probe().into_iter();
+    let features = machine.features.into_iter();
     let system = rustix::system::uname();
     let words =
         [system.sysname(), system.nodename(), system.release(), system.version(), system.machine()];

@@ -17,7 +17,11 @@ pub fn text(info: &Info, out: &mut Output) -> io::Result<()> {
         ["monotonic raw".into(), seconds(info.monotonic_raw_ns)],
         ["measures".into(), route.unwrap_or("in this process".into())],
     ];
-    system.extend(info.cores.iter().map(|core| [cpus(&core.cpus), core.name.clone()]));
+    system.extend(
+        info.cores.iter().map(|core| {
+            [cpus(&core.cpus), format!("{}  {}", core.name, core.id).trim_end().into()]
+        }),
+    );
     section(out, "System", system.into_iter().map(|row| row.map(Cell::from)))?;
     writeln!(out)?;
     section(out, "PMUs", info.pmus.iter().map(|pmu| pmu_row(pmu).map(Cell::from)))?;
@@ -26,10 +30,13 @@ pub fn text(info: &Info, out: &mut Output) -> io::Result<()> {
     let features = info.features.iter().map(|feature| {
         let since = format!("needs Linux {}", feature.since);
         let since = if feature.present == Some(false) { &since } else { "" };
-        [mark(feature.present), feature.name.into(), since.into()]
+        [mark(feature.present), (&feature.name).into(), since.into()]
     });
-    section(out, "The kernel gives", features)?;
-    writeln!(out)?;
+    // An earlier release of the service does not say.
+    if !info.features.is_empty() {
+        section(out, "The kernel gives", features)?;
+        writeln!(out)?;
+    }
 
     let mut rows = Vec::new();
     for access in &info.access {
@@ -71,7 +78,7 @@ fn pmu_row(pmu: &Pmu) -> [String; 6] {
     [
         pmu.name.clone(),
         format!("type {}", pmu.perf_type),
-        pmu.role.into(),
+        pmu.role.clone(),
         pmu.cpus.as_deref().map(cpus).unwrap_or_default(),
         match pmu.events {
             0 => String::new(),

@@ -1,31 +1,28 @@
 //! The list as a table, as JSON and as gator's XML.
 
-use super::Entry;
 use crate::output::Output;
 use crate::table::{Align, Cell, Table};
 use anstyle::{AnsiColor, Style};
+use perfmon::linux::{CatalogEntry, ListedEvent};
 use perfmon_abi::Refusal;
-use perfmon_linux::Listed;
 use serde::Serialize;
 use std::io::{self, Write};
 use std::ops::Not;
 
-impl Entry {
-    /// Why it cannot be counted, or is counted only in part.
-    fn shortfall(&self) -> Option<&Refusal> {
-        self.verdict.refusal.as_ref().or(self.verdict.user_only.as_ref())
-    }
+/// Why it cannot be counted, or is counted only in part.
+fn shortfall(entry: &CatalogEntry) -> Option<&Refusal> {
+    entry.verdict.refusal.as_ref().or(entry.verdict.user_only.as_ref())
 }
 
 /// A table for each section. Each reason is printed once, under a number, at the end.
-pub fn table(entries: &[Entry], out: &mut Output) -> io::Result<()> {
+pub fn table(entries: &[CatalogEntry], out: &mut Output) -> io::Result<()> {
     let mut reasons: Vec<String> = Vec::new();
     for (index, section) in
         entries.chunk_by(|a, b| a.listed.section == b.listed.section).enumerate()
     {
         let bold = out.style(Style::new().bold());
         let open = section.iter().filter(|entry| entry.verdict.refusal.is_none()).count();
-        let (gap, name) = (if index == 0 { "" } else { "\n" }, section[0].listed.section);
+        let (gap, name) = (if index == 0 { "" } else { "\n" }, &section[0].listed.section);
         writeln!(out, "{gap}{bold}{name}{bold:#}: {open} of {} can be counted", section.len())?;
         let mut table = Table::new([Align::Left; 4]);
         for entry in section {
@@ -34,7 +31,7 @@ pub fn table(entries: &[Entry], out: &mut Output) -> io::Result<()> {
                 (_, Some(_)) => ("user", AnsiColor::Yellow),
                 _ => ("yes", AnsiColor::Green),
             };
-            let number = entry.shortfall().map(ToString::to_string).map(|reason| {
+            let number = shortfall(entry).map(ToString::to_string).map(|reason| {
                 let place = reasons.iter().position(|known| *known == reason);
                 reasons.extend(place.is_none().then_some(reason));
                 format!(" [{}]", place.map_or(reasons.len(), |place| place + 1))
@@ -59,15 +56,17 @@ pub fn table(entries: &[Entry], out: &mut Output) -> io::Result<()> {
     table.write(out)
 }
 
-fn description(entry: &Entry) -> String {
-    let Listed { description, aliases, section, .. } = &entry.listed;
+fn description(entry: &CatalogEntry) -> String {
+    let ListedEvent { description, aliases, section, .. } = &entry.listed;
     let mut remarks = Vec::from_iter(entry.verdict.system_wide.then(|| "system-wide".to_owned()));
     let typed = aliases.iter().filter(|alias| !alias.starts_with("PERF_COUNT_"));
-    remarks.extend(typed.filter_map(|alias| match *section {
-        "metric" => Some(format!("in {alias}")),
-        "pmu" | "vendor" => None,
+    remarks.extend(typed.filter_map(|alias| match &**section {
+        "metric" | "pmu" | "vendor" => None,
         _ => Some(format!("also {alias}")),
     }));
+    if section == "metric" && !aliases.is_empty() {
+        remarks.push(format!("in {}", aliases.join(", ")));
+    }
     match remarks.is_empty() {
         true => description.clone(),
         false => format!("{description} ({})", remarks.join(", ")),
@@ -94,24 +93,31 @@ struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     family: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    formulas: Option<&'a [&'a str]>,
+    formulas: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    families: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent: Option<&'a str>,
 }
 
-pub fn json(entries: &[Entry], out: &mut Output) -> io::Result<()> {
-    for entry @ Entry { listed, verdict, metric, .. } in entries {
+pub fn json(entries: &[CatalogEntry], out: &mut Output) -> io::Result<()> {
+    for entry @ CatalogEntry { listed, verdict, .. } in entries {
+        let metric = entry.metric();
         let line = Line {
             name: &listed.name,
-            section: listed.section,
+            section: &listed.section,
             description: &listed.description,
             unit: &verdict.unit,
             available: verdict.refusal.is_none(),
             user_only: verdict.refusal.is_none() && verdict.user_only.is_some(),
             system_wide: verdict.system_wide,
-            reason: entry.shortfall().map(|why| &*why.cause),
-            fix: entry.shortfall().map(|why| &*why.fix).filter(|fix| !fix.is_empty()),
+            reason: shortfall(entry).map(|why| &*why.cause),
+            fix: shortfall(entry).map(|why| &*why.fix).filter(|fix| !fix.is_empty()),
             aliases: if metric.is_some() { &[] } else { &listed.aliases },
-            family: metric.map(|metric| metric.family),
-            formulas: metric.map(|metric| metric.formulas),
+            family: metric.and_then(|metric| metric.families.first()).map(String::as_str),
+            formulas: metric.map(|metric| &*metric.formulas),
+            families: metric.map(|metric| &*metric.families),
+            parent: metric.and_then(|metric| metric.parent.as_deref()),
         };
         serde_json::to_writer(&mut *out, &line)?;
         writeln!(out)?;
@@ -120,15 +126,15 @@ pub fn json(entries: &[Entry], out: &mut Output) -> io::Result<()> {
 }
 
 /// What gator calls the event, if it has it.
-pub fn gator_name(listed: &Listed) -> Option<&str> {
-    match listed.section {
+pub fn gator_name(listed: &ListedEvent) -> Option<&str> {
+    match &*listed.section {
         "system" | "gator" => Some(listed.name.trim_end_matches(":?")),
         _ => listed.aliases.iter().map(String::as_str).find(|name| name.starts_with("PERF_COUNT_")),
     }
 }
 
 /// gator lists the last that it discovered first.
-pub fn xml(entries: &[Entry], out: &mut Output) -> io::Result<()> {
+pub fn xml(entries: &[CatalogEntry], out: &mut Output) -> io::Result<()> {
     writeln!(out, "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n<counters>")?;
     for name in entries.iter().rev().filter_map(|entry| gator_name(&entry.listed)) {
         let name = name.replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;");

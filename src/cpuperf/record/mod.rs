@@ -79,7 +79,9 @@ pub struct Args {
 
 pub fn run(args: Args, connector: &Connector) -> Outcome {
     perfmon_linux::return_freed_memory();
-    let events = args.events.specs()?;
+    let (events, catalog) = args.events.specs(connector)?;
+    Output::stderr().print(|out| out.notes(&perfmon::gap::notes(&catalog.gaps())))?;
+    drop(catalog);
     let mut destination = Destination::open(&args.output)?;
     let runtimes = args.runtime_frames.set_variables(args.target.measured_command());
     let mut target = args.target.prepare()?;

@@ -2,16 +2,19 @@
 
 use super::rows::{Place, Report, Row};
 use crate::table::separated;
-use perfmon::linux::metrics::{self, Derived, Extent};
+use perfmon::gap::Gap;
+use perfmon::linux::metrics::{Computation, Extent};
 use std::collections::BTreeMap;
 
 /// A metric at one place.
 pub struct Figure<'a> {
-    pub derived: Derived,
+    pub metric: Computation,
     /// The row that it is shown beside.
     first: usize,
     pub inputs: Vec<&'a Row>,
     pub value: Result<f64, String>,
+    /// What it misses, beyond what its events do.
+    pub gaps: Vec<Gap>,
 }
 
 /// Every metric that the report's rows give. Only rows of one place are combined.
@@ -21,59 +24,69 @@ pub fn metrics<'a>(report: &'a Report) -> Vec<Figure<'a>> {
         places.entry(&row.place).or_default().push(index);
     }
     let mut figures = Vec::new();
-    for indices in places.values() {
+    for (place, indices) in places {
         let rows: Vec<_> = indices.iter().map(|&index| &report.rows[index]).collect();
         let specs = rows.iter().map(|row| &row.count.event().spec);
-        for derived in metrics::derive(specs.map(|spec| (&*spec.label, spec.group))) {
-            let inputs: Vec<_> = derived.inputs().iter().map(|&input| rows[input]).collect();
-            let extent = |input: usize| {
-                let mut extent = Extent::of(&rows[input].count, report.view.of_cpus);
-                if matches!(rows[input].place, Place::CoreType(_) | Place::Cpu(_)) {
-                    extent.core_types.clear();
-                }
-                extent
-            };
-            let uncounted = inputs.iter().find_map(|row| row.count.value().err());
-            let meaningful = match uncounted {
-                Some(refusal) => Err(refusal.to_string()),
-                None => derived.check(extent).map_err(|mismatch| mismatch.to_string()),
-            };
-            let value = meaningful.and_then(|()| {
-                let value = derived.value(|input| rows[input].value().ok().map(f64::from));
-                value.ok_or_else(|| "its divisor is zero".into())
+        let events = Vec::from_iter(specs.map(|spec| (&*spec.label, spec.group)));
+        let extent = |input: usize| {
+            let mut extent = Extent::of(&rows[input].count, report.view.of_cpus);
+            if matches!(place, Place::CoreType(_) | Place::Cpu(_)) {
+                extent.core_types.clear();
+            }
+            extent
+        };
+        let count =
+            |input: usize| rows[input].value().map(f64::from).map_err(|why| why.to_string());
+        for metric in report.view.metrics.computations(&events) {
+            // A core type's own metric is the same here as in the total.
+            if matches!(place, Place::CoreType(_)) && metric.definition.pmu.is_some() {
+                continue;
+            }
+            let inputs = metric.inputs().iter().map(|&input| rows[input]).collect();
+            let value = metric.compute(count, extent, report.span.length().as_secs_f64());
+            let gaps = value.as_ref().map_or(Vec::new(), |&value| metric.gaps(value, extent));
+            figures.push(Figure {
+                first: indices[metric.inputs()[0]],
+                metric,
+                inputs,
+                value,
+                gaps,
             });
-            figures.push(Figure { first: indices[derived.inputs()[0]], derived, inputs, value });
         }
     }
     figures
 }
 
-/// The figures for each of the report's rows.
-pub fn figures(report: &Report) -> Vec<Vec<String>> {
-    let mut figures =
+/// The figures to show beside each of the report's rows.
+pub fn captions(report: &Report, figures: &[Figure]) -> Vec<Vec<String>> {
+    let mut captions =
         Vec::from_iter(report.rows.iter().map(|row| Vec::from_iter(cpus_used(row, report))));
-    for Figure { derived, first, value, .. } in metrics(report) {
-        let (unit, caption) = (derived.metric.unit, derived.metric.caption);
+    for Figure { metric, first, value, .. } in figures {
+        let (unit, caption) = (&*metric.definition.unit, &metric.definition.caption);
         let space = if matches!(unit, "" | "%") { "" } else { " " };
-        figures[first].extend(value.map(|value| {
-            let number = format!("{value:.*}", if value < 1000.0 { 2 } else { 0 });
-            format!("{}{space}{unit} {caption}", separated(number))
-        }));
+        if let (Ok(value), false) = (value, caption.is_empty()) {
+            captions[*first].push(format!("{}{space}{unit} {caption}", rounded(*value)));
+        }
     }
-    figures
+    captions
+}
+
+pub fn rounded(value: f64) -> String {
+    let number = separated(format!("{:.*}", if value.abs() < 1000.0 { 2 } else { 0 }, value.abs()));
+    format!("{}{number}", if value <= -0.005 { "-" } else { "" })
 }
 
 /// The name and the reason of each metric that was asked for and has no value, unless the reason
 /// is that of one of its events.
-pub fn lacking(report: &Report) -> Vec<(&'static str, String)> {
-    let asked = &report.view.metrics;
+pub fn lacking(report: &Report, figures: &[Figure]) -> Vec<(String, String)> {
     let missing =
-        asked.iter().filter_map(|m| Some((m.metric.name, m.missing.as_ref()?.to_string())));
-    let failed = metrics(report).into_iter().filter(|figure| {
-        report.view.asks_for(&figure.derived)
-            && figure.inputs.iter().all(|row| row.count.value().is_ok())
+        report.view.metrics.missing.iter().map(|it| (it.name.clone(), it.why.to_string()));
+    let failed = figures.iter().filter(|figure| {
+        figure.metric.asked && figure.inputs.iter().all(|row| row.count.value().is_ok())
     });
-    missing.chain(failed.filter_map(|f| Some((f.derived.metric.name, f.value.err()?)))).collect()
+    missing
+        .chain(failed.filter_map(|it| Some((it.metric.name.clone(), it.value.clone().err()?))))
+        .collect()
 }
 
 fn cpus_used(row: &Row, report: &Report) -> Option<String> {

@@ -1,7 +1,8 @@
 //! The table.
 
-use super::derived;
+use super::derived::{self, Figure};
 use super::rows::{Place, Report, Row, Span};
+use super::tree;
 use crate::output::Output;
 use crate::table::{separated, spread, Align, Cell, Table};
 use anstyle::{AnsiColor, Style};
@@ -35,13 +36,16 @@ impl Human {
     }
 
     pub fn write(&mut self, report: &Report, out: &mut Output) -> io::Result<()> {
+        let figures = derived::metrics(report);
         match report.span {
             Span::Interval { end, .. } => {
-                fill(&mut self.intervals, &format!("{:8.3} s", end.as_secs_f64()), report);
+                let time = format!("{:8.3} s", end.as_secs_f64());
+                fill(&mut self.intervals, &time, report, &figures);
+                add_metrics(&mut self.intervals, &time, &figures);
                 self.intervals.write(out)?;
             }
             Span::Whole { elapsed, usage } => {
-                write_totals(report, "", out)?;
+                write_totals(report, &figures, "", out)?;
                 write!(out, "\n{:.6} s elapsed", elapsed.as_secs_f64())?;
                 if let Some(usage) = usage {
                     let (user, system) = (usage.user.as_secs_f64(), usage.system.as_secs_f64());
@@ -53,6 +57,7 @@ impl Human {
                 let plural = if seconds.runs == 1 { "" } else { "s" };
                 write_totals(
                     report,
+                    &figures,
                     &format!(": the centre of {} run{plural}", seconds.runs),
                     out,
                 )?;
@@ -65,22 +70,52 @@ impl Human {
             let percent = (gap.share().unwrap_or(0.0) * 100.0).floor();
             writeln!(out, "{seconds:.6} s or more of that off the CPU ({percent}%)")?;
         }
-        let mut notes = notes(report);
+        let mut notes = notes(report, &figures);
         notes.retain(|note| self.noted.insert(note.clone()));
         out.notes(&notes)
     }
 }
 
-fn write_totals(report: &Report, detail: &str, out: &mut Output) -> io::Result<()> {
+fn write_totals(
+    report: &Report,
+    figures: &[Figure],
+    detail: &str,
+    out: &mut Output,
+) -> io::Result<()> {
     let (bold, subject) = (out.style(BOLD), text::for_terminal(&report.view.subject));
     writeln!(out, "\nCounts for {bold}{subject}{bold:#}{detail}\n")?;
     let mut table = table();
-    fill(&mut table, "", report);
-    table.write(out)
+    fill(&mut table, "", report, figures);
+    table.write(out)?;
+    tree::sections(figures).iter().try_for_each(|section| section.write(&place(section.place), out))
 }
 
-fn fill(table: &mut Table, time: &str, report: &Report) {
-    for (row, figures) in report.rows.iter().zip(derived::figures(report)) {
+/// In an interval, metrics continue the table.
+fn add_metrics(table: &mut Table, time: &str, figures: &[Figure]) {
+    for section in tree::sections(figures) {
+        for line in &section.lines {
+            table.row([
+                time.into(),
+                place(section.place).into(),
+                Cell::styled(format!("{:>VALUE_WIDTH$}", line.value), FIGURE),
+                Cell::from(&line.unit),
+                Cell::from(&line.name),
+                "".into(),
+                Cell::styled(&section.title, FIGURE),
+                if line.largest { "<- largest" } else { "" }.into(),
+            ]);
+        }
+    }
+}
+
+fn fill(table: &mut Table, time: &str, report: &Report, figures: &[Figure]) {
+    for (row, figures) in report.rows.iter().zip(derived::captions(report, figures)) {
+        let label = &row.count.event().spec.label;
+        if matches!(&row.place, Place::CoreType(pmu) if label.starts_with(&format!("{pmu}/")) && !label.contains("/+"))
+        {
+            // Its total, just above, is of this core type alone.
+            continue;
+        }
         let (value, unit) = value_and_unit(row);
         let style = if row.count.value().is_ok() { BOLD } else { WARNING };
         table.row([
@@ -88,7 +123,7 @@ fn fill(table: &mut Table, time: &str, report: &Report) {
             place(&row.place).into(),
             Cell::styled(format!("{value:>VALUE_WIDTH$}"), style),
             unit.into(),
-            Cell::from(&row.count.event().spec.label),
+            Cell::from(label),
             row.repeats.as_ref().map(spread).unwrap_or_default().into(),
             Cell::styled(figures.join(", "), FIGURE),
             Cell::styled(warnings(row), WARNING),
@@ -145,10 +180,11 @@ fn warnings(row: &Row) -> String {
     }
 }
 
-fn notes(report: &Report) -> Vec<String> {
-    let lacking = derived::lacking(report).into_iter();
+fn notes(report: &Report, figures: &[Figure]) -> Vec<String> {
+    let lacking = derived::lacking(report, figures).into_iter();
     let lacking = lacking.map(|(name, why)| Gap::new(Kind::NotComputed).event(name).cause(why));
-    let of_rows = report.rows.iter().flat_map(Row::gaps);
+    let of_rows =
+        report.rows.iter().flat_map(Row::gaps).chain(figures.iter().flat_map(|it| it.gaps.clone()));
     gap::notes(&Vec::from_iter(of_rows.chain(lacking).chain(report.gaps.iter().cloned())))
 }
 

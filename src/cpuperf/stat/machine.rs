@@ -56,22 +56,22 @@ struct Line<'a> {
     service: Option<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     gaps: Vec<Gap>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent: Option<&'a str>,
 }
 
 /// Every line has a count's shape, so that a reader needs no cases. The metrics of `-M` follow the
 /// events, and the first line also has the gaps and notes of the whole run.
 fn lines<'a>(report: &'a Report, figures: &'a [Figure]) -> impl Iterator<Item = Line<'a>> {
     let counts = report.rows.iter().map(|row| count_line(row, report.span));
-    let asked = figures.iter().filter(|figure| report.view.asks_for(&figure.derived));
-    let missing = report.view.metrics.iter().filter_map(|asked| {
-        Some(Line {
-            event: asked.metric.name,
-            unit: asked.metric.unit,
-            kind: Some("metric"),
-            reason: Some(asked.missing.as_ref()?.to_string()),
-            gaps: vec![not_computed(asked.metric.name, asked.missing.as_ref()?)],
-            ..timed(report.span)
-        })
+    let asked = figures.iter().filter(|figure| figure.metric.asked);
+    let missing = report.view.metrics.missing.iter().map(|metric| Line {
+        event: &metric.name,
+        unit: &metric.definition.unit,
+        kind: Some("metric"),
+        reason: Some(metric.why.to_string()),
+        gaps: vec![not_computed(&metric.name, &metric.why)],
+        ..timed(report.span)
     });
     let (mut of_run, service) = (&report.gaps[..], report.view.service.as_deref());
     (counts.chain(asked.map(|figure| metric_line(figure, report.span))).chain(missing)).map(
@@ -99,16 +99,23 @@ fn timed<'a>(span: Span) -> Line<'a> {
 /// A metric has the caveats of all its events, and the least of their shares of time.
 fn metric_line<'a>(figure: &'a Figure, span: Span) -> Line<'a> {
     let counts = || figure.inputs.iter().map(|row| &row.count);
-    let no_value = figure.value.as_ref().err().map(|why| not_computed(&figure.derived.name, why));
+    let no_value = figure.value.as_ref().err().map(|why| not_computed(&figure.metric.name, why));
     Line {
-        event: &figure.derived.name,
+        event: &figure.metric.name,
         value: figure.value.clone().ok().map(Value::Real),
-        unit: figure.derived.metric.unit,
+        unit: &figure.metric.definition.unit,
         running: counts().filter_map(Count::running).reduce(f64::min),
         kind: Some("metric"),
         reason: figure.value.clone().err(),
-        caveats: Vec::from_iter(BTreeSet::from_iter(counts().flat_map(Count::caveats))),
-        gaps: no_value.into_iter().chain(counts().flat_map(Count::missed)).collect(),
+        caveats: Vec::from_iter(BTreeSet::from_iter(
+            counts().flat_map(Count::caveats).chain(figure.gaps.iter().map(Gap::clause)),
+        )),
+        gaps: no_value
+            .into_iter()
+            .chain(figure.gaps.clone())
+            .chain(counts().flat_map(Count::missed))
+            .collect(),
+        parent: figure.metric.definition.parent.as_deref(),
         ..line(figure.inputs[0], span)
     }
 }

@@ -6,16 +6,17 @@ mod human;
 mod machine;
 mod repeat;
 mod rows;
+mod tree;
 
 use crate::connect::Connector;
 use crate::event_args::EventArgs;
 use crate::failure::{self, Failure, Outcome};
-use crate::metric_args::{AskedMetric, MetricArgs};
+use crate::metric_args::MetricArgs;
 use crate::output::Output;
 use crate::target::{Target, TargetArgs};
 pub use counting::{Counted, Counting};
 use cpuperf_runs::MOST_RUNS;
-use perfmon::linux::{EventSpec, Scope, Setup, Split, Stream, Tally};
+use perfmon::linux::{EventSpec, Scope, Selection, Setup, Split, Stream, Tally};
 use perfmon::text;
 use rows::{Report, Span, View};
 use std::path::PathBuf;
@@ -161,7 +162,7 @@ impl Printer {
 fn stage(
     args: &Args,
     asked: &[EventSpec],
-    metrics: &[AskedMetric],
+    metrics: &Selection,
     connector: &Connector,
     printer: &mut Printer,
 ) -> Result<(Target, Stream, View), Failure> {
@@ -169,7 +170,7 @@ fn stage(
     let mut stream = Stream::new(connector.connect()?);
     let mut target = args.target.prepare()?;
     target.stage(|scope| Ok(stream.stage(&args.setup(asked, scope))?))?;
-    let mut view = View::new(&stream, asked.len(), metrics.to_vec(), args.target.describe());
+    let mut view = View::new(&stream, asked.len(), metrics.clone(), args.target.describe());
     view.service = connector.service().map(|socket| socket.display().to_string());
     if let Some(socket) = &view.service {
         view.subject += &format!(", through the service at {socket}");
@@ -181,8 +182,9 @@ fn stage(
 }
 
 pub fn run(args: Args, connector: &Connector) -> Outcome {
-    let mut asked = args.events.specs()?;
-    let metrics = args.metrics.add_events(&mut asked, connector)?;
+    let (mut asked, catalog) = args.events.specs(connector)?;
+    let whole_machine = args.target.is_whole_machine() && !args.per_cpu;
+    let metrics = args.metrics.add_events(&mut asked, catalog, whole_machine)?;
     match args.repeat {
         Some(runs) if args.target.is_repeatable() => {
             return repeat::run(&args, runs.into(), &asked, &metrics, connector)
@@ -244,7 +246,13 @@ fn nothing_to_count(args: &Args, view: &View, stream: &Stream, printer: &mut Pri
     let refusals = (stream.events().iter())
         .filter_map(|event| Some((&*event.spec.label, event.info.as_ref().err()?.to_string())));
     let mut lines = text::lines_by_cause("cannot count", refusals);
-    lines.extend(text::lines_by_cause("cannot compute", derived::lacking(&report)));
+    lines.extend(text::lines_by_cause(
+        "cannot compute",
+        derived::lacking(&report, &derived::metrics(&report))
+            .iter()
+            .map(|(name, why)| (&**name, why.clone())),
+    ));
+    lines.extend(perfmon::gap::notes(&view.metrics.gaps));
     if !args.target.command.is_empty() {
         lines.push("the command was not run".into());
     }

@@ -5,10 +5,10 @@ use super::rows::{Place, Report, Row, Span, View};
 use super::{stage, Args, Printer};
 use crate::connect::Connector;
 use crate::failure::Outcome;
-use crate::metric_args::AskedMetric;
 use cpuperf_runs::{ending, Series, Summary};
 use perfmon::gap::{self, Gap, Kind};
 use perfmon::linux::EventSpec;
+use perfmon::linux::Selection;
 use perfmon_linux::launch::End;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -66,7 +66,7 @@ pub fn run(
     args: &Args,
     runs: usize,
     asked: &[EventSpec],
-    metrics: &[AskedMetric],
+    metrics: &Selection,
     connector: &Connector,
 ) -> Outcome {
     let mut printer = Printer::new(args)?;

@@ -1,10 +1,8 @@
 //! What there is to print, whatever the format.
 
-use crate::metric_args::AskedMetric;
 use cpuperf_runs::Summary;
 use perfmon::gap::{self, Gap};
-use perfmon::linux::metrics::Derived;
-use perfmon::linux::{Count, Event, Kind, Split, Stream, Tally, ThreadCount, Value};
+use perfmon::linux::{Count, Event, Kind, Selection, Split, Stream, Tally, ThreadCount, Value};
 use perfmon_abi::Refusal;
 use perfmon_linux::launch::Usage;
 use std::sync::Arc;
@@ -98,7 +96,7 @@ pub struct View {
     pub service: Option<String>,
     pub of_cpus: bool,
     /// Those of `-M`.
-    pub metrics: Vec<AskedMetric>,
+    pub metrics: Selection,
     events: Vec<Arc<Event>>,
     /// How many of the events the user named. The rest are shown only if they work.
     asked: usize,
@@ -106,7 +104,7 @@ pub struct View {
 }
 
 impl View {
-    pub fn new(stream: &Stream, asked: usize, metrics: Vec<AskedMetric>, subject: String) -> Self {
+    pub fn new(stream: &Stream, asked: usize, metrics: Selection, subject: String) -> Self {
         let events = stream.events().to_vec();
         Self {
             subject,
@@ -119,21 +117,17 @@ impl View {
         }
     }
 
-    pub fn asks_for(&self, derived: &Derived) -> bool {
-        self.metrics.iter().any(|asked| asked.metric == derived.metric)
-    }
-
     pub fn counts_something(&self) -> bool {
         self.events.iter().any(|event| event.info.is_ok())
     }
 
-    /// Why some of the default events have no rows.
+    /// Why some of the default events have no rows, and what is doubtful about the choice of events.
     pub fn left_out(&self) -> Vec<Gap> {
         let gap = |event: &Arc<Event>| {
             let refusal = event.info.as_ref().err()?;
             Some(Gap::new(gap::Kind::DefaultLeftOut).event(&event.spec.label).cause(refusal))
         };
-        self.events[self.asked..].iter().filter_map(gap).collect()
+        self.events[self.asked..].iter().filter_map(gap).chain(self.metrics.gaps.clone()).collect()
     }
 
     pub fn report(&self, tally: &Tally, span: Span) -> Report<'_> {

@@ -57,7 +57,11 @@ pub fn by_cause<'a>(causes: impl IntoIterator<Item = (&'a str, String)>) -> Vec<
             None => groups.push((vec![label], cause)),
         }
     }
-    groups.into_iter().map(|(labels, cause)| (labels.join(", "), cause)).collect()
+    let listed = |labels: Vec<&str>| match labels.len() {
+        ..=8 => labels.join(", "),
+        count => format!("{} and {} more", labels[..3].join(", "), count - 3),
+    };
+    groups.into_iter().map(|(labels, cause)| (listed(labels), cause)).collect()
 }
 
 /// `lead a, b: cause` for each cause that [`by_cause`] gives.

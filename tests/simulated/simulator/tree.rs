@@ -93,7 +93,8 @@ fn describe_cpus(machine: &Machine, root: &Path) {
         cpuinfo += &match pmu.id {
             Id::X86 { vendor, family, model, stepping } => format!(
                 "vendor_id\t: {vendor}\ncpu family\t: {family}\nmodel\t\t: {model}\n\
-                 model name\t: Simulated CPU\nstepping\t: {stepping}\nflags\t\t: fpu{}\n\n",
+                 model name\t: Simulated CPU\nstepping\t: {stepping}\nbogomips\t: 4000.00\n\
+                 flags\t\t: fpu{}\n\n",
                 if pmu.is_virtual { " hypervisor" } else { "" }
             ),
             Id::Midr(midr) => {

@@ -101,6 +101,8 @@ fn intel(core: Core, code: u64, extra: u64) -> Quantity {
         (_, 0xe85 | 0xe11 | 0x481) => ITLB_WALKS,
         (_, 0x0104_01c3) => CLEARS,
 
+        // The core's other thread idles all the time.
+        (Core::Skylake, 0x23c) => 1.0,
         (Core::Skylake, 0x10e) => slots(RETIRING + BAD_SPECULATION - RECOVERY),
         (Core::Skylake | Core::GoldenCove, 0x2c2) => slots(RETIRING),
         (Core::Skylake, 0x19c) => slots(FRONTEND),
@@ -133,6 +135,7 @@ fn intel(core: Core, code: u64, extra: u64) -> Quantity {
         (Core::Gracemont, 0x7271) => slots(FETCH_LATENCY),
         (Core::Gracemont, 0x8d71) => slots(FRONTEND - FETCH_LATENCY),
         (Core::Gracemont, 0x74) => slots(BACKEND),
+        (Core::Gracemont, 0x174) => slots(BACKEND - MEMORY_BOUND),
         _ => OTHER,
     })
 }
@@ -147,7 +150,9 @@ fn amd(code: u64) -> Quantity {
         0x964 => return LlcMisses,
         0x76 | 0x1_0000_0120 => 1.0,
         0xff60 => LLC_LOADS,
-        0x40 => LOADS,
+        0x40 | 0x129 => LOADS,
+        0x229 => STORES,
+        0x429 => 0.0,
         0x81 => L1I_MISSES,
         0xff45 => L1_DTLB_MISSES,
         0xf045 => DTLB_WALKS,

@@ -41,9 +41,8 @@ impl Machine {
             (feature.name, feature.since, feature.present) = (name.into(), since.into(), present);
             machine.features.push(feature);
         }
-        let is_on = |path| text(self.root.join(path)).is_some_and(|flag| flag != "0");
-        machine.smt = is_on("sys/devices/system/cpu/smt/active");
-        machine.watchdog = is_on("proc/sys/kernel/nmi_watchdog");
+        let smt = text(self.root.join("sys/devices/system/cpu/smt/active"));
+        machine.smt = smt.is_some_and(|active| active != "0");
         let package = |cpu| {
             let path = format!("sys/devices/system/cpu/cpu{cpu}/topology/physical_package_id");
             text(self.root.join(path))

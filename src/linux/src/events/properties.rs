@@ -70,11 +70,13 @@ pub(super) fn of(machine: &Machine) -> Properties {
 }
 
 #[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code, unused_unsafe, reason = "the intrinsic is unsafe in older compilers")]
 fn from_cpuid(is_intel: bool) -> Counters {
     use std::arch::x86_64::{__cpuid, CpuidResult};
     let cpuid = |leaf| match crate::seam::stand_in().map(|kernel| kernel.cpuid(leaf)) {
         Some([eax, ebx, ecx, edx]) => CpuidResult { eax, ebx, ecx, edx },
-        None => __cpuid(leaf),
+        // SAFETY: Every x86-64 CPU has the instruction, and it touches no memory.
+        None => unsafe { __cpuid(leaf) },
     };
     const AMD_SIX_COUNTERS: u32 = 1 << 23;
     let field = |register: u32, shift: u32, mask: u32| (register >> shift & mask) as u16;

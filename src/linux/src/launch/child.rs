@@ -16,7 +16,7 @@ use std::{io, mem, ptr};
 
 /// Why a command could not be run.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot run {}: {cause}{}", .program.display(), self.fix())]
+#[error("cannot run {}: {cause}{}", .program.to_string_lossy(), self.fix())]
 pub struct ExecError {
     program: OsString,
     cause: io::Error,

@@ -6,7 +6,7 @@ use super::policy::Role;
 use super::shared_buffers::SharedBuffers;
 use super::socket::{self, Inbox};
 use super::wire::{
-    Call, Handle, Header, Nothing, Page, PageQuery, Request, Wire, MAX_MESSAGE_BYTES,
+    cut_short, Call, Handle, Header, Nothing, Page, PageQuery, Request, Wire, MAX_MESSAGE_BYTES,
 };
 use crate::perf::PerfEvent;
 use perfmon_abi::extended::{EventInfo, Listing, Staged};
@@ -249,7 +249,7 @@ fn abridged(mut staged: Staged, header: Header) -> Staged {
         let caveats = staged.caveats.iter_mut().map(|caveat| &mut caveat.why);
         for Refusal { cause, fix, .. } in staged.refused.iter_mut().chain(caveats) {
             for text in [cause, fix].into_iter().filter(|text| text.len() > most) {
-                text.replace_range(text.floor_char_boundary(most).., "...");
+                text.replace_range(cut_short(text, most).len().., "...");
             }
         }
     }

@@ -53,6 +53,12 @@ kinds! {
     DefaultLeftOut = "default-left-out", LITTLE;
     /// The metric named in `event` has no value, for `cause`.
     NotComputed = "not-computed", MUCH;
+    /// The events of the metric named in `event` were counted at different moments.
+    NotTogether = "not-together", SOME;
+    /// The top-down share named in `event` is below 0 or above 100%.
+    ImpossibleShare = "impossible-share", MOST;
+    /// Events or formulas may not be those of this CPU, as `cause` says.
+    CpuModel = "cpu-model", MOST;
     /// The event is measured in user mode alone, for `cause`.
     KernelLeftOut = "kernel-left-out", LITTLE;
     /// Something else that the controller said, in `cause`.

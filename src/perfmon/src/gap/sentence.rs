@@ -14,7 +14,9 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::NotCounted => format!("not counted, as {cause}"),
         Kind::DefaultLeftOut => format!("left out, as {cause}"),
         Kind::NotComputed => format!("not computed, as {cause}"),
-        Kind::KernelLeftOut | Kind::Caveat => cause.clone(),
+        Kind::ImpossibleShare => "no share can have this value, so its counts disagree; measure longer, or for fewer metrics".into(),
+        Kind::NotTogether => "its events took turns on the counters, so it holds only for steady work".into(),
+        Kind::KernelLeftOut | Kind::CpuModel | Kind::Caveat => cause.clone(),
 
         Kind::CpuOffline => format!("CPU {subject} went offline, and was not counted for {amount}"),
         Kind::CpuAdded => format!("CPU {subject} was added during the run, and is left out"),

@@ -40,6 +40,11 @@ impl EventSpec {
     pub fn named(name: &str) -> Self {
         Self { label: name.into(), name: name.into(), ..Self::default() }
     }
+
+    /// The letters after its name, as it was parsed.
+    pub(super) fn modifiers(&self) -> &str {
+        self.label.strip_prefix(&self.name).unwrap_or_default().trim_matches([':', ' '])
+    }
 }
 
 /// The events of `lists`, in order. Groups are numbered from 1, and do not nest.

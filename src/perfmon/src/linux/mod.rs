@@ -3,8 +3,8 @@
 
 pub mod metrics;
 
+mod catalog;
 mod count;
-mod event_file;
 mod event_list;
 mod region;
 mod stream;
@@ -13,14 +13,18 @@ mod tally;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod vendor;
 
+pub use catalog::{Access, Catalog, CatalogEntry, MissingMetric, Selection, Verdict};
 pub use count::{Count, Gap, Value};
-pub use event_file::VendorEvents;
 pub use event_list::{parse_events, EventSpec};
 pub use perfmon_abi::extended::{
-    Caveat, CaveatKind, EventInfo, ExtendedController, GuestFilter, Kind, Modes, Origin, Rate,
-    Scope, Split,
+    Caveat, CaveatKind, CoreDescription, Description, EventInfo, ExtendedController, Feature,
+    GuestFilter, Kind, ListedEvent, Listing, Modes, Origin, PmuDescription, Rate, Scope, Split,
 };
+pub use perfmon_linux::launch;
+pub use perfmon_linux::service::Chooser;
 pub use region::{Counters, Counts, Region};
 pub use stream::{Batch, Event, Setup, Stream};
 pub use tally::{Tally, ThreadCount};
+pub use vendor::VendorEvents;

@@ -1,6 +1,6 @@
 //! Counts stretches of the calling thread's own code.
 
-use super::{parse_events, Count, Scope, Setup, Stream, Tally, Value};
+use super::{Catalog, Count, Scope, Setup, Stream, Tally, Value};
 use crate::text;
 use perfmon_abi::{Refusal, Status};
 use perfmon_linux::service::Chooser;
@@ -51,8 +51,10 @@ impl Counters {
     /// their counts gives the reason.
     pub fn open(events: &str) -> Result<Self, Refusal> {
         let thread = rustix::thread::gettid().as_raw_pid() as u32;
-        let setup = Setup::new(parse_events(&[events])?, Scope::Thread(thread));
-        let mut stream = Stream::new(Chooser::from_env().connect()?);
+        let chooser = Chooser::from_env();
+        let events = Catalog::new(&chooser).events(&[events])?;
+        let setup = Setup::new(events, Scope::Thread(thread));
+        let mut stream = Stream::new(chooser.connect()?);
         stream.stage(&setup)?;
         stream.start()?;
         let mut counters =

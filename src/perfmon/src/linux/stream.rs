@@ -222,6 +222,10 @@ impl Stream {
         Ok(())
     }
 
+    pub(super) fn controller(&mut self) -> &mut dyn ExtendedController {
+        &mut *self.controller
+    }
+
     /// The staged events, in the order asked for.
     pub fn events(&self) -> &[Arc<Event>] {
         &self.events

@@ -5,6 +5,7 @@
 use rustix::io::Errno;
 use rustix::mm::{mmap, munmap, MapFlags, ProtFlags};
 use std::os::fd::BorrowedFd;
+use zerocopy::FromBytes;
 
 /// The start of a file, mapped shared. It gives only a pointer, since another process may write it.
 pub struct Mapping {
@@ -40,7 +41,7 @@ impl Mapping {
             return None;
         }
         let (head, rest) = copy.split_at_mut((offset.wrapping_neg() % WORD).min(copy.len()));
-        let (words, tail) = rest.as_chunks_mut::<WORD>();
+        let (words, tail) = <[[u8; WORD]]>::mut_from_prefix(rest).ok()?;
         // SAFETY: the range is mapped, and `head` ends on a word boundary, as the mapping begins on
         // one. Volatile reads make no reference, and assume nothing of what others do meanwhile.
         unsafe {

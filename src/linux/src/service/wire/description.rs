@@ -126,7 +126,6 @@ impl Wire for Description {
                 unless_default(&features),
                 unless_default(&self.smt),
                 unless_default(&self.packages),
-                unless_default(&self.watchdog),
                 unless_default(&self.tsc_khz),
             ],
         );
@@ -140,7 +139,6 @@ impl Wire for Description {
             it.features = table.field::<Answers<_>>()?.0;
             it.smt = table.field()?;
             it.packages = table.field()?;
-            it.watchdog = table.field()?;
             it.tsc_khz = table.field()?;
             Ok(it)
         })

@@ -334,6 +334,11 @@ impl<T: Wire, const MOST: usize> Wire for Vector<T, MOST> {
     }
 }
 
+/// As many whole characters of `text` as fit in `most` bytes.
+pub fn cut_short(text: &str, most: usize) -> &str {
+    (0..=most.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}
+
 /// `string:MOST`. Longer text is cut short.
 #[derive(Default, PartialEq)]
 pub struct Text<const MOST: usize>(pub String);
@@ -342,14 +347,14 @@ impl<const MOST: usize> Wire for Text<MOST> {
     const SIZE: usize = 16;
 
     fn encode(&self, out: &mut Encoder, at: usize) {
-        let text = &self.0.as_bytes()[..self.0.floor_char_boundary(MOST)];
+        let text = cut_short(&self.0, MOST).as_bytes();
         let start = out.sequence(at, text.len(), 1);
         out.0[start..start + text.len()].copy_from_slice(text);
     }
 
     fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
         let (size, start) = input.sequence(at, MOST, 1)?;
-        let text = str::from_utf8(&input.bytes[start..start + size]);
+        let text = std::str::from_utf8(&input.bytes[start..start + size]);
         Ok(Self(text.map_err(|_| Malformed("a string is not UTF-8"))?.to_owned()))
     }
 }

@@ -12,6 +12,6 @@ mod upstream;
 mod tests;
 
 pub use description::{Page, PageQuery};
-pub use format::Wire;
+pub use format::{cut_short, Wire};
 pub use message::{Answer, Call, Header, Nothing, Request, MAX_MESSAGE_BYTES, REVISION};
 pub use upstream::Handle;

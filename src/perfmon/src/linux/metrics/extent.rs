@@ -47,6 +47,9 @@ pub enum Mismatch {
     /// They differ in `:G` or `:H`.
     #[error("only some of its events are limited to guests or to the host")]
     Guests,
+    /// Top-down events were counted without the formulas of their core.
+    #[error("its formula differs from core to core; use -M topdown")]
+    CoreSpecific,
 }
 
 impl Extent {

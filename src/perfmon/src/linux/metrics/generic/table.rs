@@ -1,9 +1,6 @@
-//! The metrics themselves. To add one, add a row.
+//! The generic metrics. To add one, add a row.
 
-use super::Metric;
-
-/// The family whose metrics divide one total among them, and so share one group of events.
-pub(super) const TOP_DOWN: &str = "topdown";
+use super::{Metric, TOP_DOWN};
 
 /// Other names for the events in formulas: perf's aliases, Arm's and Fuchsia's.
 #[rustfmt::skip]

@@ -10,9 +10,8 @@ fn figures(events: &[(&str, f64)]) -> Vec<String> {
 #[test]
 fn every_formula_is_well_formed() {
     for formula in METRICS.iter().flat_map(|metric| metric.formulas) {
-        assert!(formula::evaluate(formula, &|_| Some(3.0)).is_some(), "{formula}");
+        assert!(parsed(formula).0.evaluate(&|_| Some(3.0), None).is_some(), "{formula}");
     }
-    assert_eq!(formula::evaluate("1 + 2 * ( 9 - 3 ) / 4 - 1", &|_| None), Some(3.0));
 }
 
 #[test]
