@@ -86,6 +86,41 @@ fn at_a_frequency_a_sample_weighs_as_much_as_its_twin_follower() {
 }
 
 #[test]
+fn the_sample_after_a_loss_does_not_get_the_lost_ones_counts() {
+    if !has_perf() {
+        return;
+    }
+    let scratch = Scratch::new();
+    scratch.compile("faults_unread.c", &[]);
+    let words = "record -e faults:u,minor-faults:u -c 1 ./faults_unread".split(' ');
+    test_support::output(scratch.command(env!("CARGO_BIN_EXE_cpuperf")).args(words), 0);
+    let file = std::fs::File::open(scratch.join("cpuperf.rec")).unwrap();
+    let profile = cpuperf_profile::file::read(file).unwrap();
+    assert!(profile.facts.lost > 10_000, "{:?}", profile.facts);
+    // Before Linux 6.12 the second event is sampled by itself, with a short period.
+    let heaviest = profile.samples().map(|(_, weights)| weights[1]).max().unwrap();
+    assert!(heaviest < 20, "{heaviest}");
+}
+
+#[test]
+fn lost_samples_do_not_put_the_total_in_doubt() {
+    if !has_perf() {
+        return;
+    }
+    let mut setup = sampled("faults:u", Rate::Period(1), this_thread());
+    setup.buffer_pages = Some(4);
+    let (mut stream, mut pages) = (staged(&setup), FreshPages::new(1000));
+    let mut tally = perfmon::linux::Tally::new(&stream);
+    stream.start().unwrap();
+    pages.touch();
+    stream.stop().unwrap();
+    let batch = stream.flush().unwrap();
+    assert!(batch.readers().any(|reader| reader.unwrap().is_full()));
+    tally.add(&batch).unwrap();
+    assert_eq!(tally.total(0).gaps(), []);
+}
+
+#[test]
 fn samples_that_find_no_room_are_counted() {
     if !has_perf() {
         return;

@@ -120,14 +120,8 @@ fn a_process_that_has_ended_is_named_and_the_others_are_counted() {
     let said = format!("process {ended} had ended or never existed, and is left out");
     assert!(event.info.is_ok() && event.caveats.iter().any(|it| it.why.cause == said), "{event:?}");
 
-    let mut stat = Scratch::new().command(env!("CARGO_BIN_EXE_cpuperf"));
-    stat.current_dir("/").args([
-        "stat",
-        "-e",
-        "faults:u",
-        "-p",
-        &format!("{ours},{ended}"),
-        "true",
-    ]);
-    test_support::assert_says(&test_support::output(&mut stat, 0).1, &said[1..]);
+    let (scratch, pids) = (Scratch::new(), format!("{ours},{ended}"));
+    let mut stat = scratch.command(env!("CARGO_BIN_EXE_cpuperf"));
+    stat.args(["stat", "--all-notes", "-e", "faults:u", "-p", &pids, "true"]);
+    test_support::assert_says(&test_support::output(&mut stat, 0).1, "had already exited");
 }

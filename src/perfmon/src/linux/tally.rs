@@ -11,7 +11,7 @@ use super::threads::Threads;
 use super::{Batch, Count, Event, Gap, Stream};
 use crate::{Entry, ReadError, Reader, Record};
 use perfmon_abi::buffer::{Loss, LossKind, Reading};
-use perfmon_abi::extended::{EventInfo, Kind, Scope, Split};
+use perfmon_abi::extended::{EventInfo, Kind, Rate, Scope, Split};
 use perfmon_abi::EventId;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -117,7 +117,9 @@ impl Tally {
     /// For a caller that decodes a flush itself: notes whether this buffer of it overflowed.
     #[doc(hidden)]
     pub fn add_header(&mut self, reader: &Reader<'_>) {
-        if reader.is_full() {
+        // Samples are dropped first, and loss records then say whether any reading was.
+        let is_sampled = |column: &Column| column.event.spec.rate != Rate::Count;
+        if reader.is_full() && !self.columns.iter().any(is_sampled) {
             self.add_gap(EventId::NONE, Gap::Lost);
         }
     }

@@ -48,8 +48,8 @@ pub struct RingSet {
     /// In the order of their keys.
     rings: Vec<Keyed>,
     _charge: Charge,
-    /// The time, ring, position and size of each record in a pass.
-    order: Vec<(u64, usize, u64, usize)>,
+    /// The time to sort by, ring, position, size and own time of each record in a pass.
+    order: Vec<(u64, usize, u64, usize, u64)>,
     scratch: Vec<u8>,
 }
 
@@ -177,6 +177,7 @@ impl RingSet {
         for (number, keyed) in self.rings.iter_mut().enumerate() {
             let unread = keyed.ring.unread();
             keyed.taken = unread.start;
+            let mut latest = 0;
             while keyed.taken < unread.end {
                 let Some((time, size)) = stamp(&keyed.ring, keyed.taken, &mut self.scratch) else {
                     // Past a record with no size, nothing can be found.
@@ -188,7 +189,10 @@ impl RingSet {
                 if time > now && keyed.taken >= keyed.seen {
                     break;
                 }
-                self.order.push((time, number, keyed.taken, size));
+                // A ring keeps its own order. A record of loss comes before the sample that brings
+                // it, but is stamped later, and that sample must not get the lost ones' counts.
+                latest = time.max(latest);
+                self.order.push((latest, number, keyed.taken, size, time));
                 keyed.taken += size as u64;
             }
             if keyed.seen != unread.end {
@@ -196,9 +200,11 @@ impl RingSet {
             }
         }
         self.order.sort();
-        for (time, number, position, size) in self.order.drain(..) {
+        for (_, number, position, size, time) in self.order.drain(..) {
             let record = self.rings[number].ring.record(position, size, &mut self.scratch);
             take(number, time, record.unwrap_or_default());
+            // A long pass must not keep the room from the kernel.
+            self.rings[number].ring.release(position + size as u64);
         }
         self.rings.iter_mut().for_each(|keyed| keyed.ring.release(keyed.taken));
     }
