@@ -58,7 +58,8 @@ fn with_children_attaches_to_them() {
 fn a_child_that_outlives_the_attached_process_is_named_or_waited_for() {
     let Some(bench) = Bench::own() else { return };
     for flag in ["", "--with-children"] {
-        let script = "read line; exec 3<&0; (read line <&3; ./known_work pages 5000 >&-) &";
+        // The `:` keeps the orphan from an `exec`, after which its origin could not be told.
+        let script = "read line; exec 3<&0; (read line <&3; ./known_work pages 5000 >&-; :) &";
         let mut server =
             Running::new(bench.command("sh").args(["-c", script]).stdin(Stdio::piped()));
         let mut input = server.0.stdin.take().unwrap();

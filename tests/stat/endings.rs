@@ -28,7 +28,7 @@ fn a_run_that_mostly_waits_says_so_first() {
     for tool in ["stat", "stat -r 2", "record"] {
         let ran = shell(&bench, &format!("\"$0\" {tool} sleep 0.3")).expect(0);
         let first = ran.stderr.lines().find(|line| line.starts_with("note:")).unwrap();
-        assert!(first.contains("was off the CPU") && first.contains("--wall"), "{ran:#?}");
+        assert!(first.contains("was off the CPU"), "{ran:#?}");
     }
     let line =
         &bench.run_script("--json -e task-clock", "./known_work spin 50; sleep 0.1").json()[0];

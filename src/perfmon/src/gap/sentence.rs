@@ -77,8 +77,7 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::ForkedDuringAttach => format!("{count} of the children began while counters were being attached, and may be left out"),
         Kind::AlreadyExited => format!("process {subject} had already exited, and is left out"),
         Kind::OffCpu => format!(
-            "the target was off the CPU for at least {part} of the elapsed time; `cpuperf record --wall` \
-             shows where it waited"
+            "the target was off the CPU, waiting or preempted, for at least {part}"
         ),
 
         Kind::TimebaseReplaced => format!("it is the timebase in place of {subject}, as {cause}"),
