@@ -40,7 +40,7 @@ pub fn profile(scan: &Scan, map: &LoadMap) -> Result<Profile, FileError> {
     // The map is not the address space's own list, so what it leaves out is no surprise.
     gaps.retain(|gap| map.is_empty() || gap.kind != Kind::Unmapped);
     gaps.extend([unnamed, scan.gaps().to_vec(), source.gaps()].concat());
-    gaps.extend(saved.as_ref().err().map(|gap| Gap::clone(gap)));
+    gaps.extend(saved.as_ref().err().filter(|_| source.has_addresses).map(|gap| Gap::clone(gap)));
     let mut profile = symbolizer.into_sink();
     source.describe(&mut profile.facts);
     profile.facts.set_gaps(gaps);
