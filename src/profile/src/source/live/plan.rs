@@ -6,8 +6,7 @@ use crate::runtime::Runtime;
 use perfmon::gap::{self, Gap};
 use perfmon::linux::{self, CaveatKind, EventSpec, Kind, Scope, Setup, Stream};
 use perfmon::{EventId, Refusal, Status};
-use perfmon_abi::extended::Origin;
-use perfmon_abi::extended::MAX_STACK_BYTES;
+use perfmon_abi::extended::{EventInfo, Origin, MAX_STACK_BYTES};
 use perfmon_abi::protocol::{MAX_BUFFER_PAGES, PAGE_SIZE};
 
 const CYCLES: [&str; 2] = ["cycles", "cpu-cycles"];
@@ -188,6 +187,16 @@ fn describe(
     }
 
     gaps.extend(stream.shrunk().iter().map(|why| Gap::new(gap::Kind::SmallBuffers).cause(why)));
+
+    // Only a service of release 0.1 does not say what counts an event that takes samples.
+    let is_guessed = |info: &EventInfo| info.origin == Origin::Other && info.unit != "ns";
+    if matches!(timebase.spec.rate, linux::Rate::Frequency(_))
+        && timebase.info.as_ref().is_ok_and(is_guessed)
+    {
+        let cause = "this service is of release 0.1, which weighs samples at a frequency by the \
+                     kernel's guess; upgrade it, or give -c";
+        gaps.push(Gap::new(gap::Kind::Caveat).event(&timebase.spec.label).cause(cause));
+    }
 
     let (is_cycles, of_cpus) = (is_cycles(&timebase.spec), options.scope.is_cpus());
     let boot_id = procfs::sys::kernel::random::boot_id().unwrap_or_default();
