@@ -248,5 +248,6 @@ fn the_whole_system() {
         let profile = record_with(&scratch, &mut command);
         assert_callers(&profile, ";was_running;", &[";main;work;was_running;"]);
         assert_callers(&profile, ";came_later;", &[";main;work;came_later;"]);
+        assert!(profile.facts.window, "the command only set how long");
     }
 }

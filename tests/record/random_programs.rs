@@ -2,6 +2,7 @@
 //! and the rate, rows and gaps add up to the total, and no row is above the truth.
 
 use super::*;
+use cpuperf_profile::model::Rate;
 use perfmon::gap::Kind;
 use std::ops::RangeInclusive;
 use test_support::{has_tracefs, has_unprivileged_perf};
@@ -109,6 +110,16 @@ fn check_event(profile: &Profile, index: usize, program: &Program, run: &str) {
     let stated: i128 = of_event.filter_map(|gap| Some(signed(gap.kind, gap.amount?))).sum();
     let sum = i128::from(weights().sum::<u64>()) + stated;
     assert!(sum.abs_diff(total.into()) * 100 <= total.into(), "{sum} of {total}, {context}");
+
+    // A count is carried once at most, and at a period by samples that each weigh just that.
+    let is_overcounted =
+        gaps.iter().any(|gap| gap.kind == Kind::Overcounted && !gap.is_negligible());
+    assert!(!is_overcounted, "{context}");
+    if let (Some(Rate::Period(period)), 0) = (profile.facts.rate, index) {
+        assert!(weights().all(|weight| weight == period), "{context}");
+        let (taken, due) = (profile.facts.samples + profile.facts.lost, total / period);
+        assert!(taken <= due && (period > 1 || taken == due), "{taken} of {due}, {context}");
+    }
 
     let (heaviest, cpus) =
         (weights().max().unwrap_or(0), std::thread::available_parallelism().unwrap());

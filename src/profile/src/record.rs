@@ -138,7 +138,9 @@ impl Recorder {
         used: Option<(Duration, Duration)>,
         out: &mut impl Write,
     ) -> Result<Facts, RecordError> {
-        let is_whole = self.exit.is_some() || (used.is_some() && !self.session.is_stopped());
+        let ran_to_its_end = self.exit.is_some() || (used.is_some() && !self.session.is_stopped());
+        // Beside another target, a command only sets how long.
+        let is_whole = ran_to_its_end && self.session.command().is_some();
         self.stop()?;
         // After an early stop, the command used time that was not meant to be measured.
         if let Some((user, system)) = used.filter(|_| is_whole) {

@@ -124,7 +124,7 @@ impl Gap {
         let floor = match self.unit.as_str() {
             "ns" if self.kind == Kind::OffCpu => BRIEF_WAIT,
             "ns" => 3_000_000,
-            "stacks" => 3,
+            "stacks" | "events" => 3,
             _ => 0,
         };
         self.share().is_some_and(|share| share < least || least > 0.0 && self.amount < Some(floor))

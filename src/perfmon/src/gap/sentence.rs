@@ -118,7 +118,7 @@ pub(super) fn clause(gap: &Gap) -> String {
             None => format!("{part} is in no sample, and so in no row"),
             Some(_) => format!(
                 "{part} is in no sample, and so in no row; {count} of the threads ended with \
-                 none, and a smaller -c takes more"
+                 none, and a higher rate takes more"
             ),
         },
         Kind::Overcounted => format!("the rows exceed the total by {part}, so some are too high"),
@@ -173,7 +173,7 @@ pub(super) fn clause(gap: &Gap) -> String {
             listed(gap)
         ),
         Kind::LostMappings => format!(
-            "records of mappings and threads were lost, so {part} have addresses in place of names"
+            "records of some mappings are missing, so {part} have addresses in place of names"
         ),
         Kind::HiddenMappings => format!("{part} have only addresses, as {cause}"),
         Kind::Unmapped => format!("{part} begin in no known mapping, and have only an address"),

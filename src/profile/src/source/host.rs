@@ -21,6 +21,11 @@ pub(crate) trait Host {
         Ok(None)
     }
 
+    /// The executable mappings that the process has now. Empty if they are not known.
+    fn mappings(&self, _pid: u32) -> Vec<RunningMapping> {
+        Vec::new()
+    }
+
     /// The thread's name, if it still exists.
     fn thread_name(&self, _pid: u32, _tid: u32) -> Option<String> {
         None

@@ -61,6 +61,8 @@ pub(super) struct AddressSpace {
     regions: Rc<Ranges<Region>>,
     /// What the host had at a later time, and that time.
     later: Option<(Rc<Ranges<Region>>, u64)>,
+    /// Addresses whose contents changed with no record, and a time by which they had.
+    changed: Vec<(Range<u64>, u64)>,
 }
 
 impl AddressSpace {
@@ -95,12 +97,25 @@ impl AddressSpace {
         self.later = Some((later.regions, time));
     }
 
+    /// Believes nothing of the addresses of `mapping` until `time`.
+    pub fn doubt_addresses(&mut self, mapping: &Mapping<'_>, time: u64) {
+        let change = (range_of(mapping), time);
+        if !self.changed.contains(&change) {
+            self.changed.push(change);
+        }
+    }
+
+    pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &Region> {
+        self.regions.overlapping(range)
+    }
+
     pub fn is_in_doubt(&self) -> bool {
         self.later.is_some()
     }
 
     /// Moves on to `time`.
     pub fn advance(&mut self, time: u64) {
+        self.changed.retain(|(_, until)| time < *until);
         if let Some((regions, _)) = self.later.take_if(|(_, until)| *until <= time) {
             self.regions = regions;
         }
@@ -111,6 +126,9 @@ impl AddressSpace {
     }
 
     pub fn find(&self, address: u64) -> Found<'_> {
+        if self.changed.iter().any(|(range, _)| range.contains(&address)) {
+            return Found::Unproved;
+        }
         let region = self.regions.get(address);
         let Some((later, _)) = &self.later else {
             return region.map_or(Found::Unmapped, Found::Region);
@@ -124,6 +142,6 @@ impl AddressSpace {
     }
 }
 
-fn range_of(mapping: &Mapping<'_>) -> Range<u64> {
+pub(super) fn range_of(mapping: &Mapping<'_>) -> Range<u64> {
     mapping.start..mapping.start.saturating_add(mapping.length)
 }

@@ -13,6 +13,7 @@ mod processes;
 mod stack;
 #[cfg(test)]
 mod tests;
+mod unreported;
 
 #[cfg(feature = "fuzzing")]
 pub use code::fuzz_jitdump;

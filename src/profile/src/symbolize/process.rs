@@ -1,6 +1,6 @@
 //! One process while it runs one program: its address space, and what its threads are called.
 
-use super::address_space::{AddressSpace, Found, Region};
+use super::address_space::{AddressSpace, Found, Original, Region};
 use super::code::{CodeSource, Generated, SharedImage};
 use super::context::Context;
 use crate::model::{self, Id};
@@ -50,6 +50,8 @@ pub(super) struct Process {
     pub space: AddressSpace,
     /// A time at which `space` was, or will be, complete. `None` if there is none.
     pub complete_at: Option<u64>,
+    /// When its mappings are next compared with the host's.
+    pub next_comparison: u64,
     /// Why the mappings that it already had cannot be read.
     pub hidden: Option<Rc<str>>,
     /// Whether it has begun a new program, in which no sample has fallen yet.
@@ -117,6 +119,13 @@ impl Process {
         let original = region.original.as_ref()?;
         let is_copied = original.is_copied.get_or_init(|| original.is_at(self.pid, address, cx));
         is_copied.then_some((&original.image, original.to_offset))
+    }
+
+    /// Whether the memory at `address` holds the code of the file that is known to be there.
+    pub fn still_has_its_code(&self, address: u64, cx: &Context<'_>) -> bool {
+        let Found::Region(region) = self.space.find(address) else { return false };
+        let (image, to_offset) = (region.image.clone(), region.to_offset);
+        Original { image, to_offset, is_copied: Default::default() }.is_at(self.pid, address, cx)
     }
 
     /// Compares new memory at `address` with the file that it replaced, while the process is there to ask.

@@ -7,15 +7,19 @@ use super::address_space::AddressSpace;
 use super::code::{Generated, Images, SharedImage};
 use super::context::Context;
 use super::process::{Process, Thread};
+use super::unreported::{self, begins_program};
 use crate::model::{self, Exit, Id};
 use crate::runtime::Runtime;
 use crate::sink::Sink;
-use crate::source::{Batch, Command, Host, Record};
+use crate::source::{Batch, Command, Host, Record, RunningMapping};
 use perfmon::buffer::{self, Mapping, ThreadChange};
 use rustc_hash::FxHashMap;
 
-/// How far up a process's family a living ancestor is looked for. Reused ids can make a circle.
+/// How far up the tree of processes a living ancestor is looked for. Reused ids can make a circle.
 const MAX_ANCESTORS: usize = 16;
+
+/// Reading a process's mappings waits this many times as long as it last took.
+const COMPARISON_PAUSE: u64 = 100;
 
 /// A command line that the host gave, which the next batch may show to be another program's.
 struct Unconfirmed {
@@ -37,6 +41,8 @@ pub(super) struct Processes {
     /// Those that got their entries in this batch.
     new_entries: Vec<(u32, Id<model::Process>)>,
     unconfirmed: FxHashMap<u32, Unconfirmed>,
+    /// Mappings that no record told of, each with its process and when the host had it.
+    unreported: Vec<(u32, RunningMapping, u64)>,
     /// The code of ended processes whose maps are not yet read to their ends.
     retired: Vec<Generated>,
     /// The processes that began during the recording and had a runtime.
@@ -96,6 +102,30 @@ impl Processes {
         }
         self.described_early = FxHashMap::default();
         self.confirm_commands(cx);
+        self.find_unreported(batch, cx);
+    }
+
+    fn find_unreported(&mut self, batch: &Batch<'_>, cx: &Context<'_>) {
+        for (pid, reported) in unreported::by_process(batch) {
+            let began = cx.host.now();
+            let process =
+                self.processes.entry(pid).or_insert_with(|| Process { pid, ..Process::default() });
+            if !reported.is_sampled
+                || began < process.next_comparison
+                || process.space.is_in_doubt()
+            {
+                continue;
+            }
+            let (present, at) = (cx.host.mappings(pid), cx.host.now());
+            process.next_comparison = at.saturating_add((at - began) * COMPARISON_PAUSE);
+            for mapping in present {
+                if !reported.explains(&mapping.of(pid), &process.space) {
+                    // A program may put a copy of its code in the same place, to get huge pages.
+                    let is_copy = process.still_has_its_code(mapping.start, cx);
+                    self.unreported.push((pid, mapping, if is_copy { 0 } else { at }));
+                }
+            }
+        }
     }
 
     fn confirm_commands(&mut self, cx: &mut Context<'_>) {
@@ -125,6 +155,9 @@ impl Processes {
             }
         }
         let process = self.processes.get_mut(&pid).expect("the host was asked about it");
+        for (_, mapping, until) in self.unreported.iter().filter(|it| it.0 == pid) {
+            process.space.doubt_addresses(&mapping.of(pid), *until);
+        }
         process.space.advance(cx.time);
         if process.entry.is_none() {
             self.new_entries.push((pid, process.entry(&mut cx.interner.sink)));
@@ -274,6 +307,13 @@ impl Processes {
     }
 
     pub fn end_batch(&mut self, cx: &mut Context<'_>) {
+        for (pid, mapping, _) in std::mem::take(&mut self.unreported) {
+            let mapping = mapping.of(pid);
+            let image = self.images.of(&mapping, cx.host.now(), cx.host, &mut std::iter::empty());
+            let process = self.get(pid);
+            process.space.map(&mapping, image);
+            process.compare_early(mapping.start, cx);
+        }
         for (pid, entry) in self.new_entries.drain(..) {
             let process = self.processes.get(&pid).filter(|it| it.entry == Some(entry));
             let command = process.and_then(|it| cx.host.command(pid).filter(|c| c.name == it.name));
@@ -325,13 +365,6 @@ impl Processes {
     fn finish_retired(&mut self, cx: &mut Context<'_>) {
         let read = Vec::from_iter(self.retired.extract_if(.., |code| code.name_late(cx)));
         read.iter().for_each(|code| code.finish(cx));
-    }
-}
-
-fn begins_program(thread: &buffer::Thread<'_>) -> bool {
-    match thread.change {
-        ThreadChange::Started { parent_pid, .. } => parent_pid != thread.pid,
-        change => matches!(change, ThreadChange::Exec(_)),
     }
 }
 

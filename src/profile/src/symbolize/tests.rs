@@ -42,6 +42,10 @@ impl Host for MadeUp {
         }))
     }
 
+    fn mappings(&self, pid: u32) -> Vec<RunningMapping> {
+        self.process(pid, 0).unwrap().map(|it| it.mappings).unwrap_or_default()
+    }
+
     fn command(&self, _: u32) -> Option<Command> {
         Some(Command {
             name: "app".into(),
@@ -184,10 +188,23 @@ fn what_the_host_saw_is_not_believed_of_a_time_before_it_was_mapped() {
 }
 
 #[test]
+fn code_that_moved_in_with_no_record_does_not_get_the_old_names() {
+    let mut rig = Rig::new(MadeUp::default());
+    rig.add(9, (1..).zip([exec(), map("/kept", 0x1000), map("/unloaded", 0x2000), at(0x2010)]));
+    rig.host.mappings = Some(vec![("/kept", 0x1000), ("/moved", 0x2000), ("/too", 0x3000)]);
+    rig.add(19, (11..).zip([at(0x1010), at(0x2010), map("/brief", 0x3000), at(0x3010)]));
+    rig.add(29, [(15, at(0x2010)), (21, at(0x2010)), (22, at(0x3010))]);
+    let names =
+        ["unloaded+0x10", "kept+0x10", "0x2010", "0x3010", "0x2010", "moved+0x10", "too+0x10"];
+    assert_eq!((rig.names(), rig.amount(Kind::LostMappings)), (names.into(), Some(3)));
+}
+
+#[test]
 fn after_lost_records_only_what_the_host_confirms_is_named() {
     let mappings = Some(vec![("/kept", 0x1000), ("/usurper", 0x2000)]);
-    let mut rig = Rig::new(MadeUp { mappings, ..MadeUp::default() });
+    let mut rig = Rig::new(MadeUp::default());
     rig.add(9, (1..).zip([exec(), map("/kept", 0x1000), map("/ousted", 0x2000), at(0x2010)]));
+    rig.host.mappings = mappings;
     // Word of a loss comes only after the samples that it puts in doubt.
     rig.add(19, (11..).zip([at(0x1010), at(0x2010), Record::TrackingLost]));
     rig.add(29, [(15, at(0x2010)), (21, at(0x2010))]);

@@ -3,7 +3,7 @@
 use super::mapped_file::Search;
 use super::{maps, runtimes};
 use crate::regular_file::{modified, open_regular};
-use crate::source::{Command, FileRef, Host, JitDumpFile, PerfMapFinder, Running};
+use crate::source::{Command, FileRef, Host, JitDumpFile, PerfMapFinder, Running, RunningMapping};
 use object::elf::{FileHeader64, ELF_NOTE_GNU, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 use object::NativeEndian;
@@ -127,6 +127,12 @@ impl Host for LiveHost {
         let threads = tids.iter().filter_map(named).collect();
         let parent = Some(stat.ppid as u32).filter(|&parent| parent != 0);
         Ok(Some(Running { at: self.now(), parent, threads, mappings }))
+    }
+
+    fn mappings(&self, pid: u32) -> Vec<RunningMapping> {
+        let text = self.proc.as_ref().ok().and_then(|_| fs::read(format!("/proc/{pid}/maps")).ok());
+        // Every process has this page, and no record tells of it.
+        maps::parse(&text.unwrap_or_default()).filter(|it| it.path != b"[vsyscall]").collect()
     }
 
     fn thread_name(&self, pid: u32, tid: u32) -> Option<String> {

@@ -11,7 +11,10 @@ use perfmon_linux::system;
 use procfs::process::Stat;
 use std::time::Duration;
 
-/// Only the ratios count, so any one unit will do.
+/// Accounts that have this share of the time are taken to be true of all of it.
+const MOST: f64 = 0.75;
+
+/// In nanoseconds.
 #[derive(Clone, Copy, Default)]
 struct Times {
     user: u64,
@@ -23,8 +26,9 @@ struct Times {
 fn times(scope: &Scope, host: &LiveHost) -> Option<Times> {
     let mut times = Times::default();
     let mut add = |stat: Stat| {
-        times.user += stat.utime + stat.cutime as u64;
-        times.system += stat.stime + stat.cstime as u64;
+        let tick = 1_000_000_000 / procfs::ticks_per_second();
+        times.user += (stat.utime + stat.cutime as u64) * tick;
+        times.system += (stat.stime + stat.cstime as u64) * tick;
     };
     match *scope {
         Scope::Command(pid) => add(host.directory(pid)?.stat().ok()?),
@@ -79,7 +83,7 @@ impl Usage {
     /// Takes the word of `wait` for a command that has ended.
     pub fn ended(&mut self, user: Duration, system: Duration) {
         if matches!(self.scope, Scope::Command(_)) {
-            let [user, system] = [user, system].map(|time| time.as_micros() as u64);
+            let [user, system] = [user, system].map(|time| time.as_nanos() as u64);
             self.used = Times { user, system, idle: 0 };
         }
     }
@@ -91,15 +95,18 @@ impl Usage {
         let enabled = facts.cpu_time.unwrap_or(0) as f64;
         let idle = enabled * share(idle, user + system + idle);
         let busy = enabled - idle;
-        let hidden = busy
-            * match self.modes {
-                Modes::User => share(system, user + system),
-                Modes::Kernel => share(user, user + system),
-                Modes::Both => 0.0,
-            };
+        let hidden = match self.modes {
+            Modes::User => system,
+            Modes::Kernel => user,
+            Modes::Both => 0,
+        };
+        // Children that nothing has waited for are in no account, and may be unlike their parents.
+        let is_accounted = (user + system) as f64 >= busy * MOST;
+        let hidden = if is_accounted { busy * share(hidden, user + system) } else { hidden as f64 };
         if self.is_cycles {
             let sampled = |total| ((busy - hidden) * share(facts.charged(0), total)) as u64;
-            facts.sampled_time = facts.events[0].total.map(sampled);
+            let is_known = is_accounted || self.modes == Modes::Both;
+            facts.sampled_time = facts.events[0].total.filter(|_| is_known).map(sampled);
             facts.cpu_time = Some(busy as u64);
         } else {
             facts.observed.hidden_time = hidden as u64;
@@ -127,5 +134,13 @@ mod tests {
         assert_eq!((facts.cpu_time, facts.sampled_time), (Some(8000), Some(1000)));
         let hidden = facts.gaps().into_iter().find(|gap| gap.kind == Kind::HiddenMode).unwrap();
         assert_eq!((hidden.amount, hidden.event), (Some(6000), None));
+
+        // An idle parent's one tick says nothing of the children that did the work.
+        usage.used = Times { system: 10, ..none };
+        usage.account(0, &mut facts);
+        assert_eq!(facts.sampled_time, None);
+        usage.is_cycles = false;
+        usage.account(0, &mut facts);
+        assert_eq!(facts.observed.hidden_time, 10);
     }
 }

@@ -68,6 +68,10 @@ pub(in crate::symbolize) struct Image {
 }
 
 impl Image {
+    pub fn path(&self) -> &[u8] {
+        self.path.as_os_str().as_bytes()
+    }
+
     pub fn is_anonymous(&self) -> bool {
         self.is_anonymous && matches!(self.contents, Contents::None)
     }
