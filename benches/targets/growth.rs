@@ -30,7 +30,7 @@ pub fn growth(lab: &Lab) {
     });
     for ((command, small), large) in COMMANDS.iter().zip(small).zip(large) {
         let measure = format!("`{command}` on 500,000 varied stacks, CPU time");
-        ratio(&measure, large.cpu_seconds, small.cpu_seconds, MS, Some(15.0));
+        ratio(&measure, large.cpu_seconds, small.cpu_seconds, MS, Some(10.0));
         ratio("The same, peak memory", large.peak_bytes, small.peak_bytes, MB, Some(10.0));
     }
 }

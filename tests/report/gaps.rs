@@ -66,6 +66,7 @@ fn the_remainder_is_a_gap_in_the_report_and_the_page() {
 #[test]
 fn a_crash_is_the_first_of_few_notes() {
     let mut profile = synthetic::hostile(600);
+    profile.facts.add_gap(Gap::new(Kind::OffCpu).amount(9 << 30, "ns").of(10 << 30));
     profile.facts.add_gap(Gap::new(Kind::CommandFailed).subject("SIGSEGV"));
     let place = pair(&synthetic::hostile(600), &profile);
     let notes = |args| {
@@ -76,9 +77,9 @@ fn a_crash_is_the_first_of_few_notes() {
     let few = notes("report after.rec");
     assert_eq!(
         (&*few[0], &*few[3]),
-        ("The command was killed by SIGSEGV.", "1 more; --all-notes lists it.")
+        ("The command was killed by SIGSEGV.", "2 more; --all-notes lists them.")
     );
-    assert!(notes("report --all-notes after.rec")[3].contains("approximate"));
+    assert!(notes("report --all-notes after.rec")[4].contains("approximate"));
     assert_eq!(notes("diff cpuperf.rec after.rec")[0], "After: The command was killed by SIGSEGV.");
     assert_eq!(page_words(&place, "export -f html after.rec")["caveats"][0], few[0]);
     let diff = page_words(&place, "diff cpuperf.rec after.rec --html -");

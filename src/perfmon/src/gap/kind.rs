@@ -88,7 +88,7 @@ kinds! {
 
     /// The command did not succeed. `subject` is how it ended: `status 3`, or a signal such as
     /// `SIGSEGV`. Of several runs, `amount` of the `total` failed.
-    CommandFailed = "command-failed", MOST;
+    CommandFailed = "command-failed", ALL;
     /// The command was terminated when the duration passed, at `from`.
     CommandTerminated = "command-terminated", LITTLE;
     /// `count` processes of the command were still running at the end. `subject` names the first.
@@ -103,7 +103,7 @@ kinds! {
     /// The process `subject` had exited before the run.
     AlreadyExited = "already-exited", MUCH;
     /// For at least `amount` of the `total` elapsed time, nothing of the target was on a CPU.
-    OffCpu = "off-cpu", ALL;
+    OffCpu = "off-cpu", MOST;
 
     // Samples.
 

@@ -139,7 +139,7 @@ impl<'a> Export<'a> {
     fn write_threads(&self, out: &mut impl Write) -> io::Result<()> {
         let mut samples: Vec<_> =
             self.profile.samples().filter(|it| it.0.event == 0 && it.0.count > 0).collect();
-        samples.sort_by_key(|(sample, _)| (sample.thread, sample.time));
+        samples.sort_by_cached_key(|(sample, _)| (sample.thread, sample.time));
         let mut rest = &samples[..];
 
         // The markers need a thread to be on.
@@ -231,7 +231,7 @@ impl<'a> Export<'a> {
             tracked.filter(|it| self.clock().is_none() || it.0 != Weight::Event(0)).collect();
         let process_of = |it: &Weighed| self.first_threads[it.0.thread.index()];
         let mut samples: Vec<_> = self.profile.samples().filter(|_| !tracked.is_empty()).collect();
-        samples.sort_by_key(|it| (process_of(it), it.0.time));
+        samples.sort_by_cached_key(|it| (process_of(it), it.0.time));
 
         let mut pids = UniqueIds::default();
         let pids: Vec<_> = (self.profile.threads.iter().zip(&self.first_threads))
