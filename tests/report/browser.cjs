@@ -172,7 +172,7 @@ test('the page of a pprof profile agrees with the report, and has no timeline', 
 
 test('500,000 samples, and the deepest stack to its end', () =>
   withPage(exported('large', 'html'), async (page) => {
-    assert.deepEqual((await rows(page))[0].slice(0, 5), ['down', 'app', '20.0%', '20.0%', '100,000']);
+    assert.deepEqual((await rows(page))[0].slice(0, 5), ['down', 'lib7', '20.0%', '20.0%', '100,000']);
     await page.$eval('#flame-view', (view) => {
       view.scrollTop = view.scrollHeight;
       view.scrollIntoView({ block: 'center' });
