@@ -22,7 +22,7 @@ pub fn keep_needed() -> Result<String, Errno> {
         tracing::warn!("without CAP_PERFMON, clients get no more than this user has; run as root");
     }
     for unneeded in CapabilitySet::all().difference(kept).iter() {
-        // This takes CAP_SETPCAP. Without it the set is moot all the same: no program is ever run.
+        // This takes CAP_SETPCAP. A failure is harmless: the set only limits programs, and none is run.
         let _ = thread::remove_capability_from_bounding_set(unneeded);
     }
     let inheritable = CapabilitySet::empty();

@@ -1,8 +1,8 @@
 //! The system calls that the service may make once it is listening.
 //!
 //! It cannot run a program, start a process, make a socket, open a file for writing, map executable
-//! memory, or trace or signal another process. That takes the sting out of `CAP_SYS_ADMIN`
-//! and `CAP_SYS_PTRACE`.
+//! memory, or trace or signal another process. That limits what a compromised service could do
+//! with `CAP_SYS_ADMIN` and `CAP_SYS_PTRACE`.
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "riscv64"))]
 pub use seccomp::install;

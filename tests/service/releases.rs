@@ -36,6 +36,9 @@ fn each_client_works_with_the_others_service() {
         said("compare -r 3 -e page-faults true true");
         said("record -o profile -- ./known_work spin 100");
         assert_has(said("export --format folded profile"), "main;");
+        if tool == std::path::Path::new(CPUPERF) {
+            assert_has(said("record -e page-faults -- ./known_work pages 100"), "every occurrence");
+        }
         assert!(!service.log().contains("hanging up"), "{}", service.log());
     }
 }

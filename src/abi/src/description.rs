@@ -16,6 +16,8 @@ pub struct Description {
     pub packages: u32,
     /// The rate of x86's time-stamp counter, in kHz; 0 if it is unknown.
     pub tsc_khz: u32,
+    /// Whether its firmware describes persistent memory.
+    pub persistent_memory: bool,
 }
 
 /// The online CPUs of one design.

@@ -5,9 +5,9 @@ use super::machine::Machine;
 use super::pmu::Pmu;
 use super::root::text;
 use perfmon_abi::extended::{
-    CoreDescription, Description, Feature, ListedEvent, Listing, PmuDescription,
+    CoreDescription, Description, Feature, ListedEvent, Listing, Origin, PmuDescription,
 };
-use perfmon_abi::Refusal;
+use perfmon_abi::{Refusal, Status};
 use std::collections::BTreeSet;
 
 impl Machine {
@@ -21,6 +21,16 @@ impl Machine {
                 event
             });
         Ok(listed.collect())
+    }
+
+    /// What counts the event `name`, which is known to exist.
+    pub(crate) fn origin(&self, name: &str) -> Origin {
+        match self.resolve(name) {
+            Ok(event) => event.origin(),
+            // Only tracefs is closed to some users.
+            Err(refusal) if refusal.status == Status::ACCESS_DENIED => Origin::Tracepoint,
+            Err(_) => Origin::Other,
+        }
     }
 
     /// Each of `features` is a name, the first Linux to have it, and whether this one does.
@@ -49,6 +59,7 @@ impl Machine {
         };
         let packages = BTreeSet::from_iter(self.root.online_cpus().into_iter().filter_map(package));
         machine.packages = packages.len() as u32;
+        machine.persistent_memory = self.root.join("sys/firmware/acpi/tables/NFIT").exists();
         machine.tsc_khz = self.core_types().first().map_or(0, |core| core.tsc_khz);
         machine
     }

@@ -165,7 +165,8 @@ impl<'a> Cluster<'a> {
         let types = types.filter(|core| core.arm().is_some_and(|core| core.is_called(name)));
         let mut cpus: Vec<u32> = types.flat_map(|core| core.cpus()).copied().collect();
         cpus.sort_unstable();
-        // The PMU's name finds a cluster that is offline; the cores' ids, one with a generic name.
+        // Match by the PMU's name, which works while a cluster is offline, and by the cores' ids,
+        // which works for a PMU with a generic name.
         let mut pmus = machine.core_pmus();
         pmus.retain(|pmu| {
             let serves = |cpu| pmu.cpus().is_none_or(|own| own.contains(cpu));
@@ -187,7 +188,7 @@ impl<'a> Cluster<'a> {
         self.core.map(|core| core.counters).or_else(|| uncore_counters(self.pmus.first()?))
     }
 
-    /// Its CPUs, unless they are all that there are.
+    /// The cluster's CPUs, or `None` if it has all of the machine's.
     fn some_cpus(&self, machine: &Machine) -> Option<Vec<u32>> {
         let of_pmus = || self.pmus.iter().map(|pmu| pmu.cpus()).collect::<Option<Vec<_>>>();
         let cpus = self.cpus.clone().or_else(|| Some(of_pmus()?.concat()))?;

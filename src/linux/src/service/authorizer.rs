@@ -113,10 +113,10 @@ impl Permit {
         // With this setting the kernel keeps measuring a thread that starts a setuid program.
         let stops_at_setuid =
             std::fs::read("/proc/sys/fs/suid_dumpable").is_ok_and(|v| v != b"1\n");
-        let view = peer.pids.as_ref().map(|view| (view, view.census(threads)));
+        let view = peer.pids.as_ref().map(|view| (view, view.id_map(threads)));
         for &named in ids {
             let ours = match &view {
-                Some((_, census)) => census.get(&named).copied(),
+                Some((_, id_map)) => id_map.get(&named).copied(),
                 None => Some(named),
             };
             let found = match ours.map(|ours| (ours, Task::pin(ours))) {
@@ -152,8 +152,8 @@ impl Permit {
         }
         let peer = self.peer()?;
         let verdict = task.status().and_then(|status| {
-            let kinship = peer.users.kinship(task.user_namespace()?)?;
-            Ok(peer.tracer.may_trace(&status.identity, kinship))
+            let relation = peer.users.relation(task.user_namespace()?)?;
+            Ok(peer.tracer.may_trace(&status.identity, relation))
         });
         match verdict {
             Ok(Ok(())) => {}

@@ -74,7 +74,8 @@ struct Setup {
 
 impl Setup {
     fn repeat_to(&self, service: &mut Client) -> Result<(), Refusal> {
-        // Ids are given out from the lowest, so those that were released are taken up meanwhile.
+        // A controller gives out its lowest free id. To reach an id above a released one, the name
+        // is resolved until the hole is filled, and the extra ids are released afterwards.
         let (mut names, mut released) = (self.names.clone(), Vec::new());
         names.sort_by_key(|(_, id)| id.number());
         for (name, id) in &names {
@@ -160,7 +161,7 @@ fn add_second_opinion(denial: &mut Refusal, second: &Refusal) {
         Status::ACCESS_DENIED | Status::NO_RESOURCES | Status::NO_MEMORY | Status::PEER_CLOSED => {
             format!("{}, and {}", denial.cause, second.cause)
         }
-        // It got further, and found something else wrong.
+        // The service would allow it, and refused for another cause, which is the one that matters.
         _ => second.cause.clone(),
     };
     (denial.status, denial.fix) = (second.status, second.fix.clone());

@@ -6,8 +6,8 @@ use super::wire::{Answer, Call, Handle, Header, Nothing, Page, PageQuery, Wire, 
 use crate::events::Machine;
 use crate::perf::{cpu_count, BufferHandle};
 use perfmon_abi::extended::{
-    Description, EventInfo, ExtendedController, Flushed, ListedEvent, Listing, Plan, Scope, Staged,
-    MAX_NAME_BYTES, MAX_PLAN_EVENTS, MAX_SCOPE_ENTRIES,
+    Description, EventInfo, ExtendedController, Flushed, ListedEvent, Listing, Origin, Plan, Scope,
+    Staged, MAX_NAME_BYTES, MAX_PLAN_EVENTS, MAX_SCOPE_ENTRIES,
 };
 use perfmon_abi::protocol::{Allocation, Buffer, Config, Controller, Properties};
 use perfmon_abi::{EventId, Refusal, Status};
@@ -30,6 +30,8 @@ pub struct Client {
     cpu_count: u32,
     /// Whether the service has [`REVISION`], once that has been asked.
     is_current: Option<bool>,
+    /// A Unix socket leads to this same machine, so its files tell what an earlier service cannot.
+    machine: Machine,
     /// Why the connection ended. Every later call gives the same reason.
     ended: Option<Refusal>,
 }
@@ -46,6 +48,7 @@ impl Client {
             txid: 0,
             cpu_count: cpu_count(),
             is_current: None,
+            machine: Machine::host(),
             ended: None,
         })
     }
@@ -196,7 +199,12 @@ impl ExtendedController for Client {
             let cause = format!("a name has at most {MAX_NAME_BYTES} bytes");
             return Err(Refusal::new(Status::INVALID_ARGS, cause));
         }
-        self.attempt(&Call::Resolve(name.to_owned()))
+        let mut info: EventInfo = self.attempt(&Call::Resolve(name.to_owned()))?;
+        if info.origin == Origin::Other && !self.is_current()? {
+            // The first release's service does not say, and how an event is sampled depends on it.
+            info.origin = self.machine.origin(name);
+        }
+        Ok(info)
     }
 
     fn stage(&mut self, plan: &Plan) -> Result<Staged, Refusal> {
@@ -211,7 +219,7 @@ impl ExtendedController for Client {
             }
             _ => return self.attempt(&Call::Stage(plan.clone())),
         };
-        // No message can hold this plan. An empty one discards the earlier choice, as it would.
+        // No message can hold this plan. A refused plan discards the staged one, so an empty one is sent.
         let _ = self.call::<Result<Staged, Status>>(&Call::Stage(Plan::default()))?;
         Err(Refusal::new(Status::INVALID_ARGS, cause))
     }
@@ -231,8 +239,7 @@ impl ExtendedController for Client {
 
     fn list(&mut self, which: Listing) -> Result<Vec<ListedEvent>, Refusal> {
         if !self.is_current()? {
-            // A Unix socket leads to this same machine, so its files are the next best source.
-            return Machine::host().list(which);
+            return self.machine.list(which);
         }
         let mut events = Vec::new();
         loop {
@@ -252,7 +259,7 @@ impl ExtendedController for Client {
     fn describe(&mut self) -> Result<Description, Refusal> {
         match self.is_current()? {
             true => self.attempt(&Call::Describe),
-            false => Ok(Machine::host().describe([])),
+            false => Ok(self.machine.describe([])),
         }
     }
 }

@@ -22,14 +22,15 @@ impl Peer {
         let &Credentials { pid, uid, gid } = credentials;
         let task = Task::pin(pid)?;
         if let Some(pidfd) = sys::peer_pidfd(socket)? {
-            // While the peer lives, its number cannot have passed to the task just pinned.
+            // If the peer is still alive, its pid was not reused, so the pinned task is the peer.
             if poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], Some(&Timespec::default()))? != 0 {
                 return Err(io::ErrorKind::NotFound.into());
             }
         }
-        // In this order, capabilities won by entering a namespace are never taken for the old one's.
+        // Capabilities are read before the namespace, so that those which a peer gains by entering
+        // a new namespace are never credited to it in the old one.
         let (status, users) = (task.status()?, task.user_namespace()?);
-        // Nor do those count that came from a privileged program, run since connecting.
+        // Capabilities gained by running a privileged program after connecting do not count.
         let unchanged = status.identity.dumpable && status.identity.uids == [uid; 3];
         let capabilities = if unchanged { status.identity.capabilities } else { 0 };
         let pids = match status.ids.len().saturating_sub(1) {
@@ -53,8 +54,8 @@ impl PidView {
         self.namespace.contains(task.pid_namespace().ok()?).then_some(id)
     }
 
-    /// From the id of each process in this namespace, or else of each thread, to ours for it.
-    pub fn census(&self, threads: bool) -> HashMap<u32, u32> {
+    /// Maps each process's id in this namespace to its id in ours. With `threads`, each thread's.
+    pub fn id_map(&self, threads: bool) -> HashMap<u32, u32> {
         let theirs = |ours| Some((self.id_of(&Task::pin(ours).ok()?)?, ours));
         let Ok(proc) = Proc::check() else { return HashMap::new() };
         let processes = proc.processes().into_iter().filter_map(theirs);

@@ -4,7 +4,7 @@
 //! This file only decides: the facts are gathered elsewhere, and nothing here does I/O.
 
 use super::event_type::EventType;
-use super::task::{Identity, Kinship};
+use super::task::{Identity, Relation};
 use crate::perf::sys::attr::{Attr, Flags, SampleType, Site, BRANCH_ANY};
 use perfmon_abi::buffer::{Branches, Record, Words};
 use perfmon_abi::{Refusal, Status};
@@ -52,17 +52,17 @@ pub(super) struct Tracer {
 impl Tracer {
     /// The rules of `__ptrace_may_access` and `cap_ptrace_access_check`, for a tracer that has
     /// `CAP_SYS_PTRACE` only by owning a user namespace. The error completes "the process ...".
-    pub fn may_trace(self, target: &Identity, kinship: Kinship) -> Result<(), &'static str> {
-        match kinship {
-            Kinship::Below { owner } if owner == self.uid => {}
-            Kinship::Same if target.uids[0] != self.uid => return Err("is another user's"),
-            Kinship::Same if target.uids != [self.uid; 3] || target.gids != [self.gid; 3] => {
+    pub fn may_trace(self, target: &Identity, relation: Relation) -> Result<(), &'static str> {
+        match relation {
+            Relation::Below { owner } if owner == self.uid => {}
+            Relation::Same if target.uids[0] != self.uid => return Err("is another user's"),
+            Relation::Same if target.uids != [self.uid; 3] || target.gids != [self.gid; 3] => {
                 return Err("runs with other ids than yours, as setuid and setgid programs do")
             }
-            Kinship::Same if target.capabilities & !self.capabilities != 0 => {
+            Relation::Same if target.capabilities & !self.capabilities != 0 => {
                 return Err("has capabilities that you lack")
             }
-            Kinship::Same => {}
+            Relation::Same => {}
             _ => return Err("is in a user namespace that is not yours"),
         }
         target.dumpable.then_some(()).ok_or("is not dumpable, as setuid programs and agents are")

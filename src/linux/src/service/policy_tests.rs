@@ -19,22 +19,22 @@ fn only_root_is_served_until_a_group_is_named() {
 
 #[test]
 fn every_ptrace_rule_counts() {
-    let allowed = |target, kinship| ME.may_trace(&target, kinship).is_ok();
-    assert!(allowed(MINE, Kinship::Same));
+    let allowed = |target, relation| ME.may_trace(&target, relation).is_ok();
+    assert!(allowed(MINE, Relation::Same));
     for id in 0..3 {
         let (mut setuid, mut setgid) = (MINE, MINE);
         (setuid.uids[id], setgid.gids[id]) = (0, 0);
-        assert!(!allowed(setuid, Kinship::Same) && !allowed(setgid, Kinship::Same));
+        assert!(!allowed(setuid, Relation::Same) && !allowed(setgid, Relation::Same));
     }
-    assert!(allowed(Identity { capabilities: 0b01, ..MINE }, Kinship::Same));
-    assert!(!allowed(Identity { capabilities: 0b11, ..MINE }, Kinship::Same));
-    assert!(!allowed(Identity { dumpable: false, ..MINE }, Kinship::Same));
-    assert!(!allowed(MINE, Kinship::Unrelated));
-    assert!(!allowed(MINE, Kinship::Below { owner: 0 }));
+    assert!(allowed(Identity { capabilities: 0b01, ..MINE }, Relation::Same));
+    assert!(!allowed(Identity { capabilities: 0b11, ..MINE }, Relation::Same));
+    assert!(!allowed(Identity { dumpable: false, ..MINE }, Relation::Same));
+    assert!(!allowed(MINE, Relation::Unrelated));
+    assert!(!allowed(MINE, Relation::Below { owner: 0 }));
 
     let contained = Identity { uids: [100_001; 3], capabilities: u64::MAX, ..MINE };
-    assert!(allowed(contained, Kinship::Below { owner: 1000 }));
-    assert!(!allowed(Identity { dumpable: false, ..contained }, Kinship::Below { owner: 1000 }));
+    assert!(allowed(contained, Relation::Below { owner: 1000 }));
+    assert!(!allowed(Identity { dumpable: false, ..contained }, Relation::Below { owner: 1000 }));
 }
 
 fn user_mode() -> Attr {

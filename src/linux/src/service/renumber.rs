@@ -22,7 +22,7 @@ impl Renumbering {
 
     pub fn apply(&mut self, view: &PidView, record: &mut Record<'_>) {
         if let Record::Thread(Thread { tid, change: ThreadChange::Started { .. }, .. }) = record {
-            // The number may have been another task's before.
+            // A new thread may reuse the id of one that ended.
             self.0.remove(tid);
         }
         let mut theirs = |id| self.theirs(view, id);

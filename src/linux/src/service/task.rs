@@ -83,7 +83,7 @@ pub struct Namespace {
 
 /// Where a task's user namespace lies, seen from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kinship {
+pub enum Relation {
     Same,
     /// In or under a child namespace, which this user made.
     Below {
@@ -109,14 +109,14 @@ impl Namespace {
         other.lineage().any(|namespace| namespace.inode == self.inode)
     }
 
-    pub fn kinship(&self, other: Self) -> io::Result<Kinship> {
+    pub fn relation(&self, other: Self) -> io::Result<Relation> {
         if other.inode == self.inode {
-            return Ok(Kinship::Same);
+            return Ok(Relation::Same);
         }
         let lineage: Vec<_> = other.lineage().collect();
         Ok(match lineage.windows(2).find(|pair| pair[1].inode == self.inode) {
-            Some(pair) => Kinship::Below { owner: sys::namespace_owner(&pair[0].file)? },
-            None => Kinship::Unrelated,
+            Some(pair) => Relation::Below { owner: sys::namespace_owner(&pair[0].file)? },
+            None => Relation::Unrelated,
         })
     }
 }

@@ -127,6 +127,7 @@ impl Wire for Description {
                 unless_default(&self.smt),
                 unless_default(&self.packages),
                 unless_default(&self.tsc_khz),
+                unless_default(&self.persistent_memory),
             ],
         );
     }
@@ -140,6 +141,7 @@ impl Wire for Description {
             it.smt = table.field()?;
             it.packages = table.field()?;
             it.tsc_khz = table.field()?;
+            it.persistent_memory = table.field()?;
             Ok(it)
         })
     }

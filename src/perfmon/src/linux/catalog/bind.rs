@@ -139,8 +139,11 @@ impl Binder<'_> {
         let terms = [&[Term::named(&name.head.to_lowercase())], &name.terms[..]].concat();
         self.look_up(NamePart { head: pmu, terms, period: None }, false).or_else(|lack| {
             // It may be no core's at all, as a clock or an uncore event is not.
-            let found = self.look_up(name.clone(), operand.one_unit).ok();
-            found.filter(|found| found.info.parts.is_empty()).ok_or(lack)
+            match self.look_up(name.clone(), operand.one_unit) {
+                Ok(found) if !found.info.parts.is_empty() => Err(lack),
+                Err(other) if !other.cause.contains("no PMU is called") => Err(lack),
+                elsewhere => elsewhere,
+            }
         })
     }
 

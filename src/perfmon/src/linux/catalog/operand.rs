@@ -108,6 +108,7 @@ pub(super) fn constant(
         "tsc_ticks" => return Some(tsc.map(seconds_times)),
         "system_tsc_freq" => tsc,
         "smt_on" | "hyperthreading_on" => Ok(machine.smt.into()),
+        "has_pmem" => Ok(machine.persistent_memory.into()),
         "core_wide" => Ok(whole_cores.into()),
         "threads_per_core" => Ok(threads),
         "num_packages" | "socket_count" => known(packages),
