@@ -2,7 +2,7 @@
 
 use crate::connect::Connector;
 use crate::failure::Failure;
-use perfmon::linux::{Catalog, EventSpec};
+use perfmon::linux::{parse_events, Catalog, EventSpec};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -26,8 +26,13 @@ impl EventArgs {
     /// The events asked for, and the catalog that they came from. If there are none, the command's
     /// defaults apply.
     pub fn specs(&self, connector: &Connector) -> Result<(Vec<EventSpec>, Catalog), Failure> {
-        let mut catalog = self.files.catalog(connector)?;
-        Ok((catalog.events(&self.events)?, catalog))
+        let (parsed, mut catalog) = self.parse(connector)?;
+        Ok((catalog.expand(parsed)?, catalog))
+    }
+
+    /// The events as typed, and the catalog that is to expand them.
+    pub fn parse(&self, connector: &Connector) -> Result<(Vec<EventSpec>, Catalog), Failure> {
+        Ok((parse_events(&self.events)?, self.files.catalog(connector)?))
     }
 }
 

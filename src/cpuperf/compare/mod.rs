@@ -135,14 +135,16 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     let saved = args.baseline.as_deref().map(baseline::load).transpose()?;
     let saved_shell = saved.as_ref().map_or(Shell::None, Results::shell);
     let (commands, shell) = command::parse(&args.commands, saved_shell)?;
-    let (mut specs, catalog) = args.events.specs(connector)?;
+    let (mut specs, mut catalog) = args.events.parse(connector)?;
     specs.iter_mut().try_for_each(respell_own_measure)?;
     let asked = !specs.is_empty() || !args.metrics.is_empty();
-    let mut judged = Vec::from_iter(specs.iter().map(|spec| spec.label.clone()));
+    let (own, events): (Vec<_>, _) =
+        specs.into_iter().partition(|spec| [WALL_TIME, PEAK_MEMORY].contains(&&*spec.label));
+    let mut specs = catalog.expand(events)?;
+    let mut judged = Vec::from_iter(own.iter().chain(&specs).map(|spec| spec.label.clone()));
     if judged.is_empty() {
         judged.push(WALL_TIME.into());
     }
-    specs.retain(|spec| ![WALL_TIME, PEAK_MEMORY].contains(&&*spec.label));
     let metrics = args.metrics.add_events(&mut specs, catalog, false)?;
     Output::stderr().print(|out| out.notes(&perfmon::gap::notes(&metrics.gaps)))?;
     let runner = Runner::new(

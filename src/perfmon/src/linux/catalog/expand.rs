@@ -10,8 +10,13 @@ impl Catalog {
     /// The events of `lists`, as [`parse_events`] gives them, but with vendors' names translated,
     /// patterns such as `sched:*` expanded, and Intel's `slots` leading the events that need it.
     pub fn events(&mut self, lists: &[impl AsRef<str>]) -> Result<Vec<EventSpec>, Refusal> {
+        self.expand(parse_events(lists)?)
+    }
+
+    /// As [`events`](Self::events), for lists that are already parsed.
+    pub fn expand(&mut self, parsed: Vec<EventSpec>) -> Result<Vec<EventSpec>, Refusal> {
         let (mut events, mut tracepoints) = (Vec::new(), Vec::new());
-        for mut spec in parse_events(lists)? {
+        for mut spec in parsed {
             if spec.name.contains('*') {
                 if tracepoints.is_empty() {
                     let listed = self.prober.controller()?.list(Listing::Tracepoints)?;
