@@ -22,6 +22,7 @@ mod symbolize;
 mod table;
 mod target;
 mod upstream;
+mod verify;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use connect::Connector;
@@ -77,6 +78,8 @@ enum Command {
     List(list::Args),
     /// Describe this machine, what this user may measure on it, and how to allow the rest
     Info(info::Args),
+    /// Test this machine's counters on loops whose counts are known
+    Verify(verify::Args),
     /// Validate and stage a spec file, without running it
     Check(check::Args),
     /// Print a shell's completion script
@@ -98,6 +101,7 @@ fn run(cli: Cli) -> Outcome {
         Some(Command::Diff(args)) => diff::run(args),
         Some(Command::List(args)) => list::run(args, connector),
         Some(Command::Info(args)) => info::run(args, connector),
+        Some(Command::Verify(args)) => verify::run(args, connector),
         Some(Command::Check(args)) => check::run(args, connector),
         Some(Command::Completions(args)) => completions::run(args, Cli::command()),
         None if !upstream_flags.is_empty() => upstream::run(upstream_flags, connector),

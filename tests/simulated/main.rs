@@ -7,6 +7,7 @@ mod metrics;
 mod sampling;
 mod simulator;
 mod vendor_files;
+mod verify;
 
 use serde_json::Value;
 use std::process::Command;

@@ -17,6 +17,8 @@ pub mod names {
 
 pub mod launch;
 #[doc(hidden)]
+pub mod loops;
+#[doc(hidden)]
 pub mod seam;
 pub mod service;
 #[doc(hidden)]

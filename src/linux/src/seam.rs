@@ -24,6 +24,10 @@ pub trait StandIn: Send + Sync {
     /// What to read in place of `record`, from the ring that is mapped from `ring`.
     fn record(&self, ring: RawFd, record: &[u8]) -> Option<Vec<u8>>;
 
+    /// Called after the function `name` of `loops`, which a made-up PMU has no other
+    /// way to count. `branch` is the address of the loop's branch, where that is known.
+    fn ran_loop(&self, name: &str, rounds: u64, branch: u64);
+
     /// x86's `cpuid`: `eax`, `ebx`, `ecx` and `edx`.
     fn cpuid(&self, leaf: u32) -> [u32; 4];
 }

@@ -11,6 +11,7 @@ use perfmon_linux::seam::StandIn;
 use rustix::process::Pid;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::Mutex;
 use zerocopy::IntoBytes;
 
@@ -21,6 +22,8 @@ pub struct Kernel {
     machine: Machine,
     /// In the order that they were opened.
     counters: Mutex<Vec<Counter>>,
+    /// The branch of the latest loop of `verify`.
+    loop_branch: AtomicU64,
 }
 
 struct Counter {
@@ -38,11 +41,13 @@ struct Counter {
     ring: Option<RawFd>,
     /// The part of a sample that a multiplexed counter is owed.
     samples_owed: f64,
+    /// What the loops of `verify` have done, if it counts them in place of the model workload.
+    of_loops: Option<f64>,
 }
 
 impl Kernel {
     pub fn new(machine: Machine) -> Self {
-        Self { machine, counters: Mutex::default() }
+        Self { machine, counters: Mutex::default(), loop_branch: AtomicU64::new(0) }
     }
 
     /// A thread is taken to spread its time evenly over the CPUs that it may run on.
@@ -102,7 +107,9 @@ impl Kernel {
             None => real as f64,
             // No guest runs.
             Some(_) if counter.attr.exclude_host() == 1 => 0.0,
-            Some(hardware) => real as f64 * hardware.quantity.per_ns() * self.error(),
+            Some(hardware) => {
+                counter.of_loops.unwrap_or(real as f64 * hardware.quantity.per_ns()) * self.error()
+            }
         }
     }
 
@@ -181,6 +188,7 @@ impl StandIn for Kernel {
             is_active: attr.disabled() == 0 || attr.enable_on_exec() == 1,
             ring: None,
             samples_owed: 0.0,
+            of_loops: None,
         });
         Ok(opened)
     }
@@ -237,6 +245,10 @@ impl StandIn for Kernel {
                         [3, pc, pc, 7 << 4 | 1, pc, pc, 7 << 4, KERNEL_ADDRESS, pc, 0],
                     );
                 }
+                let branch = self.loop_branch.load(Ordering::Relaxed);
+                if branch != 0 && counter.attr.precise_ip() > 0 && !self.machine.has("skids") {
+                    words[1] = branch;
+                }
                 let owed = counter.samples_owed + self.share(&counters, counter);
                 counters[index].samples_owed = owed.fract();
                 if owed < 1.0 {
@@ -247,6 +259,20 @@ impl StandIn for Kernel {
             _ => return None,
         }
         Some(words.as_bytes().to_vec())
+    }
+
+    fn ran_loop(&self, name: &str, rounds: u64, branch: u64) {
+        self.loop_branch.store(branch, Ordering::Relaxed);
+        let mut counters = self.counters.lock().unwrap();
+        let counted = counters.iter_mut().filter(|it| it.is_active && sample_period(&it.attr) == 0);
+        let counted = Vec::from_iter(counted.filter_map(|it| Some((it.hardware?.quantity, it))));
+        // Several different events are for top-down, which only the model workload has.
+        if counted.windows(2).all(|pair| pair[0].0 == pair[1].0) {
+            for (quantity, counter) in counted {
+                *counter.of_loops.get_or_insert(0.0) +=
+                    rounds as f64 * quantity.in_a_round_of(name);
+            }
+        }
     }
 
     fn cpuid(&self, leaf: u32) -> [u32; 4] {

@@ -17,7 +17,7 @@ pub const MACHINES: [&str; 11] = [
     "small-vm",
 ];
 
-const OPTIONS: [&str; 9] = [
+const OPTIONS: [&str; 10] = [
     // The NMI watchdog keeps a counter.
     "watchdog",
     // Linux 6.1 or 5.10, in place of 6.12.
@@ -35,6 +35,8 @@ const OPTIONS: [&str; 9] = [
     "miscounts",
     // The counters do not interrupt.
     "no-interrupts",
+    // Precise samples land as far off as others.
+    "skids",
 ];
 
 /// What a PMU is part of.

@@ -61,6 +61,18 @@ impl Quantity {
             }
     }
 
+    /// Its count in one round of the loop `name` of `verify`, from reading that loop's assembly.
+    pub fn in_a_round_of(self, name: &str) -> f64 {
+        match (name, self) {
+            ("additions", Instructions) => 256.0,
+            ("additions", PerCycle(1.0)) => 254.0,
+            ("coin_tosses", Branches) => 2.0,
+            ("coin_tosses", Mispredicts) => 0.5,
+            ("pointer_chase", L1dMisses) => 1.0,
+            _ => panic!("{self:?} is not known for {name}"),
+        }
+    }
+
     /// What the raw event `code` counts on `core`. `extra` is its `config1`.
     pub fn of(core: Core, code: u64, extra: u64) -> Self {
         const ANY_THREAD: u64 = 1 << 21;

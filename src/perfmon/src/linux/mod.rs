@@ -2,6 +2,8 @@
 //! counters run.
 
 pub mod metrics;
+#[doc(hidden)]
+pub mod verify;
 
 mod catalog;
 mod count;
