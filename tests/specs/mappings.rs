@@ -112,6 +112,8 @@ fn what_cannot_be_trusted_gives_addresses_and_says_why() {
         return;
     }
     let dir = Scratch::new();
+    // An earlier file that all may read.
+    fs::write(dir.join(MAPS), "").unwrap();
     let build_id = "-Wl,--build-id=0x5a5a5a5a";
     let running =
         Running::new(dir.command(program(&dir, "maps-old", &[build_id])).args(["1e6", "0"]));

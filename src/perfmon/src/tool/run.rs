@@ -90,7 +90,9 @@ pub fn spec<C: Controller + ?Sized>(
             }
         }
         saved?;
-        observer.save(&readers, Path::new(&spec.output_path_prefix))?;
+        if let Err(why) = observer.save(&readers, Path::new(&spec.output_path_prefix)) {
+            log.warning(format_args!("the addresses will have no names: {why}"));
+        }
     }
     if saver.is_some() {
         log.info(format_args!("saved {}", spec.session_result_spec_path));

@@ -9,15 +9,13 @@ use crate::source::{Host, Stamp};
 use perfmon::buffer::{FileId, Mapping};
 use perfmon::linux::{parse_events, Rate, Scope, Setup, Stream};
 use perfmon::tool::Observer;
-use perfmon::{Merged, Reader, Record, Refusal, Replacement};
+use perfmon::{Merged, Reader, Record, Refusal};
 use perfmon_abi::extended::ExtendedController;
 use perfmon_linux::system;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::error::Error;
-use std::fs::File;
-use std::io::{self, BufRead};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::{self, BufRead, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -69,9 +67,11 @@ impl Observer for MapsSaver<'_> {
 }
 
 /// Only its owner may read it, since it tells where the kernel and others' programs are in memory.
+/// So it takes neither the owner nor the mode of an earlier file.
 fn write(path: &Path, maps: &Maps) -> io::Result<()> {
-    File::options().append(true).create(true).mode(0o600).open(path)?;
-    Replacement::write_whole(path, &serde_json::to_vec(maps)?)
+    let mut file = tempfile::NamedTempFile::new_in(path.with_file_name("."))?;
+    file.write_all(&serde_json::to_vec(maps)?)?;
+    Ok(file.persist(path).map(drop)?)
 }
 
 struct Tracker {
