@@ -184,6 +184,7 @@ fn a_log_finds_its_modules_by_build_id() {
     ];
     let others = [
         "\u{feff}[1.0] 0:0> <<<module:0:kernel:elf:CAFE>>>".into(),
+        "[1.0] 80:81> <<<module:0:noid:elf:>>>".into(),
         format!("[1.1] 0:0> <<<mmap:{KERNEL:#x}:0x9000:load:0:rx:{KERNEL_LINKED:#x}>>>"),
         "[1.2] 70:71> <<<module:1:libgone.so:elf:abcd>>> <<<mmap:0x50000000:0x1000:load:1:rx:0x3000>>>".into(),
     ];
@@ -194,6 +195,7 @@ fn a_log_finds_its_modules_by_build_id() {
     let (functions, gaps) = lab.report("--symbol-log log --debug-dir out");
     assert_eq!(functions, counts([("first", 30), ("idle", 5), ("libgone.so+0x3010", 3)]));
     assert_eq!(gaps["no-file-for-module"], 3);
+    assert!(gaps.contains_key("unreadable-markup"), "{gaps:?}");
 }
 
 #[test]

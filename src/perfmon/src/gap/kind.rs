@@ -196,6 +196,8 @@ kinds! {
     AmbiguousAddressSpace = "ambiguous-address-space", SOME;
     /// ... as no file has the build id `cause`, of the module `subject`.
     NoFileForModule = "no-file-for-module", SOME;
+    /// `count` elements of a symbolizer log cannot be read. The first is at `subject`, for `cause`.
+    UnreadableMarkup = "unreadable-markup", SOME;
     /// No sample is in the file `subject`, where it was placed.
     UnusedFile = "unused-file", MUCH;
 

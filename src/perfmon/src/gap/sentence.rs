@@ -204,6 +204,9 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::NoFileForModule => format!(
             "{part} have no names, as no --debug-dir has {subject}, with build id {cause}"
         ),
+        Kind::UnreadableMarkup => {
+            format!("{count} of the log's elements are left out; at {subject}, {cause}")
+        }
         Kind::UnusedFile => format!("no sample is in {subject}; check its address"),
 
         Kind::FullBuffers => format!(

@@ -149,6 +149,7 @@ pub(super) fn assign(scan: &Scan, map: &LoadMap) -> Result<(Vec<Owned>, Vec<Gap>
             unused.iter().map(|&it| Gap::new(Kind::UnusedFile).subject(&map.modules[it].name)),
         );
     }
+    gaps.extend_from_slice(&map.gaps);
     Ok((owned, gaps))
 }
 

@@ -35,38 +35,49 @@ pub(super) struct Log {
     pub mmaps: Vec<Mmap>,
     /// For each writer, the place in `modules` of each of its numbers.
     numbers: HashMap<String, HashMap<u64, usize>>,
-    /// The writer of the latest `module` element.
-    latest: String,
+    /// How many elements could not be read.
+    pub unreadable: u64,
+    /// The line of the first of those, and what is wrong with it.
+    pub first_problem: Option<(usize, &'static str)>,
 }
 
 impl Log {
-    /// Adds the elements on one line. An error says what is wrong with one of them.
-    pub fn add_line(&mut self, line: &str) -> Result<(), &'static str> {
+    /// Adds the elements on the line `number`. One that cannot be read is counted and left out.
+    pub fn add_line(&mut self, number: usize, line: &str) {
         let mut parts = line.split("{{{");
         let writer = writer(parts.next().unwrap_or_default());
         for (element, _) in parts.filter_map(|part| part.split_once("}}}")) {
-            match element.split_once(':').unwrap_or((element, "")) {
-                ("reset", "end") => {}
-                ("reset", _) => _ = self.numbers.remove(writer),
-                ("module", fields) => self.add_module(writer, fields)?,
-                ("mmap", fields) => self.add_mmap(writer, fields)?,
-                _ => {}
+            let added = match element.split_once(':').unwrap_or((element, "")) {
+                ("module", fields) => self.add_module(writer, fields),
+                ("mmap", fields) => self.add_mmap(writer, fields),
+                ("reset", part) if part != "end" => {
+                    self.numbers.remove(writer);
+                    continue;
+                }
+                _ => continue,
+            };
+            if let Err(problem) = added {
+                self.unreadable += 1;
+                self.first_problem.get_or_insert((number, problem));
             }
         }
-        Ok(())
     }
 
     fn add_module(&mut self, writer: &str, fields: &str) -> Result<(), &'static str> {
         const FORM: &str = "a module element is not module:ID:NAME:elf:BUILDID";
-        let (id, rest) = fields.split_once(':').ok_or(FORM)?;
+        let (id, rest) = fields.split_once(':').unwrap_or((fields, ""));
+        let numbers = self.numbers.entry(writer.into()).or_default();
+        // Whatever this module is, later mappings are not those of an older one with its number.
+        match number(id) {
+            Some(id) => _ = numbers.remove(&id),
+            None => numbers.clear(),
+        }
         // A name such as `<VMO#7=blob:ab12>` has colons of its own.
         let (name, rest) = rest.rsplit_once(":elf:").ok_or(FORM)?;
         let build_id = build_id_from_hex(rest.split(':').next().unwrap_or_default());
         let build_id = build_id.filter(|id| !id.is_empty()).ok_or(FORM)?;
-        let numbers = self.numbers.entry(writer.into()).or_default();
         numbers.insert(number(id).ok_or(FORM)?, self.modules.len());
         self.modules.push(Module { name: name.into(), build_id });
-        self.latest = writer.into();
         Ok(())
     }
 
@@ -82,11 +93,8 @@ impl Log {
         else {
             return Err(FORM);
         };
-        // Where every line begins differently, the log is taken to have one writer at a time.
-        let numbers =
-            self.numbers.get(writer).or(self.numbers.get(&self.latest).filter(|it| it.len() == 1));
         // A log may begin in the middle of a list, and then the module is unknown.
-        let module = numbers.and_then(|numbers| numbers.get(&id));
+        let module = self.numbers.get(writer).and_then(|numbers| numbers.get(&id));
         if let Some(&module) = module.filter(|_| flags.contains(['x', 'X'])) {
             let addresses =
                 start..start.checked_add(size).ok_or("an mmap element ends past 2^64")?;
@@ -96,11 +104,25 @@ impl Log {
     }
 }
 
-/// What is ahead of a line's markup, less the time in brackets that begins it.
+/// What is ahead of a line's markup, less the date and time that begin it.
 fn writer(prefix: &str) -> &str {
-    let is_time = |text: &str| text.contains('.') && !text.contains(char::is_alphabetic);
-    let timed = prefix.split_once(']').filter(|(time, _)| is_time(time));
-    timed.map_or(prefix, |(_, rest)| rest).trim_matches([' ', '\t', '\u{feff}'])
+    // `70:71` is a process and a thread, and must stay.
+    let is_time = |text: &str| {
+        text.chars().all(|it| it.is_ascii_digit() || "-:.,TZ+ ".contains(it))
+            && (text.contains('.') || text.matches([':', '-']).count() >= 2)
+    };
+    let mut rest = prefix.trim_start_matches([' ', '\t', '\u{feff}']);
+    if let Some((time, after)) = rest.strip_prefix('[').and_then(|it| it.split_once(']')) {
+        return if is_time(time) { after } else { rest }.trim();
+    }
+    while let Some((word, after)) = rest.split_once(' ').filter(|(word, _)| is_time(word)) {
+        rest = after.trim_start();
+        // Only a date is followed by a time.
+        if word.contains([':', '.']) {
+            break;
+        }
+    }
+    rest.trim()
 }
 
 /// As C writes it: hexadecimal after `0x`, octal after `0`, and otherwise decimal.
@@ -117,7 +139,7 @@ mod tests {
 
     fn placed(text: &str) -> Vec<(String, u64)> {
         let mut log = Log::default();
-        text.lines().for_each(|line| log.add_line(line).unwrap());
+        text.lines().for_each(|line| log.add_line(1, line));
         log.mmaps
             .iter()
             .map(|it| (log.modules[it.module].name.clone(), it.addresses.start))
@@ -135,19 +157,31 @@ mod tests {
     }
 
     #[test]
-    fn lines_that_all_begin_differently_have_one_writer() {
-        let log = "12:00:01 {{{module:3:app:elf:0a}}}\n12:00:02 {{{mmap:0x1000:0x10:load:3:rx:0}}}";
-        assert_eq!(placed(log), [("app".into(), 0x1000)]);
+    fn a_mapping_never_gets_another_writers_module() {
+        let times =
+            ["[1.00#]", "[2025-03-01T10:00:00.00#Z]", "12:00:0# ", "2025-03-01 10:00:0#.5 "];
+        let elements = [
+            "20:21 {{{module:0:b:elf:0b}}}",
+            "10:11 {{{module:0:a:elf:0a}}}",
+            "20:21 {{{mmap:0x1000:16:load:0:rx:0}}}",
+        ];
+        for time in times {
+            let line = |it: usize| time.replace('#', &it.to_string()) + elements[it];
+            assert_eq!(placed(&[0, 1, 2].map(line).join("\n")), [("b".into(), 0x1000)], "{time}");
+            assert_eq!(placed(&[1, 2].map(line).join("\n")), [], "{time}");
+        }
     }
 
     #[test]
-    fn a_broken_element_is_named() {
-        for line in ["{{{module:0:app:elf:xyz}}}", "{{{module:0:app}}}", "{{{mmap:0x10:1:load:0}}}"]
-        {
-            assert!(
-                Log::default().add_line(line).unwrap_err().contains("element is not"),
-                "{line}"
-            );
-        }
+    fn a_broken_element_is_counted_and_ends_its_number() {
+        let mut log = Log::default();
+        let lines = [
+            "{{{module:0:a:elf:0a}}}",
+            "{{{module:0:noid:elf:}}}",
+            "{{{mmap:0x1000:16:load:0:rx:0}}}",
+            "{{{mmap:0x10:1:load:0}}}",
+        ];
+        (1..).zip(lines).for_each(|(number, line)| log.add_line(number, line));
+        assert_eq!((log.mmaps.len(), log.unreadable, log.first_problem.unwrap().0), (0, 2, 2));
     }
 }

@@ -6,6 +6,7 @@ mod markup;
 use crate::elf::Loadable;
 use crate::unwind::Arch;
 use debug_dirs::DebugDirs;
+use perfmon::gap::{Gap, Kind};
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -37,6 +38,8 @@ impl Error {
 pub struct LoadMap {
     pub(crate) modules: Vec<Module>,
     pub(crate) regions: Vec<Region>,
+    /// What was left out of the logs.
+    pub(crate) gaps: Vec<Gap>,
     /// The place in `modules` of each file and build id. A program and its debug file are two
     /// modules, since their offsets differ.
     known: HashMap<(Option<PathBuf>, Vec<u8>), usize>,
@@ -126,6 +129,10 @@ impl LoadMap {
             return Err(Error::new(dir, "it is not a directory"));
         }
         let log = File::open(path).and_then(read_log).map_err(|error| Error::new(path, error))?;
+        self.gaps.extend(log.first_problem.map(|(line, problem)| {
+            let place = format!("{}:{line}", path.display());
+            Gap::new(Kind::UnreadableMarkup).count(log.unreadable).subject(place).cause(problem)
+        }));
         let (debug_dirs, mut files) = (DebugDirs::new(debug_dirs), HashMap::new());
         for markup::Mmap { module, addresses, link_address } in log.mmaps {
             let markup::Module { name, build_id } = &log.modules[module];
@@ -185,8 +192,7 @@ fn read_log(file: impl Read) -> io::Result<markup::Log> {
     let mut input = BufReader::new(file.take(MAX_LOG_BYTES + 1));
     let (mut log, mut line, mut number) = (markup::Log::default(), Vec::new(), 1);
     while input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
-        let added = log.add_line(&String::from_utf8_lossy(&line));
-        added.map_err(|problem| io::Error::other(format!("on line {number}, {problem}")))?;
+        log.add_line(number, &String::from_utf8_lossy(&line));
         if log.modules.len() + log.mmaps.len() > MAX_ELEMENTS || input.get_ref().limit() == 0 {
             return Err(io::Error::other(
                 "it has over 1 GiB or a million elements; keep less of it",
@@ -196,6 +202,9 @@ fn read_log(file: impl Read) -> io::Result<markup::Log> {
         line.clear();
     }
     if log.mmaps.is_empty() {
+        if let Some((line, problem)) = log.first_problem {
+            return Err(io::Error::other(format!("on line {line}, {problem}")));
+        }
         return Err(io::Error::other(
             "it has no {{{module:...}}} with an executable {{{mmap:...}}}; save the log as UTF-8, \
              before it is symbolized",
