@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs inside the Arm guest, beside cpuperf and builds of scenes.c: unwinding on arm64, and
+# Runs inside the Arm guest, beside cpuperf and the workloads: unwinding on arm64, and
 # sampling on a PMU.
 set -eu
 
@@ -19,6 +19,8 @@ expect() {
 expect 99 ';heavy' '_start;.*;main;outer;heavy' ./gnu shares 0.1
 grep 'cycles at 999 Hz' summary
 grep -E 'CPU time \((9[5-9]|100)\.' summary
+expect 99 '::heavy' '_start;.*;shares::outer;shares::heavy' ./rust 0.1
+expect 99 'main.heavy' 'goexit;runtime.main;main.main;main.outer;main.heavy' ./go 0.1
 for layout in gnu lld; do
     expect 99 'labs@plt' '_start;.*;main;call_libc;labs@plt' "./$layout" plt 0.1
     expect 99 ';worker' '_start;.*;main;sort;.*;compare;work;worker' "./$layout" sort 0.05

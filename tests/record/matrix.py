@@ -15,9 +15,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 WORKLOADS = Path(__file__).resolve().parents[1] / "fixtures" / "workloads"
-SECONDS = "2"
+SECONDS = "1"
 # A runtime's start is in neither function, so it needs a longer run to be negligible.
-RUNTIME_SECONDS = "6"
+RUNTIME_SECONDS = 12
 # The JVM has one name for every method that it still interprets, as it does `outer`.
 CALLED = re.compile(r"(outer|Interpreter)[^;]*;(?:[^;]*;)*?[^;]*\b(heavy|light)\b")
 
@@ -48,7 +48,7 @@ def programs(pythons: list[str]) -> Iterator[tuple[str, str]]:
         yield title, f"./goshares {SECONDS}"
     for python in pythons:
         version = run(f"{python} -V").rsplit(".", 1)[0]
-        yield f"C{version}", f"{python} {WORKLOADS}/shares.py {SECONDS}"
+        yield f"C{version}", f"{python} {WORKLOADS}/shares.py {RUNTIME_SECONDS / 4}"
     yield "Node", f"node {WORKLOADS}/shares.cjs {RUNTIME_SECONDS}"
     run(f"javac -d . {WORKLOADS}/Shares.java")
     yield "Java", f"java Shares {RUNTIME_SECONDS}"

@@ -166,3 +166,27 @@ fn stripped_go_has_names_lines_and_inlined_calls() {
         assert!(profile.files.iter().any(|(_, path)| path.ends_with("/workloads/shares.go")));
     }
 }
+
+#[test]
+fn dwarf_is_held_once() {
+    if !has_unprivileged_perf() {
+        return;
+    }
+    let peak_with = |mebibytes: u64| {
+        let scratch = scenes(&["-g", "-static"]);
+        let pad =
+            format!("truncate -s +{mebibytes}M s; objcopy --update-section .debug_str=s scenes");
+        shell(&scratch, &format!("objcopy --dump-section .debug_str=s scenes; {pad}"));
+        let mut command = unprivileged(&scratch, "-F 200 --stack-size 2048 ./scenes shares 200");
+        let recorder = Running::new(&mut command);
+        wait_until("it is read", || try_load(&scratch).is_some_and(|it| has_inlined_frames(&it)));
+        let pid = rustix::process::Pid::from_child(&recorder.0);
+        let status = procfs::process::Process::new(pid.as_raw_pid()).unwrap().status().unwrap();
+        // The recorder passes this on to the command.
+        rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
+        wait_until("it has ended", || load(&scratch).facts.complete);
+        status.vmhwm.unwrap() >> 10
+    };
+    let growth = peak_with(40) - peak_with(0);
+    assert!((30..60).contains(&growth), "{growth} MiB");
+}

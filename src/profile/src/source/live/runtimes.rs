@@ -6,6 +6,10 @@ use procfs::process::Process;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// A JVM that is stopped never answers.
+const JCMD_PATIENCE: Duration = Duration::from_secs(20);
 
 /// Where the perf map of the process `pid` would be: as it sees it if it still runs, and as we do.
 pub(super) fn map_paths(pid: u32, process: Option<&Process>) -> Vec<PathBuf> {
@@ -41,9 +45,17 @@ pub(super) fn ask_jvm(process: &Process) -> Result<(), Box<Gap>> {
             .env("PATH", "/usr/local/bin:/usr/bin:/bin");
     }
     jcmd.args([&pid, "Compiler.perfmap"]).env_remove("JAVA_TOOL_OPTIONS").current_dir("/");
-    match jcmd.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status() {
-        Ok(status) if status.success() => Ok(()),
-        Ok(_) => Err(failed("failed; it needs Java 17 or later".into())),
-        Err(error) => Err(failed(format!("cannot be run: {error}; install a JDK"))),
+    let jcmd = jcmd.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    let mut jcmd =
+        jcmd.map_err(|error| failed(format!("cannot be run: {error}; install a JDK")))?;
+    let deadline = Instant::now() + JCMD_PATIENCE;
+    while Instant::now() < deadline {
+        match jcmd.try_wait() {
+            Ok(None) => std::thread::sleep(Duration::from_millis(10)),
+            Ok(Some(status)) if status.success() => return Ok(()),
+            _ => return Err(failed("failed; it needs Java 17 or later".into())),
+        }
     }
+    let _ = jcmd.kill().and_then(|()| jcmd.wait());
+    Err(failed(format!("had no answer in {JCMD_PATIENCE:?}")))
 }
