@@ -28,7 +28,7 @@ done
 expect 99 'clock_gettime' '_start;.*;main;read_clock;' ./gnu vdso 0.05
 expect 99 ';worker' '_start;.*;main;interrupted;.*signal.;handler;work;worker' ./gnu signal 0.05
 expect 99 ';vfs_read' '_start;.*;main;enter_kernel;.*;vfs_read' ./gnu kernel 0.05
-./cpuperf record -e cycles:u ./gnu kernel 0.05 2>&1 | grep -E '(9.|100)% of the CPU time.*kernel is hidden'
+./cpuperf record -e cycles:u ./gnu kernel 0.05 2>&1 | grep -E '(9.|100)\..%. has no samples.*kernel is hidden'
 expect 99 'generated' '_start;.*;main;jit;generated' ./gnu jit 0.05 early
 expect 99 ';worker' '_start;.*;main;(descend;)+work;worker' ./gnu deep 0.05 100
 expect 99 ';touch' ';main;faults;touch' -e cycles,instructions,page-faults ./gnu faults 0.01
