@@ -160,3 +160,22 @@ fn another_cpus_file_or_id_comes_with_a_warning() {
         assert_says(&notes, "CPUPERF_CPUID chooses the events of");
     }
 }
+
+#[test]
+fn metrics_that_name_each_other_are_counted_or_refused_by_their_size() {
+    let Some(machine) = Simulated::new("sapphire-rapids") else { return };
+    let sum = |term: &str| vec![term; 7000].join("+");
+    let formulas = [
+        ("ones", sum("1")),
+        ("huge", "ones+".repeat(3000) + "faults"),
+        ("units", "source_count(uncore_imc@event\\=1@) + 0 * faults".into()),
+    ];
+    let metrics = formulas
+        .map(|(name, formula)| serde_json::json!({"MetricName": name, "MetricExpr": formula}));
+    std::fs::write(machine.scratch.join("own.json"), Value::from(metrics.to_vec()).to_string())
+        .unwrap();
+    let (out, _) = machine.run("stat --json -o - -a --event-file own.json -M huge,units -- WORK");
+    let lines = json(&out);
+    assert_says(line(&lines, "huge")["reason"].as_str().unwrap(), "more than 20000 operands");
+    assert_eq!(value(line(&lines, "units")), 1.0);
+}

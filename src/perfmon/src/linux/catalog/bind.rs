@@ -12,6 +12,8 @@ use std::sync::Arc;
 
 /// How often one formula may draw on others. Intel's largest do so some hundreds of times.
 const MAX_REFERENCES: usize = 20_000;
+/// Each reference parses the other formula again, so every so many of its bytes count as one more.
+const BYTES_A_REFERENCE: usize = 100;
 
 /// An event that a metric needs.
 #[derive(Clone, Debug, PartialEq)]
@@ -246,7 +248,10 @@ impl Names for Binder<'_> {
                 && (other.pmu == definition.pmu || other.pmu.is_none())
         };
         match source.metrics.iter().find(is_it).filter(|_| alias.is_none()) {
-            Some(other) => Formula::parse(&other.formulas[0], other.syntax)?.bind(self, depth),
+            Some(other) => {
+                self.references += other.formulas[0].len() / BYTES_A_REFERENCE;
+                Formula::parse(&other.formulas[0], other.syntax)?.bind(self, depth)
+            }
             None => self.input(&Operand::parse(name)?),
         }
     }
@@ -256,8 +261,8 @@ impl Names for Binder<'_> {
             "has_event" => Ok(self.find(&Operand::parse(argument)?).is_ok().into()),
             "source_count" => {
                 let Found { name, .. } = self.find(&Operand::parse(argument)?)?;
-                let instances = instances(&name.0[0].head, &self.cpu.machine).count();
-                Ok(instances as f64 * f64::from(self.cpu.machine.packages.max(1)))
+                // Those of one package: formulas multiply by `#num_packages` themselves.
+                Ok(instances(&name.0[0].head, &self.cpu.machine).count() as f64)
             }
             "strcmp_cpuid_str" => {
                 let mut cores =

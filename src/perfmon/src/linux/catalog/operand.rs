@@ -112,6 +112,10 @@ pub(super) fn constant(
         "core_wide" => Ok(whole_cores.into()),
         "threads_per_core" => Ok(threads),
         "num_packages" | "socket_count" => known(packages),
+        // Only some of such a machine's cores have two threads.
+        "num_cores" | "cores_per_socket" if machine.smt && machine.cores.len() > 1 => {
+            Err(unknown())
+        }
         "num_cores" => known(cpus / threads),
         "cores_per_socket" => known(cpus / threads / packages),
         "num_cpus" | "num_cpus_online" | "system.sockets[0].cpus.count * system.socket_count" => {

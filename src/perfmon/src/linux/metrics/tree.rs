@@ -1,6 +1,7 @@
 //! Top-down metrics as a tree, with its largest branch and what to do about that.
 
 use super::definition::{qualify, Computation};
+use std::collections::HashMap;
 
 /// The least remainder, in points, that is worth a line. Intel's shares come in 255ths.
 const LEAST_REMAINDER: f64 = 0.5;
@@ -34,6 +35,23 @@ pub struct Node {
 }
 
 type Figure<'a> = (&'a Computation, Option<f64>);
+type Children = HashMap<Option<usize>, Vec<usize>>;
+
+/// Intel's tree has six levels. A node below this many, or in a circle, is shown at the top.
+const MAX_LEVELS: usize = 32;
+
+fn children(figures: &[Figure], members: &[usize]) -> Children {
+    let definition = |place: usize| &figures[place].0.definition;
+    let places: HashMap<_, _> =
+        members.iter().rev().map(|&it| (&definition(it).name, it)).collect();
+    let parent_of = |&child: &usize| places.get(definition(child).parent.as_ref()?).copied();
+    let mut children = Children::new();
+    for member in members {
+        let is_too_deep = std::iter::successors(Some(*member), parent_of).nth(MAX_LEVELS).is_some();
+        children.entry(parent_of(member).filter(|_| !is_too_deep)).or_default().push(*member);
+    }
+    children
+}
 
 impl Tree {
     /// The trees among some metrics, each given with its value.
@@ -48,7 +66,7 @@ impl Tree {
             let (pmu, letters) = key(first);
             let qualifier = qualify(None, pmu.as_deref().unwrap_or_default(), letters);
             let mut tree = Self { qualifier, nodes: Vec::new(), advice: String::new() };
-            tree.grow(figures, &members, None, 0, true);
+            tree.grow(figures, &children(figures, &members), None, 0, true);
             tree.advice = tree.advise(figures).unwrap_or_default();
             trees.push(tree);
         }
@@ -59,17 +77,12 @@ impl Tree {
     fn grow(
         &mut self,
         figures: &[Figure],
-        members: &[usize],
+        by_parent: &Children,
         parent: Option<usize>,
         depth: usize,
         on_path: bool,
     ) {
-        let parent_of = |child: usize| {
-            let name = figures[child].0.definition.parent.as_ref()?;
-            members.iter().copied().find(|&place| figures[place].0.definition.name == *name)
-        };
-        let children =
-            Vec::from_iter(members.iter().copied().filter(|&it| parent_of(it) == parent));
+        let children = by_parent.get(&parent).map_or(&[][..], Vec::as_slice);
         // With a share missing or impossible, any of the others could be mistaken for the largest.
         let values: Option<Vec<f64>> = children
             .iter()
@@ -81,11 +94,11 @@ impl Tree {
         let largest = values.as_ref().filter(|_| on_path).and_then(|values| {
             Some(*children.iter().zip(values).max_by(|a, b| a.1.total_cmp(b.1))?.0)
         });
-        for &child in &children {
+        for &child in children {
             let (name, value) = (figures[child].0.definition.name.clone(), figures[child].1);
             let largest = largest == Some(child);
             self.nodes.push(Node { metric: Some(child), name, depth, value, largest });
-            self.grow(figures, members, Some(child), depth + 1, largest);
+            self.grow(figures, by_parent, Some(child), depth + 1, largest);
         }
         let whole = parent.map_or(Some(100.0), |parent| figures[parent].1);
         let values = values.filter(|_| children.iter().all(|&child| figures[child].0.adds_up));
