@@ -3,6 +3,7 @@
 #![cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 
 mod counting;
+mod every_command;
 mod metrics;
 mod sampling;
 mod simulator;

@@ -72,6 +72,14 @@ fn what_a_pmu_cannot_sample_is_refused_with_the_cause() {
 }
 
 #[test]
+fn a_top_down_share_cannot_follow_a_timebase_and_says_why() {
+    let Some(machine) = Simulated::new("sapphire-rapids") else { return };
+    for events in ["cycles:u,topdown-retiring:u", "topdown-retiring:u"] {
+        assert_says(&record(&machine, &format!("-e {events}")).1, "count it with `cpuperf stat`");
+    }
+}
+
+#[test]
 fn a_precision_that_is_asked_for_is_the_one_used() {
     let Some(machine) = Simulated::new("skylake") else { return };
     for (event, precision) in [("cycles:up", 1), ("cycles:uP", 3), ("cache-misses:uP", 0)] {

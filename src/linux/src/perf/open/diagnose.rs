@@ -123,6 +123,13 @@ pub fn open_failure(
         Errno::OPNOTSUPP if attr.flags.intersects(Flags::USER_ONLY | Flags::KERNEL_ONLY) => {
             unsupported("this PMU cannot count one mode alone", "count both, which may need root")
         }
+        // Intel's `topdown-*` have the event number 0, and unit masks from 0x80.
+        Errno::INVAL if class == Some(Class::Core) && attr.config & !0x0700 == 0x8000 => {
+            unsupported(
+                "a top-down share can be read only beside a `slots` that takes no samples",
+                "count it with `cpuperf stat`",
+            )
+        }
         Errno::NOENT | Errno::OPNOTSUPP | Errno::NODEV | Errno::INVAL => unsupported(
             "this machine's PMU does not have this event",
             "see `cpuperf list` for those it has",

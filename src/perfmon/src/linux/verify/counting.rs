@@ -59,10 +59,17 @@ pub fn multiplexing(trial: Trial<'_>) -> Result<Check, Refusal> {
         let counts = measure(&mut stream, || _ = loops::additions(ROUNDS), |_| {})?;
         let expected = (ROUNDS * ADDITION_INSTRUCTIONS) as f64;
         let scaled = counts.iter().filter(|count| count.running().is_some_and(|share| share < 1.0));
-        let estimates = scaled.filter_map(|count| count.value().ok()).map(f64::from);
-        Ok(match estimates.max_by(|a, b| (a - expected).abs().total_cmp(&(b - expected).abs())) {
+        let estimates =
+            Vec::from_iter(scaled.filter_map(|count| count.value().ok()).map(f64::from));
+        let error = |estimate: &f64| (estimate - expected).abs();
+        Ok(match estimates.iter().copied().max_by(|a, b| error(a).total_cmp(&error(b))) {
             Some(worst) => {
-                let remark = format!("the worst estimate of {COPIES} counts of instructions");
+                let mut remark =
+                    format!("the worst estimate of {} counts of instructions", estimates.len());
+                let starved = counts.iter().filter(|count| count.value().is_err()).count();
+                if starved > 0 {
+                    remark += &format!("; {starved} more never had a counter");
+                }
                 Check { remark, ..check.compare(worst, expected) }
             }
             None => check.not_countable(format!("none of {COPIES} counts had to be scaled")),
