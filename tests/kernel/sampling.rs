@@ -58,9 +58,10 @@ fn weight_and_total() -> (u64, u64) {
 #[test]
 fn at_a_frequency_a_sample_weighs_what_was_counted() {
     if has_perf() {
-        // What a thread counts after its last sample is in none.
+        // What a thread counts after its last sample is in none. A quick start can make the kernel
+        // choose a period that outlasts the run, so that may be nearly all.
         let (weight, total) = weight_and_total();
-        assert!(total >= 30_000 && (100..=total).contains(&weight), "{weight} of {total}");
+        assert!(total >= 30_000 && (1..=total).contains(&weight), "{weight} of {total}");
     }
 }
 
