@@ -14,7 +14,7 @@ pub struct Sample {
     pub thread: Id<Thread>,
     /// The stack.
     pub stack: Id<Stack>,
-    /// Which of [`Facts::events`] took it. Only samples of event 0, the timebase, count as
+    /// Which of the [events](super::Facts::events) took it. Only those of event 0, the timebase, are
     /// "samples"; the others just carry their own event's weight.
     pub event: u16,
     /// What the thread was doing. A sample that is off the CPU stands for a wait, which began at

@@ -15,11 +15,11 @@ pub struct Options {
     pub rate: Rate,
     /// What is measured.
     pub scope: Scope,
-    /// The same in words, for [`Facts::target`].
+    /// The same in words, for [`Facts::target`](crate::model::Facts::target).
     pub target: String,
     /// How much of the stack each sample copies; a multiple of 8.
     pub stack_bytes: u32,
-    /// As [`Setup::obstacle`].
+    /// As [`Setup::obstacle`](perfmon::linux::Setup::obstacle).
     pub obstacle: Option<Refusal>,
     /// Whether each sample keeps the last branches that the CPU took.
     pub branches: bool,
