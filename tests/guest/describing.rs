@@ -5,7 +5,7 @@ fn info_list_and_stat_say_what_the_pmu_has() {
     let Some(guest) = Guest::new(1) else { return };
     let [info, list, xml, lacking, table] = guest.run([
         "./cpuperf info --json",
-        "for section in hardware pmu metric fuchsia; do ./cpuperf list --json $section; done",
+        "for section in hardware pmu metric fuchsia; do ./cpuperf list --json $section; done 2>/dev/null",
         "./cpuperf list --xml",
         "./cpuperf stat --json -e instructions,r9,exc_taken,arch:exc_taken,cache-misses ./short",
         "./cpuperf stat ./long",

@@ -91,7 +91,7 @@ echo "The system group measures the system, by either protocol."
 expect 0 "$through.*[1-9][0-9,]* +sched:sched_switch" \
     watcher ./cpuperf stat -a -e cycles,sched:sched_switch -- sleep 0.1
 expect 0 '^[1-9][0-9]{5,} $' watcher ./wire_client /run/cpu-trace.sock upstream 0x1001
-expect 0 'withholds user call stacks' watcher ./cpuperf record -a -o /tmp/all.rec -- ./known_work spin 20
+expect 0 'withholds user call stacks' watcher ./cpuperf record --all-notes -a -o /tmp/all.rec -- ./known_work spin 20
 
 echo "Not even root gets a probe, under the name of a tracepoint."
 echo "p:planted/entry $PWD/known_work:0x1000" >/sys/kernel/tracing/uprobe_events

@@ -1,12 +1,16 @@
 //! A directory to build and run programs in.
 
 use crate::output;
+use signal_hook::consts::{SIGHUP, SIGINT};
+use signal_hook::flag::register_conditional_default;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::AtomicBool;
+use std::sync::Once;
 
 const NOBODY: u32 = 65534;
 
@@ -27,6 +31,14 @@ impl Default for Scratch {
 impl Scratch {
     /// An empty one.
     pub fn new() -> Self {
+        // Under `nohup` or `&` these are ignored, and children would inherit that. A handler is not
+        // inherited.
+        static HANDLED: Once = Once::new();
+        HANDLED.call_once(|| {
+            for signal in [SIGHUP, SIGINT] {
+                register_conditional_default(signal, AtomicBool::new(true).into()).unwrap();
+            }
+        });
         let dir = tempfile::Builder::new().prefix("cpuperf-test-").tempdir().unwrap();
         fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o1777)).unwrap();
         Self(dir)
