@@ -141,12 +141,12 @@ mod tests {
     }
 
     #[test]
-    fn waiting_is_the_first_note_if_it_is_most_of_the_run() {
+    fn waiting_is_a_note_if_it_is_most_of_the_run_and_follows_only_a_crash() {
         let notes = |elapsed, busy| {
             let waited = off_cpu(Duration::from_millis(elapsed), Duration::from_millis(busy));
             gap::notes(&[failure(ExitStatus::from_raw(9)), waited])
         };
-        assert!(notes(1000, 490)[0].contains("at least 510.0ms of 1.0s (51.0%)"));
+        assert!(notes(1000, 490)[1].contains("at least 510.0ms of 1.0s (51.0%)"));
         assert_eq!([(1000, 510), (1000, 4000), (3, 1)].map(|(a, b)| notes(a, b).len()), [1; 3]);
     }
 }

@@ -10,7 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::AtomicBool;
-use std::sync::Once;
+use std::sync::{Arc, Once};
 
 const NOBODY: u32 = 65534;
 
@@ -36,7 +36,7 @@ impl Scratch {
         static HANDLED: Once = Once::new();
         HANDLED.call_once(|| {
             for signal in [SIGHUP, SIGINT] {
-                register_conditional_default(signal, AtomicBool::new(true).into()).unwrap();
+                register_conditional_default(signal, Arc::new(AtomicBool::new(true))).unwrap();
             }
         });
         let dir = tempfile::Builder::new().prefix("cpuperf-test-").tempdir().unwrap();
