@@ -53,6 +53,7 @@ impl<T: Amount> Counts<T> {
         self.slots.len() - 1
     }
 
+    #[inline]
     pub fn add(&mut self, row: usize, amounts: impl IntoIterator<Item = T>) {
         if !self.has(row) {
             self.unshare(row);
@@ -103,6 +104,7 @@ impl<T: Amount> Counts<T> {
     }
 
     /// Gives `row` a slot of its own, with the sums that it has now.
+    #[cold]
     fn unshare(&mut self, row: usize) {
         let start = self.slots[row] as usize * self.width;
         let slot = self.values.len() / self.width.max(1);

@@ -21,6 +21,7 @@ struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
+    #[inline]
     fn next<T: Deserialize<'a>>(&mut self) -> Result<T, Problem> {
         let value;
         (value, self.bytes) = postcard::take_from_bytes(self.bytes).map_err(|_| UNREADABLE)?;
@@ -28,6 +29,7 @@ impl<'a> Fields<'a> {
     }
 
     /// A field that the entry may end before.
+    #[inline]
     fn optional<T: Deserialize<'a>>(&mut self) -> Result<Option<T>, Problem> {
         (self.has_length && !self.bytes.is_empty()).then(|| self.next()).transpose()
     }
@@ -66,21 +68,29 @@ impl Loader {
             let allowed = &bytes[..bytes.len().min(MAX_ENTRY_BYTES)];
             let mut rest = Fields { bytes: allowed, has_length: false };
             let tag = rest.next()?;
-            if self.is_version_1 {
-                self.entry(tag, &mut rest)?;
+            let mut own;
+            let fields = if self.is_version_1 {
+                &mut rest
             } else {
-                self.entry(tag, &mut Fields { bytes: rest.next()?, has_length: true })?;
+                own = Fields { bytes: rest.next()?, has_length: true };
+                &mut own
+            };
+            match tag {
+                _ if self.ended => return Err("goes on after the end"),
+                entry::SAMPLE => self.sample(fields)?,
+                _ => self.entry(tag, fields)?,
             }
             bytes = &bytes[allowed.len() - rest.bytes.len()..];
         }
         Ok(())
     }
 
+    /// Any entry but a sample. Those are most of a file, and are read in a loop of their own.
+    #[inline(never)]
     fn entry(&mut self, tag: u32, fields: &mut Fields<'_>) -> Result<(), Problem> {
         let profile = &mut self.profile;
         let function = |number: u32| self.functions.get(number as usize).copied().ok_or(UNDEFINED);
         match tag {
-            _ if self.ended => return Err("goes on after the end"),
             entry::RUN => self.run(fields.next()?)?,
             entry::PROGRESS => {
                 self.progress = (fields.next()?, fields.optional()?.unwrap_or_default());
@@ -138,7 +148,6 @@ impl Loader {
                 let cut_short = profile.stacks[caller].cut_short;
                 self.stacks(Some(caller), frame, cut_short, fields)?;
             }
-            entry::SAMPLE => self.sample(fields)?,
             _ if self.is_version_1 => return Err(UNREADABLE),
             entry::PROCESS => {
                 let (pid, parent, started) = fields.next()?;

@@ -176,12 +176,15 @@ pub enum Rate {
 }
 
 impl Facts {
+    #[inline]
     pub(crate) fn count(&mut self, sample: &Sample, weights: &[u64], cut_short: bool) {
         if sample.event == 0 {
             self.samples = self.samples.saturating_add(sample.count);
             self.cut_short = self.cut_short.saturating_add(sample.count * u64::from(cut_short));
         }
-        self.charged.resize(weights.len(), 0);
+        if self.charged.len() != weights.len() {
+            self.charged.resize(weights.len(), 0);
+        }
         for (sum, &weight) in self.charged.iter_mut().zip(weights) {
             *sum = sum.saturating_add(weight);
         }

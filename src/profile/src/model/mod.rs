@@ -77,6 +77,7 @@ impl Profile {
     ///
     /// # Panics
     /// Unless there is one weight for each of [`Facts::events`].
+    #[inline]
     pub fn add_sample(&mut self, sample: Sample, weights: &[u64]) {
         assert_eq!(weights.len(), self.facts.events.len(), "one weight for each event");
         self.facts.count(&sample, weights, self.stacks[sample.stack].cut_short);
