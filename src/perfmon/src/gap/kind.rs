@@ -6,6 +6,8 @@ const MOST: f64 = 1.0;
 const MUCH: f64 = 0.25;
 const SOME: f64 = 0.03;
 const LITTLE: f64 = 0.0;
+/// For what misses nothing by itself.
+const NOTHING: f64 = -1.0;
 
 macro_rules! kinds {
     ($($(#[$doc:meta])* $variant:ident = $name:literal, $share:ident;)*) => {
@@ -123,7 +125,7 @@ kinds! {
     /// The PMU dropped `count` samples before they reached a buffer.
     DroppedSamples = "dropped-samples", SOME;
     /// Buffers are smaller than the rate calls for, because of the limit in `cause`.
-    SmallBuffers = "small-buffers", LITTLE;
+    SmallBuffers = "small-buffers", NOTHING;
     /// The kernel paused sampling `count` times.
     Throttled = "throttled", MUCH;
     /// `amount` of the event's `total` is an estimate for the time in which it had no counter.
