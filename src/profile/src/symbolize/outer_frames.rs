@@ -4,8 +4,8 @@
 //! through the latest three readings, which lie on both sides of the sample. Its frames are taken
 //! only if all three reach the outermost frame by the same calls.
 //!
-//! Two callers that take turns quickly could agree by chance. So each time that the callers of a
-//! frame soon change, they must then stay the same for longer before they are believed.
+//! Two callers that take turns quickly could agree by chance. So they must stay the same for several
+//! batches before they are believed, and for longer each time that they soon change.
 
 use crate::source::Host;
 use crate::unwind::{self, Code, Registers, Snapshot, Stop};
@@ -16,7 +16,7 @@ use std::ops::Range;
 const READINGS: usize = 3;
 /// The readings must all be this many nanoseconds or less from the sample.
 const MAX_AGE: u64 = 250_000_000;
-/// For how many more batches callers must stay the same, for each time that they changed.
+/// For how many batches callers must stay the same, and how many more for each time that they changed.
 const BATCHES_FOR_A_CHANGE: u32 = 8;
 /// The most that is read of one thread's stack, and of all threads', for one batch.
 const MAX_STACK_BYTES: u64 = 2 << 20;
@@ -172,8 +172,7 @@ impl Steadiness {
             self.changes += u32::from((1..BATCHES_FOR_A_CHANGE).contains(&steady));
             self.has_differed = true;
         }
-        let needed = self.changes.saturating_mul(BATCHES_FOR_A_CHANGE)
-            + u32::from(self.has_differed) * READINGS as u32;
+        let needed = (1 + self.changes).saturating_mul(BATCHES_FOR_A_CHANGE);
         is_same && self.steady_batches >= needed
     }
 }
@@ -245,9 +244,9 @@ mod tests {
 
     #[test]
     fn steady_callers_and_long_phases_are_inferred() {
-        assert_eq!(right_and_wrong(|_| 1), (198, 0));
+        assert_eq!(right_and_wrong(|_| 1), (191, 0));
         let (right, wrong) = right_and_wrong(|time| 1 + time / (50 * BATCH) % 2);
-        assert!(right >= 180 && wrong == 0, "{right}, {wrong}");
+        assert!(right >= 155 && wrong == 0, "{right}, {wrong}");
     }
 
     #[test]
@@ -260,6 +259,6 @@ mod tests {
             };
             wrong += right_and_wrong(random).1;
         }
-        assert!(wrong * 200 <= 50 * 200, "{wrong}");
+        assert!(wrong <= 5, "{wrong} of 10,000");
     }
 }

@@ -274,9 +274,14 @@ impl Images {
                 return shared.clone();
             }
         }
-        if let Contents::File(found, held) = &mut contents {
-            let has_room = Rc::strong_count(&self.held) <= MAX_HELD_FILES;
-            *held = has_room.then(|| found.open()).flatten().map(|file| (file, self.held.clone()));
+        let has_room = Rc::strong_count(&self.held) <= MAX_HELD_FILES;
+        if let (Contents::File(found, held), true) = (&mut contents, has_room) {
+            // It may have been deleted since it was found, and yet be reached through its process.
+            let file = found.open().or_else(|| {
+                *found = host.mapped_file(mapping, time, ancestors)?;
+                found.open()
+            });
+            *held = file.map(|file| (file, self.held.clone()));
         }
         let image = Image {
             path: key.0.clone(),
