@@ -54,15 +54,18 @@ fn a_thousand_killed_clients_leave_nothing_behind() {
     };
     let kib = || service.status("RssAnon").parse::<u64>().unwrap();
     service.settle();
-    let (descriptors, cold) = (service.descriptors(), kib());
+    let descriptors = service.descriptors();
     // The allocator keeps a few threads' stacks and arenas for reuse.
     kill(0..100);
-    let warm = kib();
-    kill(100..1100);
-    println!("{descriptors} descriptors; {cold}, {warm} and {} KiB after 0, 100 and 1100", kib());
+    // It adds an arena whenever more threads overlap than before. That ends, and a leak does not.
+    let mut growth = (0..3).map(|round| {
+        let before = kib();
+        kill(100 + round * 1000..1100 + round * 1000);
+        kib().saturating_sub(before)
+    });
+    assert!(growth.any(|kib| kib < 512), "each thousand clients left 512 KiB or more");
     assert_eq!(service.descriptors(), descriptors);
     assert!(!service.has_mapped("memfd") && !service.has_mapped("perf_event"));
-    assert!(kib() < warm + 512, "{warm} KiB became {}", kib());
 }
 
 #[test]

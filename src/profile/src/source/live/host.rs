@@ -1,6 +1,6 @@
 //! This machine, as `/proc` shows it.
 
-use super::mapped_file::Search;
+use super::mapped_file::{Search, CLOCK_LAG};
 use super::{maps, runtimes};
 use crate::regular_file::{modified, open_regular};
 use crate::source::{Command, FileRef, Host, JitDumpFile, PerfMapFinder, Running, RunningMapping};
@@ -18,8 +18,6 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
-/// File times come from a clock that may lag by a tick of the kernel's.
-const CLOCK_LAG: i128 = 20_000_000;
 /// Some command lines run to megabytes.
 const MAX_COMMAND_BYTES: u64 = 4096;
 /// The kernel gives the first pid namespace this fixed number.

@@ -22,6 +22,9 @@ const TWO_DEVICES: [u32; 4] = [0x794c_7630, 0x9123_683e, 0xca45_1a4e, 0x6573_554
 /// A change time this many nanoseconds ahead of now is by another clock than ours.
 const OTHER_CLOCK: i128 = 1_000_000_000;
 
+/// File times come from a clock that may lag by a tick of the kernel's.
+pub(super) const CLOCK_LAG: i128 = 20_000_000;
+
 /// Times are in nanoseconds since 1970.
 pub(super) struct Search<'a> {
     pub mapping: &'a Mapping<'a>,
@@ -38,9 +41,12 @@ impl Search<'_> {
         // Following this link needs privileges.
         let range =
             || format!("/proc/{pid}/map_files/{start:x}-{:x}", start.saturating_add(length));
-        under(pid)
+        // A file that took the path just after the mapping can have a time just before it.
+        let mut by_path = under(pid);
+        (by_path.take_if(|file| file.stamp.changed + CLOCK_LAG <= self.mapped))
             .or_else(|| self.through(range().into(), false))
             .or_else(|| self.through(format!("/proc/{pid}/exe").into(), true))
+            .or(by_path)
             .or_else(|| ancestors.into_iter().find_map(under))
             .or_else(|| self.under(Path::new("/")))
     }
@@ -97,7 +103,7 @@ impl Search<'_> {
         let only_moved =
             stamp.modified <= self.mapped && (has_build_id || is_program || file.nlink() == 0);
         (is_same && (stamp.changed <= self.mapped || only_moved)).then(|| FileRef {
-            paths: vec![link],
+            paths: vec![link, self.path().into()],
             stamp,
             root: Some(format!("/proc/{}/root", self.mapping.pid).into()),
         })
