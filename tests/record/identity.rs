@@ -12,14 +12,15 @@ fn two_builds_with_one_build_id_keep_their_own_names() {
     if has_unprivileged_perf() {
         let scratch = Scratch::new();
         succeed(scratch.command("mkdir").args(["-m777", "d"]));
-        build(&scratch, "d/app", "one", &[ONE_BUILD_ID]);
+        build(&scratch, "d/app", "earlier", &[ONE_BUILD_ID]);
         build(&scratch, "d/next", "two", &[ONE_BUILD_ID]);
         // The recorder has surely found the first file once it has written a name from it.
-        let script = "d/app after 0.2 'until grep -q one cpuperf.rec; do d/app work 0.05; done'; \
+        let script =
+            "d/app after 0.2 'until grep -q [e]arlier cpuperf.rec; do d/app work 0.05; done'; \
                       rm d/app; cp d/next d/app; d/app family 0.1 thread";
         let profile = record_with(&scratch, unprivileged(&scratch, "sh -c").arg(script));
         assert_callers(&profile, ";named;work;", &[";work;two;"]);
-        assert_callers(&profile, ";after;work;", &[";work;one;"]);
+        assert_callers(&profile, ";after;work;", &[";work;earlier;"]);
     }
 }
 
