@@ -280,7 +280,7 @@ impl Loader {
 
 /// A kind from a later release is some sort of code all the same.
 fn frame_kind(number: u32) -> FrameKind {
-    [FrameKind::Kernel, FrameKind::Generated, FrameKind::Unknown]
+    [FrameKind::Kernel, FrameKind::Generated, FrameKind::Unknown, FrameKind::Wait]
         .into_iter()
         .find(|&kind| kind as u32 == number)
         .unwrap_or_default()

@@ -33,6 +33,8 @@ impl Library {
     pub const UNKNOWN: &'static str = "[unknown]";
     /// The path for code that a program generated as it ran.
     pub const JIT: &'static str = "[jit]";
+    /// The path for the stand-in frames of a recording that has waits.
+    pub const WAIT: &'static str = "[wait]";
 
     /// The library at `path`, with no build id.
     pub fn new(path: impl Into<String>) -> Self {
@@ -109,6 +111,8 @@ pub enum FrameKind {
     Generated = 2,
     /// Memory of which nothing is known, or no code at all, as `[unknown]` is.
     Unknown = 3,
+    /// No code: the innermost frame of a wait, such as `[blocked: futex]` or `[preempted]`.
+    Wait = 4,
 }
 
 impl Frame {

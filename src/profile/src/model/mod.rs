@@ -10,6 +10,7 @@ mod summary;
 mod table;
 mod thread;
 mod views;
+mod wall;
 
 pub(crate) use code::{build_id_from_hex, build_id_to_hex};
 pub use code::{Frame, FrameKind, Function, Library, Segment, Stack};
@@ -18,6 +19,7 @@ pub use facts::{Attribution, Event, Facts, Modes, Rate};
 pub use sample::{Branch, Sample, State};
 pub use table::{Id, Table};
 pub use thread::{Exit, Process, Thread};
+pub use wall::{NoStack, WallEvents};
 
 /// The most frames in a stack, inlined ones included.
 pub(crate) const MAX_DEPTH: usize = 4096;
@@ -105,7 +107,8 @@ impl Profile {
     }
 
     /// Every sample, with the raw count that it stands for of each of [`Facts::events`]. Each
-    /// CPU's samples are in order of time; those of different CPUs, only roughly.
+    /// CPU's samples are in order of time; those of different CPUs, only roughly. Those of
+    /// `wall-time`, such as waits, may come any time after they began.
     pub fn samples(&self) -> impl ExactSizeIterator<Item = (&Sample, &[u64])> + Clone {
         self.samples.iter().zip(self.weights.chunks_exact(self.facts.events.len().max(1)))
     }
