@@ -10,6 +10,7 @@ mod library;
 mod names;
 mod random_programs;
 mod runtimes;
+mod segments;
 mod stacks;
 mod tables;
 

@@ -37,10 +37,12 @@ pub enum RecordError {
 }
 
 /// Makes a recording: [`start`](Self::start), a [`flush`](Self::flush) several times a second, and
-/// [`finish`](Self::finish).
+/// [`finish`](Self::finish). [`end_segment`](Self::end_segment) divides a run into several recordings.
 pub struct Recorder {
     session: Session,
     symbolizer: Symbolizer<Writer>,
+    /// The facts with nothing counted, which each segment begins with.
+    initial_facts: Facts,
     /// Those that the caller added.
     gaps: Vec<Gap>,
     exit: Option<Exit>,
@@ -55,6 +57,7 @@ impl Recorder {
     /// Opens the counters and starts them.
     pub fn start(stream: Stream, options: &Options) -> Result<Self, Refusal> {
         let (session, mut facts) = Session::start(stream, options)?;
+        let initial_facts = facts.clone();
         facts.set_gaps(session.gaps());
         let mut symbolizer =
             Symbolizer::new(Writer::new(facts), session.stack_bytes(), session.host());
@@ -69,6 +72,7 @@ impl Recorder {
         Ok(Self {
             session,
             symbolizer,
+            initial_facts,
             gaps,
             exit: None,
             asked_runtimes: options.asked_runtimes.clone(),
@@ -78,7 +82,7 @@ impl Recorder {
         })
     }
 
-    /// The facts as of the latest flush.
+    /// The facts of the current segment, as of the latest flush.
     pub fn facts(&self) -> &Facts {
         &self.symbolizer.sink().facts
     }
@@ -94,7 +98,8 @@ impl Recorder {
         })
     }
 
-    /// Adds something that the run missed, and that only the caller can know.
+    /// Adds something that the run missed, and that only the caller can know. A gap with an amount or
+    /// a time belongs to the current segment; any other holds for all later segments too.
     pub fn add_gap(&mut self, gap: Gap) {
         self.gaps.push(gap);
     }
@@ -108,11 +113,38 @@ impl Recorder {
     /// Appends to `out` all that has been sampled so far.
     pub fn flush(&mut self, out: &mut impl Write) -> Result<(), RecordError> {
         self.symbolize()?;
-        if self.facts().duration >= self.next_sweep {
-            self.next_sweep = self.facts().duration + SWEEP_INTERVAL;
-            self.symbolizer.sweep(self.session.host());
-        }
+        self.sweep();
         Ok(self.commit(out)?)
+    }
+
+    /// Flushes, completes the recording in `out`, and returns its facts. The counters run on, and
+    /// the next call that writes begins a new recording, which needs nothing from this one.
+    ///
+    /// Each sample and each count is in exactly one segment. A segment's times count from its own
+    /// [`started`](Facts::started), which is where the previous one's duration ends.
+    pub fn end_segment(&mut self, out: &mut impl Write) -> Result<Facts, RecordError> {
+        self.symbolize()?;
+        self.sweep();
+        self.symbolizer.end_segment(self.session.host());
+        let facts = &mut self.symbolizer.sink_mut().facts;
+        self.session.account(facts);
+        (facts.complete, facts.window) = (true, true);
+        let written = self.commit(out);
+
+        let start = self.session.begin_segment();
+        self.gaps.retain(|gap| gap.amount.is_none() && gap.from.is_none());
+        self.next_gaps = 0;
+        let mut facts = self.initial_facts.clone();
+        facts.started += start;
+        self.symbolizer.retain_runtimes(&self.asked_runtimes);
+        let ended = self.symbolizer.begin_segment(Writer::starting_at(start, facts));
+        written?;
+        Ok(ended.facts)
+    }
+
+    /// How long after the start of the run the current segment began.
+    pub fn segment_start(&self) -> Duration {
+        Duration::from_nanos(self.session.segment_start())
     }
 
     /// Stops the counters and reads them for the last time, so that [`facts`](Self::facts) has the
@@ -140,7 +172,8 @@ impl Recorder {
     ) -> Result<Facts, RecordError> {
         let ran_to_its_end = self.exit.is_some() || (used.is_some() && !self.session.is_stopped());
         // Beside another target, a command only sets how long.
-        let is_whole = ran_to_its_end && self.session.command().is_some();
+        let is_whole =
+            ran_to_its_end && self.session.command().is_some() && self.segment_start().is_zero();
         self.stop()?;
         // After an early stop, the command used time that was not meant to be measured.
         if let Some((user, system)) = used.filter(|_| is_whole) {
@@ -167,6 +200,14 @@ impl Recorder {
         self.symbolizer.add(&batch, host);
         self.session.account(&mut self.symbolizer.sink_mut().facts);
         Ok(())
+    }
+
+    fn sweep(&mut self) {
+        let now = self.session.segment_start() + self.facts().duration;
+        if now >= self.next_sweep {
+            self.next_sweep = now + SWEEP_INTERVAL;
+            self.symbolizer.sweep(self.session.host());
+        }
     }
 
     fn commit(&mut self, out: &mut impl Write) -> io::Result<()> {

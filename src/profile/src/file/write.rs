@@ -38,6 +38,8 @@ pub fn write(profile: &Profile, mut out: impl Write) -> io::Result<()> {
 #[derive(Default)]
 pub(crate) struct Writer {
     pub facts: Facts,
+    /// The time, as callers give it, that is 0 in the file.
+    start: u64,
     /// Whole blocks that are not yet written.
     sealed: Vec<u8>,
     block: Vec<u8>,
@@ -67,6 +69,11 @@ impl Writer {
         let mut writer = Self { facts, checksum, sealed, periods, ..Self::default() };
         writer.add_facts();
         writer
+    }
+
+    /// For a recording that begins at `start` of a longer run.
+    pub fn starting_at(start: u64, facts: Facts) -> Self {
+        Self { start, ..Self::new(facts) }
     }
 
     /// Writes out all that was added, and the facts as they are now. If those say that the
@@ -137,7 +144,8 @@ impl Sink for Writer {
     }
 
     fn process(&mut self, process: &Process) -> Id<Process> {
-        self.add(entry::PROCESS, &(process.pid, process.parent, process.started));
+        let started = process.started.and_then(|time| time.checked_sub(self.start));
+        self.add(entry::PROCESS, &(process.pid, process.parent, started));
         let id = next(&mut self.processes);
         if !process.command_line.is_empty() || !process.cgroup.is_empty() {
             self.describe_process(id, &process.command_line, &process.cgroup);
@@ -158,6 +166,7 @@ impl Sink for Writer {
     }
 
     fn end_process(&mut self, id: Id<Process>, time: Option<u64>, exit: Option<Exit>) {
+        let time = time.map(|time| time.saturating_sub(self.start));
         self.add(entry::PROCESS_END, &(raw(id), time, exit));
     }
 
@@ -212,6 +221,7 @@ impl Sink for Writer {
     fn sample(&mut self, sample: &Sample, weights: &[u64], cut_short: bool) {
         let &Sample { time, cpu, thread, stack, event, state, count } = sample;
         self.facts.count(sample, weights, cut_short);
+        let time = time.saturating_sub(self.start);
         let since_previous = time.wrapping_sub(std::mem::replace(&mut self.time, time)) as i64;
         self.add(entry::SAMPLE, &(since_previous, cpu, raw(thread), raw(stack), event));
         for (index, &weight) in weights.iter().enumerate() {

@@ -37,6 +37,8 @@ pub(super) struct State {
     pub kernel_frames: Option<usize>,
     /// The number of the batch, from 1. What can change on the host is looked at once in each.
     pub batch: u64,
+    /// The number of the segment, from 0. An id means nothing in another.
+    pub segment: u64,
     /// How much more of perf maps this batch may read.
     pub perf_map_bytes: u64,
     pub unnamed_jit_addresses: u64,
@@ -57,6 +59,11 @@ impl State {
     pub fn begin_batch(&mut self, perf_map_bytes: u64) {
         self.batch += 1;
         self.perf_map_bytes = perf_map_bytes;
+    }
+
+    /// Forgets all that was counted.
+    pub fn begin_segment(&mut self) {
+        *self = Self { batch: self.batch, segment: self.segment + 1, ..Self::default() };
     }
 
     pub fn begin_stack(&mut self) {

@@ -149,6 +149,27 @@ impl<S: Sink> Symbolizer<S> {
         self.processes.finish(&mut Context::new(host, &mut self.interner, &mut self.state));
     }
 
+    /// Gives the sink all that was put off, and completes [`gaps`](Self::gaps).
+    /// [`begin_segment`](Self::begin_segment) must follow.
+    pub fn end_segment(&mut self, host: &dyn Host) {
+        self.state.begin_batch(u64::MAX);
+        self.processes.end_segment(&mut Context::new(host, &mut self.interner, &mut self.state));
+    }
+
+    /// Goes on into a new sink, and returns the old one. Whatever holds an id forgets it here.
+    pub fn begin_segment(&mut self, sink: S) -> S {
+        let ended = std::mem::replace(&mut self.interner, Interner::new(sink));
+        self.state.begin_segment();
+        self.kernel.begin_segment();
+        self.processes.begin_segment(&mut self.interner.sink);
+        ended.sink
+    }
+
+    /// Forgets the processes in [`runtimes`](Self::runtimes) that had none of `wanted`.
+    pub fn retain_runtimes(&mut self, wanted: &[Runtime]) {
+        self.processes.runtimes.retain(|_, runtime| wanted.contains(runtime));
+    }
+
     /// Has the callers beyond a sample's copy inferred from the thread's live stack.
     pub fn infer_outer_frames(&mut self) {
         self.outer.is_enabled = true;

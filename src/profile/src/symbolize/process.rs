@@ -6,7 +6,7 @@ use super::context::Context;
 use crate::model::{self, Id};
 use crate::runtime::Runtime;
 use crate::sink::Sink;
-use crate::source::Host;
+use crate::source::{Command, Host};
 use crate::unwind::{Call, Rule};
 use perfmon::buffer::Mapping;
 use perfmon::gap::Kind;
@@ -46,6 +46,8 @@ pub(super) struct Process {
     /// When a thread of it last ended.
     pub last_exit: Option<u64>,
     pub entry: Option<Id<model::Process>>,
+    /// What the host last said that it runs, for a segment in which it ends too soon to be asked.
+    pub command: Option<Command>,
     pub threads: FxHashMap<u32, Thread>,
     pub space: AddressSpace,
     /// A time at which `space` was, or will be, complete. `None` if there is none.
@@ -162,8 +164,20 @@ impl Process {
 
     pub fn entry(&mut self, sink: &mut dyn Sink) -> Id<model::Process> {
         let &mut Self { pid, parent, started, .. } = self;
-        let new = || sink.process(&model::Process { pid, parent, started, ..Default::default() });
-        *self.entry.get_or_insert_with(new)
+        *self.entry.get_or_insert_with(|| {
+            let entry =
+                sink.process(&model::Process { pid, parent, started, ..Default::default() });
+            if let Some(command) = &self.command {
+                sink.describe_process(entry, &command.arguments, &command.cgroup);
+            }
+            entry
+        })
+    }
+
+    pub fn begin_segment(&mut self) {
+        self.entry = None;
+        self.threads.values_mut().for_each(|thread| thread.entry = None);
+        self.generated.begin_segment();
     }
 
     /// The entry of a thread that has just been sampled.

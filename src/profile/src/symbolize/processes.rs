@@ -129,10 +129,14 @@ impl Processes {
     }
 
     fn confirm_commands(&mut self, cx: &mut Context<'_>) {
-        let mut confirmed = Vec::from_iter(self.unconfirmed.drain().map(|(_, it)| it));
-        confirmed.sort_by_key(|it| it.entry);
-        for Unconfirmed { entry, command, .. } in confirmed {
+        let mut confirmed = Vec::from_iter(self.unconfirmed.drain());
+        confirmed.sort_by_key(|(_, it)| it.entry);
+        for (pid, Unconfirmed { entry, command, .. }) in confirmed {
             cx.interner.sink.describe_process(entry, &command.arguments, &command.cgroup);
+            if let Some(process) = self.processes.get_mut(&pid).filter(|it| it.entry == Some(entry))
+            {
+                process.command = Some(command);
+            }
         }
     }
 
@@ -349,6 +353,29 @@ impl Processes {
         let maps = self.processes.values_mut().map(|process| &mut process.generated);
         maps.for_each(|map| _ = map.name_late(cx));
         self.images.sweep();
+    }
+
+    /// As [`finish`](Self::finish), but the processes go on.
+    pub fn end_segment(&mut self, cx: &mut Context<'_>) {
+        self.confirm_commands(cx);
+        for process in self.processes.values_mut() {
+            let has_ended = process.threads.values().all(|thread| thread.ended.is_some());
+            if let (Some(entry), Some(time), true) = (process.entry, process.last_exit, has_ended) {
+                cx.interner.sink.end_process(entry, Some(time), None);
+            }
+            process.generated.name_late(cx);
+            process.generated.finish(cx);
+        }
+        self.finish_retired(cx);
+    }
+
+    pub fn begin_segment(&mut self, sink: &mut dyn Sink) {
+        self.processes.values_mut().for_each(Process::begin_segment);
+        self.retired.clear();
+        if let Some((pid, entry @ Some(_))) = &mut self.command {
+            *entry = self.processes.get_mut(pid).map(|command| command.entry(sink));
+            self.new_entries.extend(entry.map(|entry| (*pid, entry)));
+        }
     }
 
     pub fn finish(&mut self, cx: &mut Context<'_>) {

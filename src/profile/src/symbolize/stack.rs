@@ -28,6 +28,10 @@ impl KernelSpace {
         Self { files: AddressSpace::default(), symbols: Kallsyms::new(host) }
     }
 
+    pub fn begin_segment(&mut self) {
+        self.symbols.begin_segment();
+    }
+
     fn add_frames(&mut self, address: u64, cx: &mut Context<'_>) {
         match self.files.find(address) {
             Found::Region(it) => {

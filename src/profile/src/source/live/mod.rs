@@ -40,6 +40,9 @@ pub(crate) struct Session {
     /// The weight of the idle thread's samples.
     sampled_idle: u64,
     stopped: Option<u64>,
+    /// When the counters were last read, and when the segment that is being accounted for began.
+    flushed: u64,
+    segment_start: u64,
 }
 
 #[derive(Default)]
@@ -69,11 +72,33 @@ impl Session {
         stream.start()?;
         let losses = Losses { samples: vec![0; plan.columns.len()], ..Losses::default() };
         let tally = Tally::new(&stream);
-        let (sampled_idle, stopped) = (0, None);
-        Ok((
-            Self { stream, tally, plan, origin, host, usage, losses, sampled_idle, stopped },
-            facts,
-        ))
+        let session = Self {
+            stream,
+            tally,
+            plan,
+            origin,
+            host,
+            usage,
+            losses,
+            sampled_idle: 0,
+            stopped: None,
+            flushed: 0,
+            segment_start: 0,
+        };
+        Ok((session, facts))
+    }
+
+    /// Has totals and losses count from the latest flush, and returns the time of that.
+    pub fn begin_segment(&mut self) -> u64 {
+        self.tally.clear();
+        self.usage.iter_mut().for_each(Usage::clear);
+        self.losses = Losses { samples: vec![0; self.losses.samples.len()], ..Losses::default() };
+        (self.sampled_idle, self.segment_start) = (0, self.flushed);
+        self.segment_start
+    }
+
+    pub fn segment_start(&self) -> u64 {
+        self.segment_start
     }
 
     pub fn host(&self) -> &LiveHost {
@@ -145,6 +170,7 @@ impl Session {
     /// The records since the previous flush.
     pub fn flush(&mut self) -> Result<(Batch<'_>, &LiveHost), FlushError> {
         let flushed = self.stream.flush().map_err(FlushError::Controller)?;
+        self.flushed = self.stopped.unwrap_or_else(|| self.origin.elapsed());
         let readers =
             flushed.readers().collect::<Result<Vec<_>, _>>().map_err(FlushError::Buffer)?;
         readers.iter().for_each(|reader| self.tally.add_header(reader));
@@ -204,7 +230,7 @@ impl Session {
 
     /// Brings the totals and losses in `facts` up to the latest flush.
     pub fn account(&self, facts: &mut Facts) {
-        facts.duration = facts.duration.max(self.stopped.unwrap_or_else(|| self.origin.elapsed()));
+        facts.duration = self.flushed - self.segment_start;
         for (event, column) in facts.events.iter_mut().zip(&self.plan.columns) {
             let count = self.tally.total(column.staged);
             event.total = count.value().ok().map(|it| (f64::from(it) / event.scale).round() as u64);

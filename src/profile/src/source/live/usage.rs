@@ -80,6 +80,14 @@ impl Usage {
         }
     }
 
+    /// Counts from the latest look on.
+    pub fn clear(&mut self) {
+        let Times { user, system, idle } = std::mem::take(&mut self.used);
+        self.before.user += user;
+        self.before.system += system;
+        self.before.idle += idle;
+    }
+
     /// Takes the word of `wait` for a command that has ended.
     pub fn ended(&mut self, user: Duration, system: Duration) {
         if matches!(self.scope, Scope::Command(_)) {

@@ -89,6 +89,12 @@ impl Generated {
         }
     }
 
+    pub fn begin_segment(&mut self) {
+        self.runtime_stacks = 0;
+        self.sampled = FxHashMap::default();
+        self.perf_map.iter_mut().for_each(|map| map.begin_segment());
+    }
+
     /// As [`CodeSource::add_frames`], for the process `owner`.
     pub fn add_frames(&mut self, owner: Owner, address: u64, cx: &mut Context<'_>) -> Rule {
         self.catch_up(cx);

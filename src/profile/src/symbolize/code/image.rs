@@ -59,6 +59,8 @@ pub(in crate::symbolize) struct Image {
     /// Whether it is the program or library of a [`Runtime`].
     pub is_runtime: bool,
     contents: Contents,
+    /// The segment in which the ids in `library` and `places` hold.
+    segment: u64,
     library: Option<Id<Library>>,
     /// By offset, and whether the frames are inferred.
     places: FxHashMap<(u64, bool), Place>,
@@ -190,6 +192,10 @@ impl Image {
 impl CodeSource for Image {
     fn add_frames(&mut self, offset: u64, cx: &mut Context<'_>) -> Rule {
         self.read(cx.host);
+        if std::mem::replace(&mut self.segment, cx.state.segment) != cx.state.segment {
+            self.library = None;
+            self.places.clear();
+        }
         if self.is_unproved() {
             cx.state.flag(Kind::UnprovedFile);
         }
@@ -290,6 +296,7 @@ impl Images {
             is_anonymous,
             is_runtime: Runtime::of_file(&key.0).is_some(),
             contents,
+            segment: 0,
             library: None,
             places: FxHashMap::default(),
             calls: FxHashMap::default(),

@@ -37,6 +37,10 @@ impl Kallsyms {
         Self { modules: host.kernel_modules(), ..Self::default() }
     }
 
+    pub fn begin_segment(&mut self) {
+        self.frames.clear();
+    }
+
     /// For a sample in the kernel whose address this user may not see.
     pub fn add_hidden_frame(&mut self, cx: &mut Context<'_>) {
         let library = self.library(cx.host);

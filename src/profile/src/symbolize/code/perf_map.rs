@@ -51,7 +51,8 @@ pub(super) struct PerfMap {
     /// How many of the file's bytes have been read. They end with `last_line`.
     read: u64,
     last_line: Vec<u8>,
-    is_too_large: bool,
+    /// The file's length, if that is past the limit.
+    too_large: Option<u64>,
     names: Ranges<Name>,
     /// The frames of addresses that may get a name yet, and when each was first sampled.
     unnamed: FxHashMap<u64, (Id<Frame>, u64)>,
@@ -71,7 +72,10 @@ impl CodeSource for PerfMap {
             (cx.interner.frame(frame), Rule::FramePointer)
         };
         let (frame, rule) = match name {
-            _ if self.is_too_large => bare(cx),
+            _ if self.too_large.is_some() => {
+                self.state_too_large(cx);
+                bare(cx)
+            }
             Some(name) if name.valid_from <= cx.time => {
                 let inferred = cx.state.is_inferring;
                 let new = || {
@@ -113,7 +117,20 @@ impl PerfMap {
 
     /// Whether the process, or one that it was forked from, has written a map.
     pub fn exists(&self) -> bool {
-        self.read > 0 || self.is_too_large || self.inherited.iter().any(|(map, _)| map.exists())
+        self.read > 0
+            || self.too_large.is_some()
+            || self.inherited.iter().any(|(map, _)| map.exists())
+    }
+
+    pub fn begin_segment(&mut self) {
+        (self.unnamed, self.reused, self.known) = Default::default();
+    }
+
+    fn state_too_large(&self, cx: &mut Context<'_>) {
+        cx.state.state_once(Kind::PerfMapTooLarge, |gap| {
+            let gap = gap.subject(format!("/tmp/perf-{}.map", self.pid));
+            gap.amount(self.too_large.unwrap_or_default(), "bytes")
+        });
     }
 
     /// How many sampled addresses have no name yet.
@@ -204,12 +221,10 @@ impl PerfMap {
         };
         let length = file.metadata().map_or(0, |file| file.len());
         if length > MAX_BYTES {
-            let path = format!("/tmp/perf-{}.map", self.pid);
-            cx.state
-                .state_once(Kind::PerfMapTooLarge, |gap| gap.subject(path).amount(length, "bytes"));
             cx.state.unnamed_jit_addresses -= self.unnamed.len() as u64;
-            *self = Self { is_too_large: true, version: self.version.take(), ..Self::default() };
-            return;
+            let (too_large, version) = (Some(length), self.version.take());
+            *self = Self { too_large, version, ..Self::new(self.pid, None) };
+            return self.state_too_large(cx);
         }
         if !self.is_continued_by(&file) {
             self.read = 0;
