@@ -265,6 +265,17 @@ kinds! {
     UnknownEntries = "unknown-entries", MUCH;
     /// Words from an older file or a later release, in `cause`.
     Other = "other", SOME;
+
+    // Many recordings, and monitoring.
+
+    /// Recordings that were merged had `count` different rates.
+    MixedRates = "mixed-rates", SOME;
+    /// Recordings that were merged cover different modes of the event.
+    MixedModes = "mixed-modes", MUCH;
+    /// For `amount`, nothing was measured, as `cause` says.
+    NotMonitored = "not-monitored", MUCH;
+    /// `count` samples, of `amount` of time, could not be written, for `cause`.
+    NotWritten = "not-written", MUCH;
 }
 
 impl Kind {

@@ -258,6 +258,12 @@ pub(super) fn clause(gap: &Gap) -> String {
                                    counts its entries, and diff calls few changes significant"
             .into(),
 
+        Kind::MixedRates => format!("the recordings have {count} different rates, so compare amounts and not numbers of samples"),
+        Kind::MixedModes => "only some of the recordings include the kernel or user mode".into(),
+        Kind::NotMonitored => format!("nothing was measured for {amount}, as {cause}"),
+        Kind::NotWritten => format!("{count} samples, of {amount}, could not be written: {cause}"),
+
+        Kind::Incomplete if gap.unit == "recordings" => format!("{part} are incomplete, and lack their ends"),
         Kind::Incomplete => match gap.from {
             Some(end) => format!("the recording is incomplete: nothing after {end:.2?} is in it"),
             None => "the recording is incomplete, and does not say by how much".into(),

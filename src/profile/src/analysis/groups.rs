@@ -143,7 +143,7 @@ impl<'a> Selection<'a> {
 
 fn with_id(name: &str, id: u32) -> Cow<'_, str> {
     match (name, id) {
-        (Thread::UNKNOWN, 0) => name.into(),
+        (Thread::UNKNOWN, 0) | (_, Thread::MERGED) => name.into(),
         _ => format!("{name} ({id})").into(),
     }
 }

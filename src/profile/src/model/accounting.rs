@@ -16,7 +16,7 @@ impl Facts {
     /// gaps that have that event and its unit add up to the total, with `overcounted` taken off.
     pub fn gaps(&self) -> Vec<Gap> {
         let mut gaps = self.stored.clone();
-        if !self.complete {
+        if !self.complete && gaps.iter().all(|gap| gap.kind != Kind::Incomplete) {
             let mut gap = Gap::new(Kind::Incomplete);
             gap.from = (!self.losses_uncounted).then_some(Duration::from_nanos(self.duration));
             gaps.insert(0, gap);

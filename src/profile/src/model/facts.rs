@@ -4,7 +4,7 @@ use super::Sample;
 use perfmon::gap::{self, Gap};
 use perfmon::linux::{self, metrics::Extent};
 use serde::{Deserialize, Serialize};
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Not;
 
 /// The facts of a run. Print [`summary`](Self::summary) and [`caveats`](Self::caveats).
@@ -16,6 +16,12 @@ pub struct Facts {
     pub target: String,
     /// The system that it ran on; may be empty.
     pub machine: String,
+    /// The name of that system; may be empty.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub host: String,
+    /// What the user said of it, such as its release or region.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     /// When it began, in nanoseconds since 1970; 0 if unknown.
     pub started: u64,
     /// How long it lasted, in nanoseconds.

@@ -5,6 +5,7 @@
 mod accounting;
 mod code;
 mod facts;
+mod merge;
 mod sample;
 mod summary;
 mod table;
@@ -16,6 +17,7 @@ pub(crate) use code::{build_id_from_hex, build_id_to_hex};
 pub use code::{Frame, FrameKind, Function, Library, Segment, Stack};
 pub(crate) use facts::Observed;
 pub use facts::{Attribution, Event, Facts, Modes, Rate};
+pub use merge::{DifferentEvents, Merger};
 pub use sample::{Branch, Sample, State};
 pub use table::{Id, Table};
 pub use thread::{Exit, Process, Thread};

@@ -103,11 +103,18 @@ impl<T> Table<T> {
     where
         T: Clone + Eq + Hash,
     {
+        self.find(&entry).unwrap_or_else(|| self.push(entry))
+    }
+
+    pub(crate) fn find(&mut self, entry: &T) -> Option<Id<T>>
+    where
+        T: Clone + Eq + Hash,
+    {
         for (index, known) in self.entries.iter().enumerate().skip(self.indexed) {
             self.ids.entry(known.clone()).or_insert(Id::new(index));
         }
         self.indexed = self.entries.len();
-        self.ids.get(&entry).copied().unwrap_or_else(|| self.push(entry))
+        self.ids.get(entry).copied()
     }
 }
 

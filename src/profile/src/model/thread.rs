@@ -52,6 +52,8 @@ pub struct Thread {
 impl Thread {
     /// The name of a thread or process that a file says nothing of. Its id is then 0.
     pub const UNKNOWN: &'static str = "[unknown]";
+    /// The id of a thread or process that stands for all of its name in several recordings.
+    pub const MERGED: u32 = u32::MAX;
 
     /// The thread `tid`, called `name`, of the process `pid`, called `process`.
     pub fn new(pid: u32, tid: u32, name: impl Into<String>, process: impl Into<String>) -> Self {

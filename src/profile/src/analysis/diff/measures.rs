@@ -119,7 +119,9 @@ fn time(facts: &Facts) -> Option<Source> {
     if timebase.unit == "ns" && is_cpu_time {
         return Some(Source::Event(0));
     }
-    facts.sampled_time.map(|_| Source::SampledTime)
+    // At several rates, samples are not worth equal parts of the time.
+    let is_even = facts.stored.iter().all(|gap| gap.kind != Kind::MixedRates);
+    facts.sampled_time.filter(|_| is_even).map(|_| Source::SampledTime)
 }
 
 /// A row for each stack of `profile`, with a column for each of `sources`, multiplied by `factor`.

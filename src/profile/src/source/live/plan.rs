@@ -203,6 +203,7 @@ fn describe(
     let facts = Facts {
         target: shortened(&options.target),
         machine: machine(),
+        host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
         boot_id: boot_id.trim().into(),
         events,
         rate: Some(match timebase.spec.rate {
