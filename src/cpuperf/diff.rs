@@ -3,7 +3,8 @@
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
 use crate::recording::{
-    self, amount, write_heading, FactsJson, InlineArgs, Lazy, LoadedFile, Screen, SymbolArgs,
+    self, amount, write_heading, FactsJson, FilterArgs, InlineArgs, Lazy, LoadedFile, Screen,
+    SymbolArgs,
 };
 use crate::table::separated;
 use anstyle::{AnsiColor, Style};
@@ -54,6 +55,9 @@ pub struct Args {
     html: Option<PathBuf>,
 
     #[command(flatten)]
+    filter: FilterArgs,
+
+    #[command(flatten)]
     symbols: SymbolArgs,
 
     /// As --symbols, for the first capture alone
@@ -85,7 +89,8 @@ pub fn run(args: Args) -> Outcome {
     let before = recording::open(&args.before, &symbols)?;
     let symbols = args.symbols.and(&args.after_symbols, &args.after_symbol_log);
     let after = recording::open(&args.after, &symbols)?;
-    let [before, after] = [before, after].map(|profile| args.inline.shown(profile));
+    let [mut before, mut after] = [before, after].map(|profile| args.inline.shown(profile));
+    args.filter.apply([&mut before, &mut after])?;
     let mut options = DiffOptions::default();
     options.inlined = args.inline.inlined();
     options.per_second = (args.per_second || args.per_run).then_some(args.per_second);
@@ -189,6 +194,9 @@ impl<'a> Ranking<'a> {
             };
             lines.push((label, text(&["target", "timebase", "counters"])));
             lines.push(("", format!("samples: {}", text(&["samples", "coverage"]))));
+            if profile.facts.filter().is_some() {
+                lines.push(("", format!("selected: {}", text(&["selected"]))));
+            }
         }
         let wholes = self.diff.measures().iter().zip(self.diff.whole()).map(|(measure, change)| {
             let [before, after] = [change.before, change.after].map(|it| amount(it, &measure.unit));

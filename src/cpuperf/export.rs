@@ -2,7 +2,7 @@
 
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
-use crate::recording::{self, InlineArgs, Input, InputArgs, SymbolArgs};
+use crate::recording::{self, FilterArgs, InlineArgs, Input, InputArgs, SymbolArgs};
 use cpuperf_profile::analysis::{self, Inlined, Selection, Weight};
 use cpuperf_profile::capture::Scan;
 use cpuperf_profile::{export, fxt};
@@ -29,6 +29,9 @@ pub struct Args {
 
     #[command(flatten)]
     inline: InlineArgs,
+
+    #[command(flatten)]
+    filter: FilterArgs,
 
     #[command(flatten)]
     symbols: SymbolArgs,
@@ -76,15 +79,16 @@ pub fn run(args: Args) -> Outcome {
         recording::refuse_overwrite(path, output)?;
     }
 
-    let profile = match Input::open(path)? {
+    let mut profile = match Input::open(path)? {
         // A session has more than a profile holds, such as tallies and last branches.
-        Input::Session if format == Format::Fxt => {
+        Input::Session if format == Format::Fxt && args.filter.is_empty() => {
             let scan = Scan::open(path).map_err(Failure::usage)?;
             Output::open(output, Output::stdout)?.print(|out| fxt::write_capture(&scan, out))?;
             return print_notes(scan.notes());
         }
         input => args.inline.shown(input.into_profile(path, &args.symbols)?),
     };
+    args.filter.apply([&mut profile])?;
     let weight = match &args.event {
         Some(name) => recording::weight_named(&Selection::all(&profile), name)?,
         None if format == Format::Folded => Selection::all(&profile).plainest_weight(),

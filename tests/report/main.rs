@@ -3,6 +3,7 @@
 
 mod diff;
 mod export;
+mod filters;
 mod gaps;
 mod growth;
 mod large;

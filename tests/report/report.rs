@@ -57,24 +57,6 @@ fn every_grouping_adds_up() {
 }
 
 #[test]
-fn filters_select_and_say_so() {
-    let place = Place::hostile();
-    for (filter, samples) in [
-        ("--time 0.5..0.7", 200),
-        ("-C 1", 400),
-        ("-t app -C 1", 200),
-        ("-t 21 -t 22", 50),
-        ("-p 10", 800),
-    ] {
-        let report = place.json(&format!("report --json {filter}"));
-        assert_eq!([&report["samples"], &report["recorded"]], [samples, 1000], "{filter}");
-        assert!(place
-            .text(&format!("report {filter}"))
-            .contains(&format!("{samples} of 1000 samples")));
-    }
-}
-
-#[test]
 fn another_counter_or_the_total_sets_the_order() {
     let place = Place::hostile();
     let first = |args| table(&place.text(args)).remove(1);

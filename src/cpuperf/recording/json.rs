@@ -19,7 +19,11 @@ pub struct FactsJson<'a> {
     machine: &'a str,
     /// In seconds.
     duration: Option<f64>,
-    pub samples: u64,
+    /// Those that were selected, which the functions' `self` adds up to.
+    samples: u64,
+    recorded: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    filter: Option<&'a str>,
     lost: Option<u64>,
     throttled: Option<u64>,
     cut_short: Option<u64>,
@@ -48,7 +52,9 @@ impl<'a> FactsJson<'a> {
             target: &facts.target,
             machine: &facts.machine,
             duration: facts.known_duration().map(|duration| duration as f64 / 1e9),
-            samples: facts.samples,
+            samples: facts.selected_samples(),
+            recorded: facts.samples,
+            filter: facts.filter(),
             lost: facts.if_counted(facts.lost),
             throttled: facts.if_counted(facts.throttled),
             cut_short: facts.known_cut_short(),

@@ -1,10 +1,14 @@
 //! What `report`, `export` and `diff` share: opening a recording, and putting it into words.
 
+mod filter;
 mod json;
+mod names;
 mod screen;
 mod symbols;
 
+pub use filter::{untimed, FilterArgs};
 pub use json::{scaled, FactsJson, Lazy};
+pub use names::FunctionPattern;
 pub use screen::{amount, write_heading, Screen};
 pub use symbols::{LoadedFile, SymbolArgs};
 

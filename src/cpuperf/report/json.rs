@@ -14,10 +14,8 @@ use std::io::{self, Write};
 
 #[derive(Serialize)]
 struct Document<'a, Functions, Rows, Tree, Branches> {
-    /// Its `samples` are those that were selected, so the functions' `self` adds up to it.
     #[serde(flatten)]
     facts: FactsJson<'a>,
-    recorded: u64,
     gaps: &'a [Gap],
     caveats: &'a [String],
     functions: Functions,
@@ -78,7 +76,6 @@ pub fn write(report: &Report, view: &View, out: &mut Output) -> io::Result<()> {
     let profile = selection.profile();
     let mut document = Document {
         facts: FactsJson::new(&profile.facts),
-        recorded: profile.facts.samples,
         gaps,
         caveats,
         functions: Lazy(|| functions.iter().take(limit).map(|row| entry(row, true))),
@@ -87,7 +84,6 @@ pub fn write(report: &Report, view: &View, out: &mut Output) -> io::Result<()> {
         tree: None,
         branches: None,
     };
-    document.facts.samples = selection.whole().of(Weight::Samples);
     match view {
         View::Rows(By::Function, _) => {}
         View::Rows(by, rows) => {

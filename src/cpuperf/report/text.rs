@@ -91,10 +91,6 @@ fn heading(report: &Report) -> Vec<(&'static str, String)> {
     let Report { args, selection, weight, .. } = report;
     let facts = &selection.profile().facts;
     let mut lines = facts.summary();
-    if args.time.is_some() || args.cpus.is_some() || args.threads.len() + args.pids.len() > 0 {
-        let samples = selection.whole().of(Weight::Samples);
-        lines.push(("selected", format!("{samples} of {} samples", facts.samples)));
-    }
     if args.event.is_some() {
         let event = selection.counters().find(|(counter, _)| counter == weight);
         lines.push(("shares", format!("of {}", event.map_or("samples", |it| &it.1.name))));

@@ -35,7 +35,10 @@ impl Selection<'_> {
         let mut sums = FxHashMap::default();
         for (position, branches) in self.profile.branches() {
             let sample = samples.find(|(index, _)| *index == position);
-            if !sample.is_some_and(|(_, (sample, _))| self.filter.passes(sample)) {
+            let passes = |(&(mut sample), weights): (&_, &[u64])| {
+                self.matcher.select(&mut sample, &mut weights.to_vec())
+            };
+            if !sample.is_some_and(|(_, sample)| passes(sample)) {
                 continue;
             }
             for branch in branches {

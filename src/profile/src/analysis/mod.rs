@@ -8,6 +8,7 @@ mod calls;
 mod cost;
 mod counts;
 mod diff;
+mod filter;
 mod groups;
 mod metrics;
 mod preorder;
@@ -22,28 +23,17 @@ pub use cost::{Cost, Weight};
 pub use diff::{
     Change, Diff, DiffGap, DiffOptions, FunctionChange, Measure, NothingInCommon, Side,
 };
+pub use filter::Filter;
 pub use groups::Grouping;
 
 pub(crate) use counts::Counts;
 pub(crate) use tree::{Label, Tree, CUT_SHORT};
 
-use crate::model::{Attribution, Event, Id, Profile, Sample, Thread};
+use crate::model::{retain_samples, Attribution, Event, Profile, Sample};
+use filter::Matcher;
 use perfmon::gap::{self, Gap};
 use std::borrow::Cow;
-use std::ops::Range;
 use std::sync::Arc;
-
-/// Which samples to look at. The default is all of them.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Filter {
-    /// Only those in these nanoseconds since the recording began.
-    pub time: Option<Range<u64>>,
-    /// Only those on these CPUs.
-    pub cpus: Option<Vec<u32>>,
-    /// Only those of these threads.
-    pub threads: Option<Vec<Id<Thread>>>,
-}
 
 /// Who gets the self cost of code that was inlined. Totals are the same either way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -72,23 +62,31 @@ pub struct Row<'a> {
 /// The samples of a recording that pass a [`Filter`].
 pub struct Selection<'a> {
     profile: &'a Profile,
-    filter: Filter,
+    matcher: Matcher,
+    samples: Cow<'a, [Sample]>,
+    /// For each of `samples`, a weight for each event.
+    weights: Cow<'a, [u64]>,
     by_stack: Counts,
     whole: Cost,
 }
 
 impl<'a> Selection<'a> {
     /// Adds up those of `profile`'s samples that pass `filter`.
-    pub fn new(profile: &'a Profile, mut filter: Filter) -> Self {
-        filter.cpus.iter_mut().for_each(|cpus| cpus.sort_unstable());
-        filter.threads.iter_mut().for_each(|threads| threads.sort_unstable());
-        let width = profile.facts.events.len() + 1;
-        let mut by_stack = Counts::new(profile.stacks.len(), width);
-        for (sample, weights) in profile.samples().filter(|(sample, _)| filter.passes(sample)) {
+    pub fn new(profile: &'a Profile, filter: Filter) -> Self {
+        let (matcher, events) = (Matcher::new(&filter, profile), profile.facts.events.len());
+        let (samples, weights) = profile.sample_columns();
+        let (mut samples, mut weights) = (Cow::from(samples), Cow::from(weights));
+        if filter != Filter::default() {
+            retain_samples(samples.to_mut(), weights.to_mut(), |sample, weights| {
+                matcher.select(sample, weights)
+            });
+        }
+        let mut by_stack = Counts::new(profile.stacks.len(), events + 1);
+        for (sample, weights) in samples.iter().zip(weights.chunks_exact(events.max(1))) {
             by_stack.add(sample.stack.index(), columns(sample, weights));
         }
         let whole = Cost::row(&Arc::new(by_stack.sum()), 0);
-        Self { profile, filter, by_stack, whole }
+        Self { profile, matcher, samples, weights, by_stack, whole }
     }
 
     /// Adds up all of `profile`'s samples.
@@ -156,20 +154,12 @@ impl<'a> Selection<'a> {
         }
     }
 
-    fn samples(&self) -> impl Iterator<Item = (&'a Sample, &'a [u64])> + '_ {
-        self.profile.samples().filter(|(sample, _)| self.filter.passes(sample))
+    fn samples(&self) -> impl Iterator<Item = (&Sample, &[u64])> {
+        self.samples.iter().zip(self.weights.chunks_exact(self.profile.facts.events.len().max(1)))
     }
 
     pub(crate) fn by_stack(&self) -> &Counts {
         &self.by_stack
-    }
-}
-
-impl Filter {
-    fn passes(&self, sample: &Sample) -> bool {
-        self.time.as_ref().is_none_or(|time| time.contains(&sample.time))
-            && self.cpus.as_ref().is_none_or(|cpus| cpus.binary_search(&sample.cpu).is_ok())
-            && self.threads.as_ref().is_none_or(|ids| ids.binary_search(&sample.thread).is_ok())
     }
 }
 

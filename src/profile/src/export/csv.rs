@@ -31,7 +31,7 @@ pub fn csv(profile: &Profile, inlined: Inlined, out: impl Write) -> io::Result<(
             for_csv(&row.within).into_owned(),
             row.own.of(Weight::Samples).to_string(),
             row.total.of(Weight::Samples).to_string(),
-            facts.samples.to_string(),
+            facts.selected_samples().to_string(),
             facts.if_counted(facts.lost).map(|lost| lost.to_string()).unwrap_or_default(),
             facts.complete.to_string(),
             facts.coverage().map(|share| format!("{share:.4}")).unwrap_or_default(),

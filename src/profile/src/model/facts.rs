@@ -79,6 +79,9 @@ pub struct Facts {
     /// The sum of each event's weights; empty until there is a sample.
     #[serde(skip)]
     pub(crate) charged: Vec<u64>,
+    /// What a filter left of the samples. The other fields are still those of the whole run.
+    #[serde(skip)]
+    pub(crate) selected: Option<super::Selected>,
 }
 
 /// Time that was seen to pass where the timebase takes no samples, in nanoseconds.

@@ -56,6 +56,10 @@ impl Facts {
             let (time, percent) = (span(time), (share * 100.0).floor());
             lines.push(("off CPU", format!("at least {time} of the run ({percent}%)")));
         }
+        if let Some(filter) = self.filter() {
+            let selected = self.selected_samples();
+            lines.push(("selected", format!("{selected} of {samples} samples, by {filter}")));
+        }
         lines
     }
 }

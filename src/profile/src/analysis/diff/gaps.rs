@@ -68,7 +68,7 @@ impl Diff<'_> {
     fn differences(&self) -> Vec<Gap> {
         let facts @ [before, after] = self.profiles.map(|profile| &profile.facts);
         let mut gaps = Vec::new();
-        let [first, second] = facts.map(|it| Duration::from_nanos(it.duration));
+        let [first, second] = facts.map(|it| Duration::from_nanos(super::length(it)));
         let lengths = format!("{first:.2?} and {second:.2?}");
         if self.per_second {
             gaps.push(Gap::new(Kind::PerSecond).subject(lengths));

@@ -125,7 +125,7 @@ impl<'a> Diff<'a> {
         let own_gaps = facts.map(Facts::gaps);
         let (measures, left_out) = within_limit(measures::in_common(facts)?, profiles, options);
 
-        let seconds = facts.map(|facts| facts.duration as f64 / 1e9);
+        let seconds = facts.map(|facts| length(facts) as f64 / 1e9);
         let is_timed = seconds.iter().all(|&seconds| seconds > 0.0);
         let by_rate = is_timed && options.per_second.unwrap_or(facts.iter().any(|it| it.window));
         let per_second = by_rate && (options.per_second.is_some() || lengths_differ(facts));
@@ -267,8 +267,14 @@ impl Calls<'_> {
     }
 }
 
+/// The nanoseconds of a run that are compared.
+fn length(facts: &Facts) -> u64 {
+    let time = facts.selected_time();
+    time.end.saturating_sub(time.start)
+}
+
 fn lengths_differ(facts: [&Facts; 2]) -> bool {
-    let [before, after] = facts.map(|facts| facts.duration as f64);
+    let [before, after] = facts.map(|facts| length(facts) as f64);
     before.min(after) > 0.0 && (before - after).abs() > SAME_LENGTH * before.min(after)
 }
 
