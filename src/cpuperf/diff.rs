@@ -3,8 +3,8 @@
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
 use crate::recording::{
-    self, amount, write_heading, FactsJson, FilterArgs, InlineArgs, Lazy, LoadedFile, Screen,
-    SymbolArgs,
+    self, amount, write_heading, FactsJson, Files, FilterArgs, InlineArgs, Lazy, LoadedFile,
+    Screen, SymbolArgs,
 };
 use crate::table::separated;
 use anstyle::{AnsiColor, Style};
@@ -17,11 +17,21 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The earlier recording
-    before: PathBuf,
+    /// The earlier recording, or a folder of them
+    #[arg(required_unless_present = "all_before", conflicts_with_all = ["all_before", "all_after"])]
+    before: Option<PathBuf>,
 
     /// The later one
-    after: PathBuf,
+    #[arg(required_unless_present = "all_after")]
+    after: Option<PathBuf>,
+
+    /// In place of BEFORE: several recordings, which are merged
+    #[arg(long = "before", value_name = "FILE", num_args = 1.., requires = "all_after")]
+    all_before: Vec<PathBuf>,
+
+    /// In place of AFTER, likewise
+    #[arg(long = "after", value_name = "FILE", num_args = 1.., requires = "all_before")]
+    all_after: Vec<PathBuf>,
 
     /// Compare this counter, and order by it [default: time]
     #[arg(short, long, value_name = "NAME")]
@@ -85,10 +95,12 @@ struct Ranking<'a> {
 }
 
 pub fn run(args: Args) -> Outcome {
+    let earlier = Files::list(&[args.before.as_slice(), &args.all_before].concat())?;
+    let later = Files::list(&[args.after.as_slice(), &args.all_after].concat())?;
     let symbols = args.symbols.and(&args.before_symbols, &args.before_symbol_log);
-    let before = recording::open(&args.before, &symbols)?;
+    let before = earlier.open(&symbols)?;
     let symbols = args.symbols.and(&args.after_symbols, &args.after_symbol_log);
-    let after = recording::open(&args.after, &symbols)?;
+    let after = later.open(&symbols)?;
     let [mut before, mut after] = [before, after].map(|profile| args.inline.shown(profile));
     args.filter.apply([&mut before, &mut after])?;
     let mut options = DiffOptions::default();
@@ -103,8 +115,8 @@ pub fn run(args: Args) -> Outcome {
     }
     let ranking = Ranking::new(&diff, &args)?;
     if let Some(path) = &args.html {
-        recording::refuse_overwrite(&args.before, path)?;
-        recording::refuse_overwrite(&args.after, path)?;
+        earlier.refuse_overwrite(path)?;
+        later.refuse_overwrite(path)?;
         Output::open(Some(path), Output::stdout)?.print(|out| export::html_diff(&diff, out))?;
         if path.as_os_str() == "-" {
             return Ok(0);

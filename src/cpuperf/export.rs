@@ -2,9 +2,10 @@
 
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
-use crate::recording::{self, FilterArgs, InlineArgs, Input, InputArgs, SymbolArgs};
+use crate::recording::{self, Files, FilesArgs, FilterArgs, InlineArgs, Input, SymbolArgs};
 use cpuperf_profile::analysis::{self, Inlined, Selection, Weight};
 use cpuperf_profile::capture::Scan;
+use cpuperf_profile::model::{Merger, Profile};
 use cpuperf_profile::{export, fxt};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    input: InputArgs,
+    input: FilesArgs,
 
     /// What to write [default: what the extension of OUT says]
     #[arg(short, long, ignore_case = true)]
@@ -51,6 +52,8 @@ enum Format {
     Fxt,
     /// A row for each function (.csv)
     Csv,
+    /// A row for each sample and gap, for DuckDB, ClickHouse and Spark (.parquet)
+    Parquet,
 }
 
 impl Format {
@@ -64,29 +67,32 @@ impl Format {
             (".json", Self::Firefox),
             (".fxt", Self::Fxt),
             (".csv", Self::Csv),
+            (".parquet", Self::Parquet),
         ];
         endings.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, format)| format)
     }
 }
 
 pub fn run(args: Args) -> Outcome {
-    let (path, output) = (args.input.path(), args.output.as_deref());
+    let (files, output) = (args.input.list()?, args.output.as_deref());
     let format = args.format.or(output.and_then(Format::of)).ok_or_else(|| {
         Failure::usage("no format was chosen\nGive --format, or a name such as `-o profile.html`.")
     })?;
     check_options(&args, format)?;
     if let Some(output) = output {
-        recording::refuse_overwrite(path, output)?;
+        files.refuse_overwrite(output)?;
     }
 
-    let mut profile = match Input::open(path)? {
+    let mut profile = match files.only().map(|path| (path, Input::open(path))) {
         // A session has more than a profile holds, such as tallies and last branches.
-        Input::Session if format == Format::Fxt && args.filter.is_empty() => {
+        Some((path, Ok(Input::Session))) if format == Format::Fxt && args.filter.is_empty() => {
             let scan = Scan::open(path).map_err(Failure::usage)?;
             Output::open(output, Output::stdout)?.print(|out| fxt::write_capture(&scan, out))?;
             return print_notes(scan.notes());
         }
-        input => args.inline.shown(input.into_profile(path, &args.symbols)?),
+        Some((path, input)) => args.inline.shown(input?.into_profile(path, &args.symbols)?),
+        None if format == Format::Parquet => return write_table(&files, &args),
+        None => args.inline.shown(files.open(&args.symbols)?),
     };
     args.filter.apply([&mut profile])?;
     let weight = match &args.event {
@@ -106,8 +112,36 @@ pub fn run(args: Args) -> Outcome {
         Format::Firefox => export::firefox(&profile, out),
         Format::Fxt => fxt::write_profile(&profile, out),
         Format::Csv => export::csv(&profile, args.inline.inlined(), out),
+        Format::Parquet => export::parquet(&profile, out),
     })?;
     print_notes(&analysis::caveats(&profile))
+}
+
+/// Writes the rows of several recordings, unmerged, so that each keeps its host and its times.
+fn write_table(files: &Files, args: &Args) -> Outcome {
+    if !args.filter.is_empty() {
+        return Err(Failure::usage("filters are for one recording\nFilter this table in SQL."));
+    }
+    let (mut facts, mut unreadable) = (Merger::summed(), None);
+    let mut profiles = files.paths().iter().map(|path| {
+        let profile = recording::open(path, &args.symbols).and_then(|profile| {
+            let profile = args.inline.shown(profile);
+            recording::merge(&mut facts, &Profile::new(profile.facts.clone()), path)?;
+            Ok(profile)
+        });
+        profile.map_err(|failure| {
+            unreadable = Some(failure);
+            io::Error::from(io::ErrorKind::InvalidInput)
+        })
+    });
+    let written = Output::open(args.output.as_deref(), Output::stdout)?.print(|out| {
+        let first = profiles.next().expect("there are several files")?;
+        let mut table = export::ParquetTable::new(&first.facts.events, out)?;
+        [Ok(first)].into_iter().chain(profiles).try_for_each(|profile| table.add(&profile?))?;
+        table.finish()
+    });
+    unreadable.map_or(written, Err)?;
+    print_notes(&analysis::caveats(&facts.finish()))
 }
 
 /// The export holds the caveats too, but not every reader shows them.
@@ -123,7 +157,7 @@ fn check_options(args: &Args, format: Format) -> Result<(), Failure> {
         "--inline is only for --format csv\nThe other formats hold whole stacks."
     } else if format == Format::Fxt && !args.symbols.is_empty() {
         "FXT holds counters and addresses, and no names\nChoose another format."
-    } else if matches!(format, Format::Pprof | Format::Fxt)
+    } else if matches!(format, Format::Pprof | Format::Fxt | Format::Parquet)
         && args.output.is_none()
         && io::stdout().is_terminal()
     {

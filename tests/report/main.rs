@@ -9,6 +9,7 @@ mod growth;
 mod large;
 mod pprof;
 mod report;
+mod several;
 mod synthetic;
 
 use cpuperf_profile::{file, model::Profile};

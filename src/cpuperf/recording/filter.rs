@@ -107,6 +107,14 @@ impl FilterArgs {
     }
 
     fn check_times(&self, profiles: &[&Profile]) -> Result<(), Failure> {
+        let mut threads = profiles.iter().flat_map(|profile| profile.threads.iter());
+        if (self.time.is_some() || self.cpus.is_some() || !self.pids.is_empty())
+            && threads.any(|(_, thread)| thread.pid == Thread::MERGED)
+        {
+            return Err(Failure::usage(
+                "merged recordings have no times, CPUs or ids\nGive one file, or query `export --format parquet`.",
+            ));
+        }
         for facts in profiles.iter().map(|profile| &profile.facts) {
             if facts.untimed && (self.cpus.is_some() || self.time.is_some()) {
                 return Err(untimed(if self.cpus.is_some() { "on which CPU" } else { "when" }));

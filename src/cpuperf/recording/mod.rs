@@ -4,12 +4,14 @@ mod filter;
 mod json;
 mod names;
 mod screen;
+mod several;
 mod symbols;
 
 pub use filter::{untimed, FilterArgs};
 pub use json::{scaled, FactsJson, Lazy};
 pub use names::FunctionPattern;
 pub use screen::{amount, write_heading, Screen};
+pub use several::{merge, Files, FilesArgs};
 pub use symbols::{LoadedFile, SymbolArgs};
 
 use crate::failure::Failure;

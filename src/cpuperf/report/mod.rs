@@ -7,7 +7,7 @@ mod text;
 
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
-use crate::recording::{self, FilterArgs, FunctionPattern, InlineArgs, InputArgs, SymbolArgs};
+use crate::recording::{self, FilesArgs, FilterArgs, FunctionPattern, InlineArgs, SymbolArgs};
 use cpuperf_profile::analysis::{self, Call, Grouping, HotBranch, Row, Selection, Weight};
 use perfmon::gap::{self, Gap};
 
@@ -15,7 +15,7 @@ use perfmon::gap::{self, Gap};
 #[command(group = clap::ArgGroup::new("view").args(["by", "tree", "callers", "callees", "branches"]))]
 pub struct Args {
     #[command(flatten)]
-    input: InputArgs,
+    input: FilesArgs,
 
     /// What to have a row for [default: function]
     #[arg(short = 's', long, visible_alias = "sort", value_name = "KEY", ignore_case = true)]
@@ -107,7 +107,7 @@ enum View<'a> {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let mut profile = args.inline.shown(recording::open(args.input.path(), &args.symbols)?);
+    let mut profile = args.inline.shown(args.input.list()?.open(&args.symbols)?);
     args.filter.apply([&mut profile])?;
     if args.by == Some(By::Line) && !args.inline.native {
         profile.hide_standard_inlines();

@@ -8,8 +8,10 @@ mod firefox;
 mod folded;
 mod html;
 mod json;
+mod parquet;
 
 pub use self::csv::csv;
+pub use self::parquet::{parquet, ParquetTable};
 pub use firefox::firefox;
 pub use folded::folded;
 pub use html::{html, html_diff};

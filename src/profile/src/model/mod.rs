@@ -18,6 +18,7 @@ pub(crate) use code::{build_id_from_hex, build_id_to_hex};
 pub use code::{Frame, FrameKind, Function, Library, Segment, Stack};
 pub(crate) use facts::Observed;
 pub use facts::{Attribution, Event, Facts, Modes, Rate};
+pub(crate) use merge::matching_columns;
 pub use merge::{DifferentEvents, Merger};
 pub use sample::{Branch, Sample, State};
 pub(crate) use selected::{retain_samples, Selected};

@@ -43,7 +43,7 @@ impl MergedFacts {
         if self.recordings == 0 {
             self.sum = emptied(facts);
         }
-        let columns = columns(&self.sum.events, &facts.events)?;
+        let columns = matching_columns(&self.sum.events, &facts.events)?;
         let offset = if is_summed { 0 } else { facts.started.saturating_sub(self.sum.started) };
         self.recordings += 1;
         self.incomplete += u64::from(!facts.complete);
@@ -221,7 +221,10 @@ fn emptied(facts: &Facts) -> Facts {
 }
 
 /// The place in `expected` of each of `found`. Only the timebase must be in the same place.
-fn columns(expected: &[Event], found: &[Event]) -> Result<Vec<usize>, DifferentEvents> {
+pub(crate) fn matching_columns(
+    expected: &[Event],
+    found: &[Event],
+) -> Result<Vec<usize>, DifferentEvents> {
     let has_rows = |event: &Event| event.attribution != Attribution::TotalOnly;
     let mut columns = Vec::new();
     for (index, event) in found.iter().enumerate() {

@@ -10,6 +10,7 @@ mod facts;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use facts::matching_columns;
 pub use facts::DifferentEvents;
 
 use super::*;
