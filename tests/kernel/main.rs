@@ -1,8 +1,10 @@
 //! The Linux kernel layer, through the library, against known answers.
 
+mod cgroups;
 mod identities;
 mod launching;
 mod limits;
+mod pausing;
 mod sampling;
 mod scopes;
 mod upstream;

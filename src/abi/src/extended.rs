@@ -13,7 +13,7 @@ use crate::{EventId, Refusal, Status};
 pub const MAX_NAME_BYTES: usize = 1024;
 /// The most events in a [`Plan`].
 pub const MAX_PLAN_EVENTS: usize = 512;
-/// The most CPUs or processes in a [`Scope`].
+/// The most CPUs, processes, threads or cgroups in a [`Scope`].
 pub const MAX_SCOPE_ENTRIES: usize = 8192;
 /// The most stack that Linux copies for a sample.
 pub const MAX_STACK_BYTES: u32 = 65528;
@@ -45,6 +45,13 @@ pub trait ExtendedController: Controller {
     /// A controller that cannot do so keeps them.
     fn release(&mut self, _ids: &[EventId]) -> Result<(), Refusal> {
         Ok(())
+    }
+
+    /// Pauses or resumes a running session. While it is paused nothing is counted or sampled, and
+    /// mappings and threads are still reported. A command's `exec` resumes counters that were
+    /// paused before it, unless the plan is [`paused`](Plan::paused).
+    fn set_paused(&mut self, _paused: bool) -> Result<(), Refusal> {
+        Err(Refusal::new(Status::NOT_SUPPORTED, "this controller cannot pause"))
     }
 
     /// The names that [`resolve`](Self::resolve) takes on this machine.
@@ -207,6 +214,15 @@ pub enum Scope {
     Processes(Vec<u32>),
     /// One thread, and nothing that it starts.
     Thread(u32),
+    /// Several threads, and nothing that they start.
+    Threads(Vec<u32>),
+    /// All that runs in some cgroups, or in the groups below them, whenever it starts.
+    Cgroups {
+        /// The inode numbers of their directories, in the hierarchy that has `perf_event`.
+        ids: Vec<u64>,
+        /// The CPUs on which they are measured. With none, every CPU.
+        cpus: Vec<u32>,
+    },
 }
 
 impl Scope {
@@ -214,6 +230,23 @@ impl Scope {
     #[doc(hidden)]
     pub fn is_cpus(&self) -> bool {
         matches!(self, Self::System | Self::Cpus(_))
+    }
+
+    /// Refuses a list that is empty, or longer than [`MAX_SCOPE_ENTRIES`].
+    #[doc(hidden)]
+    pub fn check_size(&self) -> Result<(), Refusal> {
+        let entries = match self {
+            Self::Cpus(list) | Self::Processes(list) | Self::Threads(list) => list.len(),
+            Self::Cgroups { cpus, .. } if cpus.len() > MAX_SCOPE_ENTRIES => cpus.len(),
+            Self::Cgroups { ids, .. } => ids.len(),
+            _ => 1,
+        };
+        if (1..=MAX_SCOPE_ENTRIES).contains(&entries) {
+            return Ok(());
+        }
+        let cause =
+            format!("a scope has 1 to {MAX_SCOPE_ENTRIES} CPUs or processes, threads or cgroups");
+        Err(Refusal::new(Status::INVALID_ARGS, cause))
     }
 }
 
@@ -228,6 +261,8 @@ pub enum Split {
     Cpu,
     /// By thread.
     Thread,
+    /// Also for each cgroup in a scope of CPUs or cgroups, as groups come and go.
+    Cgroup,
 }
 
 /// Everything that [`ExtendedController::stage`] sets up.
@@ -243,6 +278,8 @@ pub struct Plan {
     /// How much of the user stack each sample copies: a multiple of 8, up to
     /// [`MAX_STACK_BYTES`]. With 0, samples have no stacks.
     pub stack_bytes: u32,
+    /// Whether the session starts paused: see [`ExtendedController::set_paused`].
+    pub paused: bool,
 }
 
 /// How far a plan will be met.

@@ -199,6 +199,17 @@ impl<K: ExtendedKernel> Connection<K> {
         Ok(staged)
     }
 
+    /// Pauses or resumes a plan that is running.
+    #[doc(hidden)]
+    pub fn set_paused(&mut self, paused: bool) -> Result<(), Error> {
+        match &self.session {
+            Some(Session { running: true, sent: None, .. }) => {
+                self.controller.lock().kernel.set_paused(paused)
+            }
+            _ => Err(Error::BadState("no plan is running; stage and start one first")),
+        }
+    }
+
     /// Makes the records since the last flush readable.
     pub fn flush(&mut self) -> Result<Flushed, Error> {
         match &self.session {

@@ -74,6 +74,10 @@ where
         Ok(Connection::flush(self)?)
     }
 
+    fn set_paused(&mut self, paused: bool) -> Result<(), Refusal> {
+        Ok(Connection::set_paused(self, paused)?)
+    }
+
     fn release(&mut self, ids: &[EventId]) -> Result<(), Refusal> {
         Connection::release(self, ids);
         Ok(())

@@ -56,6 +56,11 @@ pub trait ExtendedKernel: Kernel {
     /// Lets `resolve` give these ids out again.
     #[doc(hidden)]
     fn release(&mut self, _ids: &[EventId]) {}
+    /// Pauses or resumes the counters of a running session.
+    #[doc(hidden)]
+    fn set_paused(&mut self, _paused: bool) -> Result<(), Error> {
+        Err(Refusal::new(Status::NOT_SUPPORTED, "this kernel cannot pause").into())
+    }
     /// The names that `resolve` takes.
     #[doc(hidden)]
     fn list(&mut self, _which: Listing) -> Result<Vec<ListedEvent>, Error> {

@@ -2,7 +2,7 @@
 
 use crate::{Error, Rule};
 use perfmon_abi::extended::{
-    Plan, Rate, Scope, Split, MAX_PLAN_EVENTS, MAX_PRECISION, MAX_SCOPE_ENTRIES, MAX_STACK_BYTES,
+    Plan, Rate, Scope, Split, MAX_PLAN_EVENTS, MAX_PRECISION, MAX_STACK_BYTES,
 };
 use perfmon_abi::protocol::{Config, EventConfig, EventFlags};
 use perfmon_abi::EventId;
@@ -85,15 +85,14 @@ pub(crate) fn check_plan(plan: &Plan) -> Result<(), Error> {
     if plan.stack_bytes > MAX_STACK_BYTES || plan.stack_bytes % 8 != 0 {
         return invalid(format!("a stack copy is a multiple of 8 bytes, up to {MAX_STACK_BYTES}"));
     }
-    if let Scope::Cpus(entries) | Scope::Processes(entries) = &plan.scope {
-        if !(1..=MAX_SCOPE_ENTRIES).contains(&entries.len()) {
-            return invalid(format!("a scope has 1 to {MAX_SCOPE_ENTRIES} CPUs or processes"));
-        }
-    }
+    plan.scope.check_size().map_err(|refusal| Error::Invalid(refusal.cause))?;
     let sampled = plan.events.iter().any(|event| event.rate != Rate::Count);
-    let on_cpus = plan.scope.is_cpus();
+    let on_cpus = plan.scope.is_cpus() || matches!(plan.scope, Scope::Cgroups { .. });
     if plan.split == Split::Thread && (sampled || on_cpus) {
         return invalid("only the counts of a command or process can be split by thread".into());
+    }
+    if plan.split == Split::Cgroup && (sampled || !on_cpus) {
+        return invalid("only the counts of CPUs or cgroups can be split by cgroup".into());
     }
     Ok(())
 }

@@ -109,15 +109,35 @@ fn decode_sized<'a>(prefix: &Prefix, mut body: Fields<'a>) -> Result<Record<'a>,
         layout::LOSS => {
             use LossKind::*;
             let amount = body.word()?;
-            let kind =
-                [Samples, Tracking, Throttled, CpuOffline, Detached, Readings, Dropped, CpuAdded]
-                    .into_iter()
-                    .find(|&kind| kind as u8 == prefix.flags);
+            let kind = [
+                Samples, Tracking, Throttled, CpuOffline, Detached, Readings, Dropped, CpuAdded,
+                Cgroups,
+            ]
+            .into_iter()
+            .find(|&kind| kind as u8 == prefix.flags);
             Record::Loss(Loss { event, kind: kind.unwrap_or(Other), amount })
         }
         layout::REGISTERS => {
             let count = body.one::<U32>()?.get();
             Record::Registers(Words(body.many(count)?))
+        }
+        layout::IN_CGROUP => Record::InCgroup { id: body.word()? },
+        layout::NEW_CGROUP => {
+            let (id, path_bytes) = (body.word()?, body.one::<U32>()?.get());
+            Record::NewCgroup { id, path: body.many(path_bytes)? }
+        }
+        layout::CGROUP_READING => {
+            let fixed = body.one::<layout::CgroupReading>()?;
+            let reading = Reading {
+                event,
+                part: fixed.part.get() as u16,
+                value: fixed.value.get(),
+                enabled: fixed.enabled.get(),
+                running: fixed.running.get(),
+                ..Reading::default()
+            };
+            let path = body.many(fixed.path_bytes.get())?;
+            Record::CgroupReading { path, reading, missed: fixed.missed.get() }
         }
         _ => unknown,
     })

@@ -54,6 +54,23 @@ impl Record<'_> {
                     [count.as_bytes(), values.as_bytes()],
                 )
             }
+            Self::InCgroup { id } => put(room, layout::IN_CGROUP, 0, EventId::NONE, [&word(id)]),
+            Self::NewCgroup { id, path } => {
+                let path_bytes = length(path);
+                let body = [&word(id), path_bytes.as_bytes(), path];
+                put(room, layout::NEW_CGROUP, 0, EventId::NONE, body)
+            }
+            Self::CgroupReading { path, reading, missed } => {
+                let fixed = layout::CgroupReading {
+                    part: u32::from(reading.part).into(),
+                    value: reading.value.into(),
+                    enabled: reading.enabled.into(),
+                    running: reading.running.into(),
+                    missed: missed.into(),
+                    path_bytes: length(path),
+                };
+                put(room, layout::CGROUP_READING, 0, reading.event, [fixed.as_bytes(), path])
+            }
             Self::Unknown { kind } => put(room, kind, 0, EventId::NONE, []),
         }
     }

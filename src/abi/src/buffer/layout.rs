@@ -18,6 +18,9 @@ pub const MAPPING: u8 = 0x82;
 pub const THREAD: u8 = 0x83;
 pub const LOSS: u8 = 0x84;
 pub const REGISTERS: u8 = 0x85;
+pub const IN_CGROUP: u8 = 0x90;
+pub const NEW_CGROUP: u8 = 0x91;
+pub const CGROUP_READING: u8 = 0x92;
 
 /// The prefix and the size.
 pub const SIZED_PREFIX_BYTES: usize = 8;
@@ -46,6 +49,9 @@ layouts! {
     Prefix { kind: u8, flags: u8, event: U16 }
 
     Reading { part: U32, root_thread: U32, exited_thread: U32, value: U64, enabled: U64, running: U64 }
+
+    /// Followed by the path.
+    CgroupReading { part: U32, value: U64, enabled: U64, running: U64, missed: U64, path_bytes: U32 }
 
     /// Followed by the followers, the kernel frames, the user frames and the stack.
     Sample {

@@ -67,6 +67,28 @@ pub enum Record<'a> {
     /// The general user-mode registers of the sample that is next in this buffer, by their DWARF
     /// numbers from 0. Some unwind rules need more than [`Sample::registers`].
     Registers(Words<'a>),
+    /// The samples that follow in this flush of this buffer were taken in a cgroup.
+    InCgroup {
+        /// The inode number of its directory.
+        id: u64,
+    },
+    /// A cgroup was made.
+    NewCgroup {
+        /// As in [`Record::InCgroup`].
+        id: u64,
+        /// Its path from the root of the hierarchy.
+        path: &'a [u8],
+    },
+    /// The part of a flush's readings that belongs to a cgroup and the groups below it.
+    CgroupReading {
+        /// Its path from the root of the hierarchy.
+        path: &'a [u8],
+        /// The sum over the scope's CPUs.
+        reading: Reading,
+        /// In a new group's first reading: the CPU time that it used before it had counters, in
+        /// nanoseconds.
+        missed: u64,
+    },
 }
 
 /// A counter's increase since the previous flush; for a gauge, its level now.
@@ -235,6 +257,8 @@ pub enum LossKind {
     Dropped = 7,
     /// The CPU with this number was added to the machine during the run, and is not measured.
     CpuAdded = 8,
+    /// This many cgroups have no readings of their own, for lack of descriptors.
+    Cgroups = 16,
 }
 
 /// 64-bit numbers inside a record, which may be unaligned.

@@ -27,7 +27,7 @@ use crate::events::{Class, ResolvedEvent, Resolver, Source};
 use access::Authorizer;
 use open::attach::attach;
 use perfmon_abi::extended::{
-    CaveatKind, Description, EventInfo, Flushed, ListedEvent, Listing, Plan, Scope, Split, Staged,
+    CaveatKind, Description, EventInfo, Flushed, ListedEvent, Listing, Plan, Split, Staged,
 };
 use perfmon_abi::protocol::Properties;
 use perfmon_abi::{EventId, Group, Refusal, Status};
@@ -121,8 +121,7 @@ impl Kernel for PerfEvent {
         let events = (request.events().iter())
             .map(|slot| Ok(RequestedEvent::configured(slot, self.event(slot.event)?)))
             .collect::<Result<_, Refusal>>()?;
-        let job =
-            Job { events, scope: Scope::System, split: Split::Cpu, stack_bytes: 0, upstream: true };
+        let job = Job { events, split: Split::Cpu, upstream: true, ..Job::default() };
         let (collector, staged) = self.open(&job)?;
         // This protocol cannot carry a caveat, so one that changes a count's meaning is a refusal.
         let caveats =
@@ -210,6 +209,12 @@ impl ExtendedKernel for PerfEvent {
         }
     }
 
+    fn set_paused(&mut self, paused: bool) -> Result<(), Error> {
+        let collector = self.collector()?;
+        let done = lock(&collector).set_paused(paused);
+        Ok(done?)
+    }
+
     fn list(&mut self, which: Listing) -> Result<Vec<ListedEvent>, Error> {
         Ok(self.resolver.machine.list(which)?)
     }
@@ -228,8 +233,14 @@ impl ExtendedKernel for PerfEvent {
             }
         }
         let (scope, split, stack_bytes) = (plan.scope.clone(), plan.split, plan.stack_bytes);
-        let (collector, mut staged) =
-            self.open(&Job { events, scope, split, stack_bytes, upstream: false })?;
+        let (collector, mut staged) = self.open(&Job {
+            events,
+            scope,
+            split,
+            stack_bytes,
+            starts_paused: plan.paused,
+            ..Job::default()
+        })?;
         staged.refused.extend(unknown);
         Ok((collector, staged))
     }

@@ -50,11 +50,17 @@ impl Authorizer for ClientRights {
             Scope::Command(pid) => Scope::Command(permit.pin(&[*pid], false)?[0]),
             Scope::Processes(pids) => Scope::Processes(permit.pin(pids, false)?),
             Scope::Thread(tid) => Scope::Thread(permit.pin(&[*tid], true)?[0]),
+            Scope::Threads(tids) => Scope::Threads(permit.pin(tids, true)?),
             _ => {
-                self.role.beyond_own("the whole system or whole CPUs")?;
+                // Whoever owns a cgroup, another user's process can be in it or join it.
+                let (what, when) = match scope {
+                    Scope::Cgroups { .. } => ("whole cgroups", "when measuring whole cgroups"),
+                    _ => ("the whole system or whole CPUs", "when measuring whole CPUs"),
+                };
+                self.role.beyond_own(what)?;
                 // A sample's process can be checked only afterwards, when its owner may differ.
                 if self.role.untraceable() != Untraceable::Measured {
-                    permit.withheld = Some("when measuring whole CPUs".into());
+                    permit.withheld = Some(when.into());
                 }
                 scope.clone()
             }

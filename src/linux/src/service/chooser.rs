@@ -234,6 +234,10 @@ impl ExtendedController for Fallback {
         self.controller.flush()
     }
 
+    fn set_paused(&mut self, paused: bool) -> Result<(), Refusal> {
+        self.controller.set_paused(paused)
+    }
+
     fn release(&mut self, ids: &[EventId]) -> Result<(), Refusal> {
         if let Some(setup) = &mut self.setup {
             setup.names.retain(|(_, id)| !ids.contains(id));

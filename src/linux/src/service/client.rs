@@ -2,17 +2,20 @@
 
 use super::socket::{self, Inbox};
 use super::waiting::{self, patiently, PATIENCE};
-use super::wire::{Answer, Call, Handle, Header, Nothing, Page, PageQuery, Wire, REVISION};
+use super::wire::{
+    Answer, Call, Handle, Header, Nothing, Page, PageQuery, Wire, LISTING_REVISION, REVISION,
+};
 use crate::events::Machine;
 use crate::perf::{cpu_count, BufferHandle};
 use perfmon_abi::extended::{
-    Description, EventInfo, ExtendedController, Flushed, ListedEvent, Listing, Origin, Plan, Scope,
-    Staged, MAX_NAME_BYTES, MAX_PLAN_EVENTS, MAX_SCOPE_ENTRIES,
+    Description, EventInfo, ExtendedController, Flushed, ListedEvent, Listing, Origin, Plan,
+    Staged, MAX_NAME_BYTES, MAX_PLAN_EVENTS,
 };
 use perfmon_abi::protocol::{Allocation, Buffer, Config, Controller, Properties};
 use perfmon_abi::{EventId, Refusal, Status};
 use perfmon_controller::MapHandle;
 use rustix::io::Errno;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -28,8 +31,8 @@ pub struct Client {
     inbox: Inbox,
     txid: u32,
     cpu_count: u32,
-    /// Whether the service has [`REVISION`], once that has been asked.
-    is_current: Option<bool>,
+    /// Whether the service has each revision that has been asked about.
+    revisions: BTreeMap<u32, bool>,
     /// A Unix socket leads to this same machine, so its files tell what an earlier service cannot.
     machine: Machine,
     /// Why the connection ended. Every later call gives the same reason.
@@ -47,7 +50,7 @@ impl Client {
             inbox,
             txid: 0,
             cpu_count: cpu_count(),
-            is_current: None,
+            revisions: BTreeMap::new(),
             machine: Machine::host(),
             ended: None,
         })
@@ -59,12 +62,12 @@ impl Client {
     }
 
     /// A service hangs up at a method that it lacks, so this is asked before a later one is called.
-    fn is_current(&mut self) -> Result<bool, Refusal> {
-        if self.is_current.is_none() {
-            let answer: Result<EventInfo, Status> = self.call(&Call::CheckRevision(REVISION))?;
-            self.is_current = Some(answer.is_ok());
+    fn has_revision(&mut self, revision: u32) -> Result<bool, Refusal> {
+        if !self.revisions.contains_key(&revision) {
+            let answer: Result<EventInfo, Status> = self.call(&Call::CheckRevision(revision))?;
+            self.revisions.insert(revision, answer.is_ok());
         }
-        Ok(self.is_current == Some(true))
+        Ok(self.revisions[&revision])
     }
 
     fn call<T: Wire>(&mut self, call: &Call) -> Result<T, Refusal> {
@@ -200,7 +203,7 @@ impl ExtendedController for Client {
             return Err(Refusal::new(Status::INVALID_ARGS, cause));
         }
         let mut info: EventInfo = self.attempt(&Call::Resolve(name.to_owned()))?;
-        if info.origin == Origin::Other && !self.is_current()? {
+        if info.origin == Origin::Other && !self.has_revision(LISTING_REVISION)? {
             // The first release's service does not say, and how an event is sampled depends on it.
             info.origin = self.machine.origin(name);
         }
@@ -208,16 +211,12 @@ impl ExtendedController for Client {
     }
 
     fn stage(&mut self, plan: &Plan) -> Result<Staged, Refusal> {
-        let cause = match &plan.scope {
+        let cause = match plan.scope.check_size() {
             _ if plan.events.len() > MAX_PLAN_EVENTS => {
                 format!("there are too many events; ask for at most {MAX_PLAN_EVENTS}")
             }
-            Scope::Cpus(entries) | Scope::Processes(entries)
-                if entries.len() > MAX_SCOPE_ENTRIES =>
-            {
-                format!("a scope has 1 to {MAX_SCOPE_ENTRIES} CPUs or processes")
-            }
-            _ => return self.attempt(&Call::Stage(plan.clone())),
+            Err(refusal) => refusal.cause,
+            Ok(()) => return self.attempt(&Call::Stage(plan.clone())),
         };
         // No message can hold this plan. A refused plan discards the staged one, so an empty one is sent.
         let _ = self.call::<Result<Staged, Status>>(&Call::Stage(Plan::default()))?;
@@ -228,9 +227,16 @@ impl ExtendedController for Client {
         self.attempt(&Call::Flush)
     }
 
+    fn set_paused(&mut self, paused: bool) -> Result<(), Refusal> {
+        match self.has_revision(REVISION)? {
+            true => self.attempt(&Call::SetPaused(paused)),
+            false => Err(epitaph(&self.path, Status::NOT_SUPPORTED)),
+        }
+    }
+
     fn release(&mut self, ids: &[EventId]) -> Result<(), Refusal> {
         for ids in ids.chunks(MAX_PLAN_EVENTS) {
-            if self.is_current()? {
+            if self.has_revision(LISTING_REVISION)? {
                 self.call::<Nothing>(&Call::Release(ids.to_vec()))?;
             }
         }
@@ -238,7 +244,7 @@ impl ExtendedController for Client {
     }
 
     fn list(&mut self, which: Listing) -> Result<Vec<ListedEvent>, Refusal> {
-        if !self.is_current()? {
+        if !self.has_revision(LISTING_REVISION)? {
             return self.machine.list(which);
         }
         let mut events = Vec::new();
@@ -257,7 +263,7 @@ impl ExtendedController for Client {
     }
 
     fn describe(&mut self) -> Result<Description, Refusal> {
-        match self.is_current()? {
+        match self.has_revision(LISTING_REVISION)? {
             true => self.attempt(&Call::Describe),
             false => Ok(self.machine.describe([])),
         }

@@ -149,6 +149,10 @@ impl Handler<'_> {
                 let flushed = connection.flush().map_err(Refusal::from);
                 self.result(header, flushed)
             }
+            Call::SetPaused(paused) => {
+                let done = connection.set_paused(paused).map_err(Refusal::from);
+                self.result(header, done)
+            }
             Call::GetRefusal => header.with(&previous.unwrap_or(Refusal::new(Status::OK, ""))),
             Call::CheckRevision(_) => self.result(header, Ok(EventInfo::new(EventId::NONE))),
             Call::List(query) => {

@@ -85,10 +85,11 @@ const FLAGS: Flags = Flags::DISABLED
     .union(Flags::COMM.union(Flags::COMM_EXEC).union(Flags::TASK).union(Flags::CONTEXT_SWITCH))
     .union(Flags::FREQ.union(Flags::WATERMARK).union(Flags::PRECISE_IP))
     .union(Flags::EXCLUDE_HOST.union(Flags::EXCLUDE_GUEST))
-    .union(Flags::SAMPLE_ID_ALL.union(Flags::USE_CLOCKID));
+    .union(Flags::SAMPLE_ID_ALL.union(Flags::USE_CLOCKID).union(Flags::CGROUP));
 
 /// No raw tracepoint data, data addresses or kernel registers.
 const SAMPLE_FIELDS: SampleType = SampleType::IP
+    .union(SampleType::CGROUP)
     .union(SampleType::STAMP.union(SampleType::PERIOD).union(SampleType::READ))
     .union(SampleType::CALLCHAIN.union(SampleType::REGS_USER).union(SampleType::STACK_USER));
 

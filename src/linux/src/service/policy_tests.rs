@@ -5,7 +5,7 @@ use zerocopy::little_endian::U64;
 const ME: Tracer = Tracer { uid: 1000, gid: 100, capabilities: 0b01 };
 const MINE: Identity =
     Identity { uids: [1000; 3], gids: [100; 3], capabilities: 0, dumpable: true };
-const A_THREAD: Site = Site { thread: Some(7), cpu: None };
+const A_THREAD: Site = Site::thread(7);
 
 #[test]
 fn only_root_is_served_until_a_group_is_named() {

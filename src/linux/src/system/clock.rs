@@ -22,6 +22,12 @@ pub fn now() -> u64 {
     (time.tv_sec * 1_000_000_000 + time.tv_nsec - SHIFT.unwrap_or(0)) as u64
 }
 
+/// The CPU time that the calling thread has used, in nanoseconds.
+pub(crate) fn thread_time() -> u64 {
+    let time = clock_gettime(ClockId::ThreadCPUTime);
+    (time.tv_sec * 1_000_000_000 + time.tv_nsec) as u64
+}
+
 /// Refuses if [`now`] cannot be proved to be on the samples' clock.
 pub fn check_clock() -> Result<(), Refusal> {
     SHIFT.map(drop).ok_or_else(|| {

@@ -1,10 +1,13 @@
 //! What `/proc` and the clocks say about the running system. For this project's crates only.
 
+mod cgroups;
 mod clock;
 mod cpu_times;
 mod processes;
 mod root;
 
+pub use cgroups::{Cgroup, CgroupTime, Hierarchy, OpenCgroup};
+pub(crate) use clock::thread_time;
 pub use clock::{check_clock, now};
 pub(crate) use cpu_times::parse_cpu_times;
 pub use cpu_times::{cpu_times, CpuTimes};

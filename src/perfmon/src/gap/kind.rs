@@ -107,6 +107,25 @@ kinds! {
     /// For at least `amount` of the `total` elapsed time, nothing of the target was on a CPU.
     OffCpu = "off-cpu", MOST;
 
+    // What was measured, and when.
+
+    /// Measuring was paused for `amount`, between `from` and `to`; in `count` pauses, if several.
+    Paused = "paused", SOME;
+    /// Only the `count` processes of `subject` that this user may measure are in the result, for
+    /// `cause`.
+    OwnProcesses = "own-processes", MOST;
+    /// The processes of `subject` were chosen at the start. Only their descendants join later.
+    ChosenAtStart = "chosen-at-start", NOTHING;
+    /// The cgroup `subject` was removed at `from`, and another was made with its path.
+    CgroupReplaced = "cgroup-replaced", MOST;
+    /// A cgroup was made during the run, and used `amount` of its `total` CPU time before it had
+    /// counters of its own.
+    CgroupFoundLate = "cgroup-found-late", SOME;
+    /// `count` cgroups have no rows of their own.
+    CgroupsMerged = "cgroups-merged", SOME;
+    /// Only the end of the run was kept. The `amount` of time before it was dropped.
+    EarlierDropped = "earlier-dropped", LITTLE;
+
     // Samples.
 
     /// The timebase is `event` in place of `subject`, for `cause`.

@@ -142,10 +142,22 @@ pub fn sort(gaps: &mut [Gap]) {
     gaps.sort_by(|a, b| b.size().total_cmp(&a.size()));
 }
 
+/// For how long `gaps` say that measuring was paused.
+pub fn paused_time(gaps: &[Gap]) -> Duration {
+    let pauses = gaps.iter().filter(|gap| gap.kind == Kind::Paused);
+    Duration::from_nanos(pauses.filter_map(|gap| gap.amount).fold(0, u64::saturating_add))
+}
+
 /// One sentence for each thing that is worth saying, largest first. Gaps that differ only in their
-/// event share a sentence.
+/// event share a sentence, and so do pauses.
 pub fn notes<'a>(gaps: impl IntoIterator<Item = &'a Gap>) -> Vec<String> {
     let mut gaps: Vec<Gap> = gaps.into_iter().filter(|it| !it.is_negligible()).cloned().collect();
+    let pauses = gaps.iter().filter(|gap| gap.kind == Kind::Paused);
+    let count = pauses.fold(0u64, |count, gap| count.saturating_add(gap.count.unwrap_or(1)));
+    let all_pauses = Gap::new(Kind::Paused).count(count).time(paused_time(&gaps));
+    gaps.iter_mut()
+        .filter(|gap| gap.kind == Kind::Paused)
+        .for_each(|gap| gap.clone_from(&all_pauses));
     sort(&mut gaps);
     let clauses = gaps.iter().map(|gap| (gap.event.as_deref().unwrap_or_default(), gap.clause()));
     let groups = text::by_cause(clauses).into_iter();

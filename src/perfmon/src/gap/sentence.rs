@@ -80,6 +80,31 @@ pub(super) fn clause(gap: &Gap) -> String {
             "the target was off the CPU, waiting or preempted, for at least {part}"
         ),
 
+        Kind::Paused => match gap.count {
+            Some(2..) => format!("measuring was paused {count} times, for {amount} in all, which is in no total"),
+            _ => format!("measuring was paused for {amount}, which is in no total"),
+        },
+        Kind::OwnProcesses => format!(
+            "of {subject}, only this user's processes are measured ({count}, and those that they \
+             start), as {cause}"
+        ),
+        Kind::ChosenAtStart => format!(
+            "{subject} were chosen at the start; one that begins later is measured only if they \
+             start it"
+        ),
+        Kind::CgroupReplaced => format!(
+            "the cgroup {subject} was removed and made again, as at a restart, and the new one is \
+             left out; measure its parent to include both"
+        ),
+        Kind::CgroupFoundLate => "a cgroup that was made during the run lacks its first moments, \
+                                  which are in its parent's row"
+            .into(),
+        Kind::CgroupsMerged => format!(
+            "{count} of the cgroups are only in their parents' rows, for lack of descriptors; \
+             count fewer events, or choose a group with -G"
+        ),
+        Kind::EarlierDropped => format!("only the end of the run is kept; the {amount} before it is in no total"),
+
         Kind::TimebaseReplaced => format!("it is the timebase in place of {subject}, as {cause}"),
         Kind::Follower => format!(
             "charged to the next sample's stack, which is approximate{}; put an event first in -e \

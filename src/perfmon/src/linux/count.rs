@@ -75,6 +75,13 @@ pub enum Gap {
         /// The CPU.
         cpu: u32,
     },
+    /// A cgroup was made during the run, and ran before it had counters of its own.
+    CgroupFoundLate {
+        /// The CPU time that it had used by then, if that is known.
+        missed: Option<Duration>,
+        /// The CPU time for which it was counted.
+        measured: Duration,
+    },
 }
 
 impl From<Gap> for gap::Gap {
@@ -87,6 +94,12 @@ impl From<Gap> for gap::Gap {
             }
             Gap::Throttled { times } => Self::new(Kind::Throttled).count(times),
             Gap::CpuAdded { cpu } => Self::new(Kind::CpuAdded).subject(cpu),
+            Gap::CgroupFoundLate { missed: None, .. } => Self::new(Kind::CgroupFoundLate),
+            Gap::CgroupFoundLate { missed: Some(missed), measured } => {
+                Self::new(Kind::CgroupFoundLate)
+                    .time(missed)
+                    .of((missed + measured).as_nanos() as u64)
+            }
             Gap::Lost => Self::new(Kind::LostReadings),
             Gap::NeverRanSomewhere => Self::new(Kind::NeverScheduled),
             Gap::Unseen { measured, used } => Self::new(Kind::UncountedTime)
@@ -110,6 +123,7 @@ pub(super) enum Found {
     NeverRan,
     /// The command has not reached its `exec`, or has not visited the event's core type.
     NeverEnabled,
+    Paused,
 }
 
 /// An event's value, or the reason that it has none.
@@ -145,6 +159,7 @@ impl Count {
                 "count fewer events at once, measure for longer, or use smaller groups \
                      (kernel.nmi_watchdog=1 takes a counter too)",
             ),
+            Found::Paused => Refusal::new(Status::BAD_STATE, "measuring was paused all the time"),
             Found::NeverEnabled if self.is_on_one_core_type() => {
                 Refusal::new(Status::NOT_FOUND, "the command never ran on a core of this type")
             }
@@ -168,7 +183,7 @@ impl Count {
     pub fn running(&self) -> Option<f64> {
         let is_gauge = self.event.info.as_ref().ok()?.kind == Kind::Gauge;
         match self.found {
-            Found::NoReading | Found::NeverEnabled => None,
+            Found::NoReading | Found::NeverEnabled | Found::Paused => None,
             _ if is_gauge => None,
             _ if self.running >= self.enabled => Some(1.0),
             _ => Some(self.running as f64 / self.enabled as f64),

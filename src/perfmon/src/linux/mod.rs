@@ -8,6 +8,7 @@ pub mod verify;
 mod catalog;
 mod count;
 mod event_list;
+mod pauses;
 mod region;
 mod stream;
 mod sum;
@@ -20,6 +21,8 @@ mod vendor;
 pub use catalog::{Access, Catalog, CatalogEntry, MissingMetric, Selection, Verdict};
 pub use count::{Count, Gap, Value};
 pub use event_list::{parse_events, EventSpec};
+#[doc(hidden)]
+pub use pauses::Pauses;
 pub use perfmon_abi::extended::{
     Caveat, CaveatKind, CoreDescription, Description, EventInfo, ExtendedController, Feature,
     GuestFilter, Kind, ListedEvent, Listing, Modes, Origin, PmuDescription, Rate, Scope, Split,

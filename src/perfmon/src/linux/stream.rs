@@ -1,6 +1,6 @@
 //! A session that is read while it runs.
 
-use super::EventSpec;
+use super::{EventSpec, Pauses};
 use crate::read::Snapshot;
 use crate::text::separated;
 use crate::{Buffer, ReadError, Reader};
@@ -10,6 +10,7 @@ use perfmon_abi::extended::{
 };
 use perfmon_abi::protocol::{Allocation, PAGE_SIZE};
 use perfmon_abi::{EventId, Refusal, Status};
+use perfmon_linux::system;
 use std::sync::Arc;
 
 /// Room for a reading of every event on every CPU, several times over.
@@ -35,6 +36,8 @@ pub struct Setup {
     /// A reason, known in advance, why the scope cannot be followed. Every event but the
     /// system-wide ones is refused with it.
     pub obstacle: Option<Refusal>,
+    /// Whether it starts paused: see [`Stream::set_paused`].
+    pub paused: bool,
 }
 
 impl Setup {
@@ -45,7 +48,7 @@ impl Setup {
 
     fn pages(&self) -> u32 {
         self.buffer_pages.unwrap_or(match (&self.scope, self.split) {
-            (Scope::Processes(_), _) | (_, Split::Thread) => PAGES_FOR_THREADS,
+            (Scope::Processes(_), _) | (_, Split::Thread | Split::Cgroup) => PAGES_FOR_THREADS,
             _ => PAGES_FOR_TOTALS,
         })
     }
@@ -102,6 +105,10 @@ pub struct Stream {
     scope: Scope,
     split: Split,
     shrunk: Vec<Refusal>,
+    starts_paused: bool,
+    pauses: Pauses,
+    /// Whether it has been paused all the time since the latest flush.
+    has_stayed_paused: bool,
 }
 
 impl Stream {
@@ -116,6 +123,9 @@ impl Stream {
             scope: Scope::default(),
             split: Split::default(),
             shrunk: Vec::new(),
+            starts_paused: false,
+            pauses: Pauses::default(),
+            has_stayed_paused: false,
         }
     }
 
@@ -148,6 +158,7 @@ impl Stream {
         plan.scope = setup.scope.clone();
         plan.split = setup.split;
         plan.stack_bytes = setup.stack_bytes;
+        (plan.paused, self.starts_paused) = (setup.paused, setup.paused);
         if !plan.events.is_empty() {
             let staged = self.stage_within_memory(&plan, setup.pages())?;
             self.shrunk = staged.shrunk;
@@ -262,7 +273,28 @@ impl Stream {
                 first.unwrap_or_else(|| Refusal::new(Status::BAD_STATE, "no events are staged"))
             );
         }
+        (self.pauses, self.has_stayed_paused) = (Pauses::default(), self.starts_paused);
+        // Whenever a result is taken to begin, a first pause has begun by then.
+        self.pauses.set(self.starts_paused, 0);
         self.controller.start()
+    }
+
+    /// Pauses the counters, or resumes them. What happens in a pause is in no count and no sample.
+    pub fn set_paused(&mut self, paused: bool) -> Result<(), Refusal> {
+        if paused != self.pauses.is_paused() {
+            // A pause is noted as lying within the time that the counters were off.
+            let before = system::now();
+            self.controller.set_paused(paused)?;
+            self.pauses.set(paused, if paused { system::now() } else { before });
+            self.has_stayed_paused &= paused;
+        }
+        Ok(())
+    }
+
+    /// When it has been paused since it started.
+    #[doc(hidden)]
+    pub fn pauses(&self) -> &Pauses {
+        &self.pauses
     }
 
     /// Stops the counters. One more flush gives the rest.
@@ -286,7 +318,8 @@ impl Stream {
         for (buffer, snapshot) in buffers.iter_mut() {
             snapshot.take(buffer.as_ref(), start..start + half);
         }
-        Ok(Batch { buffers })
+        let is_of_pause = std::mem::replace(&mut self.has_stayed_paused, self.pauses.is_paused());
+        Ok(Batch { buffers, is_of_pause })
     }
 }
 
@@ -318,6 +351,8 @@ fn planned(event: &mut Event) -> Option<PlannedEvent> {
 /// The records of one flush.
 pub struct Batch<'a> {
     buffers: &'a [(Box<dyn Buffer>, Snapshot)],
+    /// Whether the stream was paused for all the time that it covers.
+    pub(super) is_of_pause: bool,
 }
 
 impl<'a> Batch<'a> {

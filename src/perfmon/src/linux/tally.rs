@@ -36,10 +36,15 @@ struct Column {
     readings: BTreeMap<Place, Option<Raw>>,
     /// By root thread, thread and core type.
     exited: BTreeMap<(u32, u32, u16), Raw>,
+    /// By path.
+    cgroups: BTreeMap<String, CgroupSum>,
     /// Whether a counter was enabled at any time, even before the last clearing.
     ever_enabled: bool,
     gaps: Vec<Gap>,
 }
+
+/// A cgroup's readings by core type, each with the CPU time that the group used before them.
+type CgroupSum = BTreeMap<u16, (Raw, u64)>;
 
 /// A thread's part of a count.
 #[derive(Clone, Debug)]
@@ -64,6 +69,9 @@ pub struct Tally {
     of_command: bool,
     /// Only when split by thread: a long recording would see no end of them.
     threads: Option<Threads>,
+    /// Whether the stream was paused during all of the flushes; `None` before the first.
+    is_of_pause: Option<bool>,
+    cgroups_merged: u64,
 }
 
 impl Tally {
@@ -73,6 +81,7 @@ impl Tally {
             event: Arc::clone(event),
             readings: BTreeMap::new(),
             exited: BTreeMap::new(),
+            cgroups: BTreeMap::new(),
             ever_enabled: false,
             gaps: Vec::new(),
         };
@@ -81,6 +90,8 @@ impl Tally {
             of_cpus: stream.scope().is_cpus(),
             of_command: matches!(stream.scope(), Scope::Command(_)),
             threads: (stream.split() == Split::Thread).then(|| Threads::of(stream.scope())),
+            is_of_pause: None,
+            cgroups_merged: 0,
         }
     }
 
@@ -95,6 +106,7 @@ impl Tally {
     pub fn add_to_each(tallies: &mut [&mut Self], batch: &Batch<'_>) -> Result<(), ReadError> {
         let by_thread = tallies.iter().any(|tally| tally.threads.is_some());
         let mut thread_changes = Vec::new();
+        tallies.iter_mut().for_each(|tally| tally.begin_flush(batch));
         for reader in batch.readers() {
             let reader = reader?;
             tallies.iter_mut().for_each(|tally| tally.add_header(&reader));
@@ -114,6 +126,13 @@ impl Tally {
         Ok(())
     }
 
+    /// For a caller that decodes a flush itself: comes before its headers and entries.
+    #[doc(hidden)]
+    #[inline]
+    pub fn begin_flush(&mut self, batch: &Batch<'_>) {
+        *self.is_of_pause.get_or_insert(true) &= batch.is_of_pause;
+    }
+
     /// For a caller that decodes a flush itself: notes whether this buffer of it overflowed.
     #[doc(hidden)]
     pub fn add_header(&mut self, reader: &Reader<'_>) {
@@ -131,6 +150,9 @@ impl Tally {
     pub fn add_entry(&mut self, entry: &Entry<'_>) {
         match (entry.record, &mut self.threads) {
             (Record::Reading(reading), _) => self.add_reading(entry.cpu, reading),
+            (Record::CgroupReading { path, reading, missed }, _) => {
+                self.add_cgroup_reading(path, reading, missed);
+            }
             (Record::Loss(loss), _) => self.add_loss(entry.cpu, loss),
             (Record::Thread(thread), Some(threads)) => threads.change(thread),
             _ => {}
@@ -157,6 +179,16 @@ impl Tally {
         }
     }
 
+    fn add_cgroup_reading(&mut self, path: &[u8], reading: Reading, missed: u64) {
+        let Reading { event, part, value, enabled, running, .. } = reading;
+        if let Some(column) = self.columns.iter_mut().find(|it| it.event.id() == Some(event)) {
+            let parts = column.cgroups.entry(String::from_utf8_lossy(path).into()).or_default();
+            let (sum, missed_so_far) = parts.entry(part).or_default();
+            sum.add(Raw { value, enabled, running });
+            *missed_so_far = missed_so_far.saturating_add(missed);
+        }
+    }
+
     fn add_loss(&mut self, cpu: u32, loss: Loss) {
         let gap = match loss.kind {
             LossKind::CpuOffline => Gap::Offline { cpu, time: Duration::from_nanos(loss.amount) },
@@ -164,6 +196,10 @@ impl Tally {
             LossKind::Throttled => Gap::Throttled { times: loss.amount },
             LossKind::CpuAdded => Gap::CpuAdded { cpu: loss.amount as u32 },
             LossKind::Samples | LossKind::Dropped => return,
+            LossKind::Cgroups => {
+                self.cgroups_merged = self.cgroups_merged.max(loss.amount);
+                return;
+            }
             // Only a count by thread rests on thread records.
             LossKind::Tracking if self.threads.is_none() => return,
             _ => Gap::Lost,
@@ -183,9 +219,11 @@ impl Tally {
 
     /// Forgets the readings and gaps, to begin another interval.
     pub fn clear(&mut self) {
+        (self.is_of_pause, self.cgroups_merged) = (None, 0);
         for column in &mut self.columns {
             column.readings.values_mut().for_each(|raw| *raw = None);
             column.exited.clear();
+            column.cgroups.clear();
             column.gaps.clear();
         }
     }
@@ -246,6 +284,38 @@ impl Tally {
             Some((cpu, count))
         });
         counts.collect()
+    }
+
+    /// Its count on `cpus` together, such as those of one socket. `None` if it has none there.
+    pub fn on_cpus(&self, event: usize, cpus: &[u32]) -> Option<Count> {
+        let is_there = |place: &Place| place.cpu.is_some_and(|cpu| cpus.contains(&cpu));
+        let mut count = self.count_where(event, is_there);
+        count.gaps.retain(|gap| offline_cpu(gap).is_none_or(|offline| cpus.contains(&offline)));
+        self.columns[event].readings.keys().any(is_there).then_some(count)
+    }
+
+    /// Its count in each cgroup, with the groups below it, in the order of their paths. There are
+    /// none unless the stream was split by cgroup, and none for the root.
+    ///
+    /// Each flush has every group that exists, and for the last time any that was just removed.
+    pub fn by_cgroup(&self, event: usize) -> Vec<(&str, Count)> {
+        let column = &self.columns[event];
+        let count = |parts: &CgroupSum| {
+            let place = |part| Place { part, cpu: None, root_thread: 0 };
+            let mut count = self.count(column, parts.iter().map(|(&part, it)| (place(part), it.0)));
+            if let Some(missed @ 1..) = parts.values().map(|it| it.1).max() {
+                let missed = (missed != u64::MAX).then(|| Duration::from_nanos(missed));
+                count.gaps.push(Gap::CgroupFoundLate { missed, measured: count.enabled() });
+            }
+            count
+        };
+        column.cgroups.iter().map(|(path, parts)| (&**path, count(parts))).collect()
+    }
+
+    /// Says how many cgroups are missing from [`by_cgroup`](Self::by_cgroup), if any are.
+    pub fn cgroups_merged(&self) -> Option<crate::gap::Gap> {
+        let gap = || crate::gap::Gap::new(crate::gap::Kind::CgroupsMerged);
+        (self.cgroups_merged > 0).then(|| gap().count(self.cgroups_merged))
     }
 
     /// Its count on each core type. There are none if the machine has only one.
@@ -352,6 +422,7 @@ impl Tally {
         }
         (count.enabled, count.running) = (sum.raw.enabled, sum.raw.running);
         count.found = match sum.found(info) {
+            _ if self.is_of_pause == Some(true) => Found::Paused,
             Found::Value(_) if self.of_command && !each_cpu && !column.ever_enabled => {
                 Found::NeverEnabled
             }

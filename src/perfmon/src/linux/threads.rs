@@ -21,11 +21,15 @@ impl Threads {
     /// The threads that `scope` has now, since records tell only of changes. Those that `/proc`
     /// hides from this user go unnamed.
     pub fn of(scope: &Scope) -> Self {
-        let (Scope::Processes(pids), Ok(proc)) = (scope, Proc::check()) else {
-            return Self::default();
+        let threads = match (scope, Proc::check()) {
+            (Scope::Processes(pids), Ok(proc)) => {
+                pids.iter().flat_map(|&pid| proc.threads(pid)).collect()
+            }
+            (Scope::Threads(tids), Ok(_)) => tids.clone(),
+            (&Scope::Thread(tid), Ok(_)) => vec![tid],
+            _ => return Self::default(),
         };
-        let threads = pids.iter().flat_map(|&pid| proc.threads(pid));
-        let named = threads.filter_map(|tid| {
+        let named = threads.into_iter().filter_map(|tid| {
             let line = fs::read(format!("/proc/{tid}/task/{tid}/comm")).ok()?;
             let name = String::from_utf8_lossy(line.strip_suffix(b"\n")?).into_owned();
             Some((tid, Facts { name, ..Facts::default() }))

@@ -6,10 +6,11 @@ use crate::events::{Resolver, Source};
 use crate::perf::access::Authorizer;
 use crate::perf::plan::job::Job;
 use crate::perf::sys::host::Host;
-use crate::system::{check_clock, Proc};
+use crate::system::{check_clock, Hierarchy, Proc};
 use perfmon_abi::extended::{Caveat, CaveatKind, Scope};
 use perfmon_abi::{Refusal, Status};
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 /// How often to start over because a process started a thread while we were opening.
 const ATTEMPTS: usize = 8;
@@ -25,6 +26,11 @@ pub fn attach(
     loop {
         attempts += 1;
         let (mut scope, grant) = authorizer.admit_scope(&job.scope)?;
+        let mut cgroups = Vec::new();
+        if let Scope::Cgroups { ids, cpus } = scope {
+            cgroups.extend(Hierarchy::find()?.open_outermost(&ids)?.into_iter().map(Arc::new));
+            scope = if cpus.is_empty() { Scope::System } else { Scope::Cpus(cpus) };
+        }
         if let Scope::Cpus(cpus) = &mut scope {
             *cpus = existing(cpus, &host)?;
         }
@@ -32,7 +38,7 @@ pub fn attach(
         if let (Scope::Processes(pids), true) = (&scope, threads.is_empty()) {
             return Err(no_process(pids));
         }
-        let job = Job { scope: scope.clone(), ..job.clone() };
+        let job = Job { scope: scope.clone(), cgroups, ..job.clone() };
         let watches = watches(&job, &host)?;
         let listed = Vec::from_iter(threads.iter().copied());
         let mut staging = Staging::open(job, grant, &listed, &host, resolver)?;
@@ -50,7 +56,7 @@ pub fn attach(
                 Refusal::new(Status::NO_RESOURCES, cause).fix("launch the program under cpuperf");
             staging.staged.caveats.push(Caveat { kind: CaveatKind::ThreadsMissed, why });
         }
-        if let Scope::Processes(pids) = &scope {
+        if let Scope::Processes(pids) | Scope::Threads(pids) = &scope {
             let ended = ended(pids, &staging)?;
             staging.staged.caveats.extend(ended);
         }
@@ -80,9 +86,9 @@ fn confirm(staging: &mut Staging<'_>) -> Result<bool, Refusal> {
 fn threads(scope: &Scope) -> Result<BTreeSet<u32>, Refusal> {
     match scope {
         // To the kernel, 0 would mean the controller's own thread.
-        Scope::Command(0) | Scope::Thread(0) => {
-            Err(Refusal::new(Status::NOT_FOUND, "there is no process 0"))
-        }
+        Scope::Command(0) | Scope::Thread(0) => Err(no_process(&[0])),
+        Scope::Threads(tids) if tids.contains(&0) => Err(no_process(&[0])),
+        Scope::Threads(tids) => Ok(tids.iter().copied().collect()),
         Scope::Command(thread) | Scope::Thread(thread) => Ok([*thread].into()),
         Scope::Processes(pids) => {
             let proc = Proc::check()?;
@@ -113,7 +119,8 @@ fn ended(pids: &[u32], staging: &Staging<'_>) -> Result<Vec<Caveat>, Refusal> {
     }
     let proc = Proc::check()?;
     let is_counted = |&pid: &u32| {
-        counted.contains(&pid) || proc.threads(pid).iter().any(|tid| counted.contains(tid))
+        counted.contains(&pid)
+            || staging.job.inherits() && proc.threads(pid).iter().any(|tid| counted.contains(tid))
     };
     Ok(pids.iter().filter(|pid| !is_counted(pid)).map(|&pid| process_ended(pid)).collect())
 }

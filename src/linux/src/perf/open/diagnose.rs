@@ -97,6 +97,14 @@ pub fn open_failure(
         Errno::ACCESS | Errno::PERM => {
             denied(sysctl("perf_event_paranoid"), rustix::process::geteuid().is_root(), attr, site)
         }
+        Errno::INVAL | Errno::BADF | Errno::NOENT
+            if site.cgroup.is_some() && sys::open(&Attr::dummy(), site, None).is_err() =>
+        {
+            unsupported(
+                "the cgroup has been removed, or this kernel cannot count by cgroup",
+                "check for CONFIG_CGROUP_PERF",
+            )
+        }
         Errno::BUSY => Refusal::new(Status::NO_RESOURCES, "another program has the PMU to itself")
             .fix("wait for it to finish"),
         Errno::TOOBIG => unsupported(
@@ -147,6 +155,7 @@ fn is_filtered() -> bool {
 
 fn denied(paranoid: Option<i64>, is_root: bool, attr: &Attr, site: Site) -> Refusal {
     let (needed, what) = match site.thread {
+        None if site.cgroup.is_some() => (0, "measuring whole cgroups"),
         None => (0, "measuring whole CPUs"),
         Some(_) if attr.counts_any_thread() => (0, "counting both threads of a core"),
         Some(_) if attr.includes_kernel() => (1, "measuring the kernel"),
@@ -177,7 +186,7 @@ mod tests {
     #[test]
     fn the_advice_names_the_highest_paranoid_level_that_would_do() {
         let (both, user) = (Attr::new(1, [0; 4]), Attr::dummy());
-        let (thread, cpu) = (Site { thread: Some(7), cpu: None }, Site::whole_cpu(0));
+        let (thread, cpu) = (Site::thread(7), Site::whole_cpu(0));
         for (level, attr, site, advice) in [
             (3, user, thread, "paranoid=2"),
             (3, both, thread, "paranoid=1"),

@@ -1,7 +1,7 @@
 //! A group spec, opened at one site.
 
 use crate::perf::access::Charge;
-use crate::perf::plan::group_spec::{GroupSpec, Member, Role};
+use crate::perf::plan::group_spec::{GroupSpec, Member, Multiplexing, Role};
 use crate::perf::sys;
 use crate::perf::sys::attr::{ReadFormat, Site};
 use crate::perf::sys::records::{Totals, Values};
@@ -41,6 +41,12 @@ impl Group {
     /// The leader's role.
     pub fn role(&self) -> Role {
         self.spec.members[0].role
+    }
+
+    /// Whether it stops counting for good when `cpu` goes offline.
+    pub fn is_bound_to(&self, cpu: u32) -> bool {
+        (self.site.thread, self.site.cpu) == (None, Some(cpu))
+            && self.spec.multiplexing != Multiplexing::Package
     }
 
     /// Opens every member, disabled, or none. An error has the index of the member at fault.

@@ -44,6 +44,13 @@ pub enum Role {
     NoSwap,
 }
 
+impl Role {
+    /// Whether its counter is off while the session is paused.
+    pub fn pauses(self) -> bool {
+        matches!(self, Self::Count { .. } | Self::TimeOnCpu)
+    }
+}
+
 /// How to tell the time that a group spent waiting for the PMU.
 ///
 /// The kernel's time enabled also runs while the thread is on a CPU where the group cannot count.
@@ -113,15 +120,18 @@ impl Planner<'_> {
     /// The dummy that reports mappings and threads on each CPU.
     pub fn tracking(&self) -> Result<GroupSpec, Refusal> {
         let mut attr = self.reporting(Attr::dummy());
-        attr.flags |= self.leader_flags() | self.member_flags();
+        attr.flags |= self.leader_flags(Role::Tracking) | self.member_flags();
         attr.flags |= Flags::MMAP | Flags::MMAP2 | Flags::COMM | Flags::COMM_EXEC | Flags::TASK;
         if self.job.is_sampled() && self.host.gives_build_ids() {
             attr.flags |= Flags::BUILD_ID;
         }
+        if self.job.is_sampled() && self.job.on_cpus() && self.host.gives_cgroups() {
+            attr.flags |= Flags::CGROUP;
+        }
         let sites = match self.job.scope {
             // A process may start a program on any CPU, and be sampled in it on one of these.
             Scope::Cpus(_) if self.job.is_sampled() => {
-                self.host.present_cpus()?.iter().copied().map(Site::whole_cpu).collect()
+                self.on_whole_cpus(self.host.present_cpus()?.iter().copied())
             }
             _ => self.sites(true, None)?,
         };
@@ -139,7 +149,7 @@ impl Planner<'_> {
     /// The dummy that times each thread's stay on each CPU.
     pub fn time_on_cpu(&self) -> Result<GroupSpec, Refusal> {
         let mut attr = Attr::dummy();
-        attr.flags |= self.leader_flags() | self.member_flags();
+        attr.flags |= self.leader_flags(Role::TimeOnCpu) | self.member_flags();
         if self.job.has_exit_counts() {
             attr.flags |= Flags::INHERIT_STAT;
             attr = self.reporting(attr);
@@ -180,17 +190,27 @@ impl Planner<'_> {
     }
 
     fn on_any_cpu(&self) -> Vec<Site> {
-        self.threads.iter().map(|&thread| Site { thread: Some(thread), cpu: None }).collect()
+        self.threads.iter().copied().map(Site::thread).collect()
+    }
+
+    /// Each of `cpus`, once for each of the job's cgroups if it has any.
+    fn on_whole_cpus(&self, cpus: impl Iterator<Item = u32> + Clone) -> Vec<Site> {
+        let cgroups = self.job.cgroups.iter().map(|cgroup| Some(cgroup.raw_fd()));
+        (cgroups.chain(self.job.cgroups.is_empty().then_some(None)))
+            .flat_map(|cgroup| cpus.clone().map(move |cpu| Site { cgroup, ..Site::whole_cpu(cpu) }))
+            .collect()
     }
 
     fn sites(&self, per_cpu: bool, only: Option<&[u32]>) -> Result<Vec<Site>, Refusal> {
         if !per_cpu && !self.job.on_cpus() {
             return Ok(self.on_any_cpu());
         }
-        let threads = self.threads.iter().copied().map(Some);
         let cpus = self.cpus()?.iter().filter(|cpu| only.is_none_or(|only| only.contains(cpu)));
-        Ok((threads.chain(self.job.on_cpus().then_some(None)))
-            .flat_map(|thread| cpus.clone().map(move |&cpu| Site { thread, cpu: Some(cpu) }))
+        if self.job.on_cpus() {
+            return Ok(self.on_whole_cpus(cpus.copied()));
+        }
+        Ok((self.on_any_cpu().into_iter())
+            .flat_map(|site| cpus.clone().map(move |&cpu| Site { cpu: Some(cpu), ..site }))
             .collect())
     }
 
@@ -220,7 +240,7 @@ impl Planner<'_> {
         let Member { role, attr: leader, .. } = &mut members[0];
         leader.flags |= Flags::DISABLED;
         if multiplexing != Multiplexing::Package {
-            leader.flags |= self.leader_flags();
+            leader.flags |= self.leader_flags(*role);
         }
         let is_timebase =
             matches!(*role, Role::Count { event, .. } if self.job.events[event].timebase);
@@ -287,6 +307,7 @@ impl Planner<'_> {
             attr.sample_type |= SampleType::BRANCH_STACK;
             attr.branch_sample_type = BRANCH_ANY;
         }
+        attr.sample_type.set(SampleType::CGROUP, !self.job.upstream && self.host.gives_cgroups());
         if self.job.stack_bytes > 0 {
             attr.sample_type |= SampleType::CALLCHAIN;
             attr.flags.set(Flags::EXCLUDE_CALLCHAIN_KERNEL, !attr.includes_kernel());
@@ -307,8 +328,9 @@ impl Planner<'_> {
         attr
     }
 
-    fn leader_flags(&self) -> Flags {
+    fn leader_flags(&self, role: Role) -> Flags {
         match self.job.scope {
+            _ if self.job.starts_paused && role.pauses() => Flags::empty(),
             Scope::Command(_) => Flags::ENABLE_ON_EXEC,
             _ => Flags::empty(),
         }

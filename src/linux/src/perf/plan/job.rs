@@ -1,17 +1,23 @@
 //! What a client asked for, in one form for both protocols.
 
 use crate::events::{Class, Part, ResolvedEvent, Source};
+use crate::system::OpenCgroup;
 use perfmon_abi::extended::{GuestFilter, Modes, PlannedEvent, Rate, Scope, Split};
 use perfmon_abi::protocol::{EventConfig, EventFlags};
 use perfmon_abi::{EventId, Refusal};
+use std::sync::Arc;
 
 /// The events of a session, and what they measure.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Job {
     pub events: Vec<RequestedEvent>,
+    /// Once the counters are being opened, a scope of cgroups is its CPUs here, and `cgroups`.
     pub scope: Scope,
+    /// If there are any, only what runs in these is measured. None is below another.
+    pub cgroups: Vec<Arc<OpenCgroup>>,
     pub split: Split,
     pub stack_bytes: u32,
+    pub starts_paused: bool,
     /// Whether the client speaks only upstream's protocol, and so gets version-0 buffers.
     pub upstream: bool,
 }

@@ -1,5 +1,6 @@
 //! A job's open counters, from start to stop.
 
+use super::cgroup_counts::CgroupCounts;
 use super::demux::Demux;
 use super::polls::Poll;
 use super::readings::Readings;
@@ -9,14 +10,15 @@ use crate::perf::open::hotplug::{AbsentCpus, CpuWatch};
 use crate::perf::open::staging::Opened;
 use crate::perf::plan::group_spec::{Multiplexing, Role};
 use crate::perf::plan::job::Job;
-use crate::perf::sys::attr::{Flags, Site};
+use crate::perf::sys::attr::Flags;
 use crate::perf::sys::system_failure;
 use crate::perf::write::memfd::Memfd;
 use crate::perf::write::sink::Sink;
 use crate::system;
 use perfmon_abi::buffer::{LossKind, Reading};
-use perfmon_abi::extended::{Caveat, CaveatKind, Flushed, Staged};
+use perfmon_abi::extended::{Caveat, CaveatKind, Flushed, Split, Staged};
 use perfmon_abi::{EventId, Refusal, Status};
+use rustix::io::Errno;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
@@ -30,8 +32,10 @@ pub(crate) struct Collector {
     rings: RingSet,
     demux: Demux,
     readings: Readings,
+    cgroups: Option<CgroupCounts>,
     sink: Sink,
     state: State,
+    is_paused: bool,
     /// When the counters were last read.
     read_at: u64,
 }
@@ -56,11 +60,15 @@ impl Collector {
             mut staged,
         } = opened;
         let polls = pollers.into_iter().map(|(event, poller)| Poll::new(event, poller)).collect();
-        watches.retain(|watch| groups.iter().any(|group| is_bound_to(group, watch.cpu)));
+        watches.retain(|watch| groups.iter().any(|group| group.is_bound_to(watch.cpu)));
         let (rings, shortfall) = RingSet::map(&groups, grant.as_mut())?;
         (groups.iter().try_for_each(|group| rings.attach(group)))
             .map_err(|errno| system_failure("attach a ring", errno))?;
         let demux = Demux::new(&job, &groups, &rings);
+
+        let cgroups =
+            (job.split == Split::Cgroup).then(|| CgroupCounts::new(&job, &groups, grant.as_mut()));
+        let cgroups = cgroups.transpose()?;
 
         staged.shrunk.extend(shortfall.shrunk);
         if let Some(mut why) = shortfall.no_exit_counts {
@@ -82,8 +90,10 @@ impl Collector {
                 rings,
                 demux,
                 readings,
+                cgroups,
                 sink,
                 state,
+                is_paused: false,
                 read_at,
             },
             staged,
@@ -119,7 +129,9 @@ impl Collector {
         let waits = |group: &&Group| {
             let leader = group.spec.members[0].attr;
             self.state == State::Staged && leader.flags.contains(Flags::ENABLE_ON_EXEC)
+                || self.job.starts_paused && group.role().pauses()
         };
+        self.is_paused = self.job.starts_paused;
         self.read_at = system::now();
         self.polls.iter_mut().for_each(|poll| poll.start(self.read_at));
         self.watches.iter_mut().for_each(|watch| watch.start(self.read_at));
@@ -130,7 +142,34 @@ impl Collector {
             .filter(|group| !waits(group))
             .try_for_each(|group| group.set_enabled(true));
         self.state = State::Running;
-        enabled.map_err(|errno| system_failure("start a counter", errno))
+        (enabled.and(self.enable_cgroups(!self.is_paused)))
+            .map_err(|errno| system_failure("start a counter", errno))
+    }
+
+    /// Turns the counters off or on. Mappings and threads are followed meanwhile.
+    pub fn set_paused(&mut self, paused: bool) -> Result<(), Refusal> {
+        if paused == self.is_paused {
+            return Ok(());
+        }
+        let mut groups = self.groups.iter().filter(|group| group.role().pauses());
+        let done = match paused {
+            true => groups.rev().try_for_each(|group| group.set_enabled(false)),
+            false => groups.try_for_each(|group| group.set_enabled(true)),
+        };
+        let done = done.and(self.enable_cgroups(!paused));
+        // Files and context switches cannot be turned off, so they are read at each end of a pause.
+        let is_contention = |group: &Group| matches!(group.role(), Role::Switches { .. });
+        if !self.polls.is_empty() || self.groups.iter().any(is_contention) {
+            let now = system::now();
+            self.drain(now);
+            self.write_unpausable(now);
+        }
+        self.is_paused = paused;
+        done.map_err(|errno| system_failure("pause or resume a counter", errno))
+    }
+
+    fn enable_cgroups(&mut self, enabled: bool) -> Result<(), Errno> {
+        self.cgroups.as_mut().map_or(Ok(()), |cgroups| cgroups.set_enabled(enabled))
     }
 
     /// Empties the rings.
@@ -143,6 +182,7 @@ impl Collector {
     /// Periodic work, which the ring reader does whether or not the client flushes.
     pub fn tick(&mut self, now: u64) {
         self.follow_cpus(now);
+        self.cgroups.iter_mut().for_each(|it| it.follow(now, self.sink.grant.as_mut()));
         // Uncore counters cannot be read at a sample, so they follow a timebase at each tick.
         if self.job.upstream && self.job.events.iter().any(|requested| requested.timebase) {
             self.readings.collect(&mut self.groups, |group| {
@@ -178,6 +218,7 @@ impl Collector {
         }
         let mut stopped = Ok(());
         self.groups.iter().rev().for_each(|group| stopped = stopped.and(group.set_enabled(false)));
+        stopped = stopped.and(self.enable_cgroups(false));
         self.state = State::Stopped;
         let now = system::now();
         self.drain(u64::MAX);
@@ -209,7 +250,20 @@ impl Collector {
         for cpu in self.absent_cpus.added() {
             sink.lose(None, EventId::NONE, LossKind::CpuAdded, cpu.into());
         }
-        self.polls.iter_mut().for_each(|poll| poll.read(job, now, sink));
+        self.cgroups.iter_mut().for_each(|cgroups| cgroups.write(job, now, sink));
+        self.write_unpausable(now);
+    }
+
+    /// Writes the readings of files and of contention. Those of a pause are dropped.
+    #[inline]
+    fn write_unpausable(&mut self, now: u64) {
+        let Self { job, sink, .. } = self;
+        for poll in &mut self.polls {
+            match self.is_paused {
+                true => poll.start(now),
+                false => poll.read(job, now, sink),
+            }
+        }
         let enabled = now - std::mem::replace(&mut self.read_at, now);
         for group in self.groups.iter().filter(|group| !group.counters.is_empty()) {
             if let (Role::Switches { event }, Some(cpu)) = (group.role(), group.site.cpu) {
@@ -223,7 +277,9 @@ impl Collector {
                     running: enabled,
                     ..Reading::default()
                 };
-                sink.reading(Some(cpu), now, requested, reading);
+                if !self.is_paused {
+                    sink.reading(Some(cpu), now, requested, reading);
+                }
             }
         }
     }
@@ -247,13 +303,14 @@ impl Collector {
 
     fn close_cpu(&mut self, cpu: u32, now: u64) {
         self.drain(now);
-        self.collect(now, |group| is_bound_to(group, cpu));
+        self.collect(now, |group| group.is_bound_to(cpu));
         for (index, group) in self.groups.iter_mut().enumerate() {
-            if is_bound_to(group, cpu) {
+            if group.is_bound_to(cpu) {
                 group.counters.clear();
                 self.readings.restart(index);
             }
         }
+        self.cgroups.iter_mut().for_each(|cgroups| cgroups.close_cpu(cpu));
         self.demux.contention.values_mut().for_each(|contention| contention.clear(cpu, now));
         if self.job.on_cpus() {
             let on_cpu = self.demux.increases().filter(|(other, _)| *other == Some(cpu));
@@ -262,17 +319,13 @@ impl Collector {
     }
 
     fn reopen_cpu(&mut self, cpu: u32) -> Option<()> {
-        for group in self.groups.iter_mut().filter(|group| is_bound_to(group, cpu)) {
+        for group in self.groups.iter_mut().filter(|group| group.is_bound_to(cpu)) {
             // Staging had this attr admitted for this site.
             group.open(|_, _| Ok(None)).ok()?;
             self.rings.attach(group).ok()?;
-            group.set_enabled(self.state == State::Running).ok()?;
+            let is_paused = self.is_paused && group.role().pauses();
+            group.set_enabled(self.state == State::Running && !is_paused).ok()?;
         }
-        Some(())
+        self.cgroups.as_mut().map_or(Some(()), |cgroups| cgroups.reopen_cpu(cpu))
     }
-}
-
-/// Whether `group` stops counting for good when `cpu` goes offline.
-fn is_bound_to(group: &Group, cpu: u32) -> bool {
-    group.site == Site::whole_cpu(cpu) && group.spec.multiplexing != Multiplexing::Package
 }

@@ -102,6 +102,9 @@ impl Demux {
                 }
             }
             (Some(Entry::Thread(thread)), ..) => self.thread(job, sink, buffer, time, thread),
+            (Some(Entry::NewCgroup { id, path }), ..) => {
+                sink.track(buffer, time, Record::NewCgroup { id, path });
+            }
             (Some(Entry::ExitCount { tid, totals }), role, _) => {
                 for reading in self.exit_counts.add(
                     job,
@@ -262,7 +265,11 @@ impl Route {
         };
         let branches = Vec::from_iter(raw.branches.iter().filter(is_wanted).map(zircon_branch));
         let registers = raw.registers.general();
-        let extras = Extras { registers: registers[..].into(), branches: Branches::new(&branches) };
+        let extras = Extras {
+            registers: registers[..].into(),
+            branches: Branches::new(&branches),
+            cgroup: raw.cgroup,
+        };
         sink.sample(cpu, time, requested, sample, since_last.followers, extras);
     }
 }

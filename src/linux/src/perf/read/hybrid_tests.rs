@@ -37,7 +37,7 @@ fn job(class: Class, pmus: &[(u32, &[u32])], scope: Scope, split: Split) -> Job 
         source,
     };
     let events = vec![RequestedEvent::planned(&PlannedEvent::default(), event)];
-    Job { events, scope, split, stack_bytes: 0, upstream: false }
+    Job { events, scope, split, ..Job::default() }
 }
 
 fn big_little(scope: Scope, split: Split) -> Job {
@@ -58,7 +58,7 @@ fn specs(job: &Job) -> Vec<GroupSpec> {
 fn opened(job: &Job) -> Vec<(u32, Option<u32>, Option<u32>)> {
     let at_sites = |spec: &GroupSpec| -> Vec<_> {
         let perf_type = spec.members[0].attr.perf_type;
-        spec.sites.iter().map(|&Site { thread, cpu }| (perf_type, thread, cpu)).collect()
+        spec.sites.iter().map(|&Site { thread, cpu, .. }| (perf_type, thread, cpu)).collect()
     };
     specs(job).iter().flat_map(at_sites).collect()
 }

@@ -3,6 +3,7 @@
 pub mod collector;
 pub mod ring_reader;
 
+mod cgroup_counts;
 mod contention;
 mod demux;
 mod exit_counts;

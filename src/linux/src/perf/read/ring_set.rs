@@ -16,7 +16,8 @@ use std::os::fd::BorrowedFd;
 /// What shares a ring: the counters of one role on one CPU.
 ///
 /// Exit counts have a ring for each counter instead. They are written from any CPU, and only the
-/// counter's own lock keeps two writers apart.
+/// counter's own lock keeps two writers apart. Each cgroup has its own rings too, since a sample's
+/// running totals do not say which counter they are of.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
     pub role: Role,
@@ -28,7 +29,7 @@ impl Key {
     pub fn of(member: &Member, site: Site) -> Option<Self> {
         let site = match has_exit_counts(&member.attr) {
             true => site,
-            false => Site { cpu: site.cpu, ..Site::CALLER },
+            false => Site { thread: Site::CALLER.thread, ..site },
         };
         member.attr.flags.contains(Flags::SAMPLE_ID_ALL).then_some(Self { role: member.role, site })
     }
@@ -134,7 +135,7 @@ impl RingSet {
         })?;
         let mut rings = Vec::with_capacity(needed.len());
         for (&(key, _), &size) in needed.iter().zip(sizes) {
-            match RingBuffer::new(key.site, size) {
+            match RingBuffer::new(Site { cgroup: None, ..key.site }, size) {
                 Ok(ring) => rings.push(Keyed { key, ring, seen: 0, taken: 0, room: size }),
                 Err(Errno::SRCH) => {}
                 Err(Errno::PERM) => return Err(no_room()),

@@ -4,6 +4,7 @@
 //! holds them against that crate's bindings.
 
 use crate::events::{TYPE_RAW, TYPE_SOFTWARE};
+use std::os::fd::RawFd;
 
 /// What to open, and how.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -109,6 +110,8 @@ bitflags::bitflags! {
         const COMM_EXEC = 1 << 24;
         const USE_CLOCKID = 1 << 25;
         const CONTEXT_SWITCH = 1 << 26;
+        /// Since Linux 5.7.
+        const CGROUP = 1 << 32;
         /// Since Linux 5.12.
         const BUILD_ID = 1 << 34;
 
@@ -132,6 +135,8 @@ bitflags::bitflags! {
         const BRANCH_STACK = 1 << 11;
         const REGS_USER = 1 << 12;
         const STACK_USER = 1 << 13;
+        /// Since Linux 5.7.
+        const CGROUP = 1 << 21;
 
         /// Every record in our rings has these two.
         const STAMP = Self::TID.bits() | Self::TIME.bits();
@@ -166,13 +171,19 @@ pub(crate) struct Site {
     pub thread: Option<u32>,
     /// A CPU, or `None` for every CPU.
     pub cpu: Option<u32>,
+    /// With a CPU and no thread: the open directory of the only cgroup that is counted.
+    pub cgroup: Option<RawFd>,
 }
 
 impl Site {
-    pub const CALLER: Self = Self { thread: Some(0), cpu: None };
+    pub const CALLER: Self = Self::thread(0);
+
+    pub const fn thread(thread: u32) -> Self {
+        Self { thread: Some(thread), cpu: None, cgroup: None }
+    }
 
     pub fn whole_cpu(cpu: u32) -> Self {
-        Self { thread: None, cpu: Some(cpu) }
+        Self { thread: None, cpu: Some(cpu), cgroup: None }
     }
 }
 
@@ -239,6 +250,7 @@ mod tests {
             COMM_EXEC = set_comm_exec,
             USE_CLOCKID = set_use_clockid,
             CONTEXT_SWITCH = set_context_switch,
+            CGROUP = set_cgroup,
             BUILD_ID = set_build_id
         );
         let (mut ours, mut theirs) = (Attr::default(), Theirs::default());
@@ -254,6 +266,7 @@ mod tests {
             (SampleType::PERIOD, linux::PERF_SAMPLE_PERIOD),
             (SampleType::BRANCH_STACK, linux::PERF_SAMPLE_BRANCH_STACK),
             (SampleType::REGS_USER, linux::PERF_SAMPLE_REGS_USER),
+            (SampleType::CGROUP, linux::PERF_SAMPLE_CGROUP),
             (SampleType::STACK_USER, linux::PERF_SAMPLE_STACK_USER),
         ] {
             assert_eq!(ours.bits(), u64::from(theirs));

@@ -9,6 +9,7 @@ use rustix::io::Errno;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
+const PID_CGROUP: libc::c_ulong = 1 << 2;
 const FD_CLOEXEC: libc::c_ulong = 1 << 3;
 const IOC_ENABLE: u32 = 0x2400;
 const IOC_DISABLE: u32 = 0x2401;
@@ -22,6 +23,7 @@ pub fn open(attr: &Attr, site: Site, leader: Option<&CounterFd>) -> Result<Count
     // -1 means "every", so a number that would wrap to it must not reach the kernel.
     let or_every = |id: Option<u32>| id.map_or(Ok(-1), i32::try_from).map_err(|_| Errno::INVAL);
     let (pid, cpu) = (or_every(site.thread)?, or_every(site.cpu)?);
+    let (pid, flags) = site.cgroup.map_or((pid, FD_CLOEXEC), |fd| (fd, FD_CLOEXEC | PID_CGROUP));
     let leader = leader.map_or(-1, |leader| leader.0.as_raw_fd());
     let opened = with_descriptors(|| {
         // A copy, because the kernel writes its own size into an attr that it finds too big.
@@ -33,7 +35,7 @@ pub fn open(attr: &Attr, site: Site, leader: Option<&CounterFd>) -> Result<Count
         }
         // SAFETY: `attr` is as large as its `size` says, and outlives the call.
         let fd = check(unsafe {
-            libc::syscall(libc::SYS_perf_event_open, &raw mut attr, pid, cpu, leader, FD_CLOEXEC)
+            libc::syscall(libc::SYS_perf_event_open, &raw mut attr, pid, cpu, leader, flags)
                 as libc::c_int
         })?;
         // SAFETY: the call returned a new descriptor, which nothing else owns.

@@ -14,6 +14,7 @@ pub struct Host {
     online: OnceCell<Result<Vec<u32>, Refusal>>,
     counts_lost: OnceCell<bool>,
     gives_build_ids: OnceCell<bool>,
+    gives_cgroups: OnceCell<bool>,
     reads_inherited_at_samples: OnceCell<bool>,
 }
 
@@ -47,6 +48,11 @@ impl Host {
                 attr.sample_type |= SampleType::READ | SampleType::TID;
             })
         })
+    }
+
+    /// Whether a sample can say which cgroup it was taken in.
+    pub fn gives_cgroups(&self) -> bool {
+        *self.gives_cgroups.get_or_init(|| knows(|attr| attr.sample_type |= SampleType::CGROUP))
     }
 
     /// Whether mapping records can name the file by its build id.

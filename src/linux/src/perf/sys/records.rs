@@ -15,6 +15,7 @@ const SAMPLE: u32 = 9;
 const MMAP2: u32 = 10;
 const LOST_SAMPLES: u32 = 13;
 const SWITCH_CPU_WIDE: u32 = 15;
+const CGROUP: u32 = 19;
 
 const MISC_MODE: u16 = 0x7;
 const MODE_USER: u16 = 2;
@@ -51,6 +52,10 @@ pub enum Entry<'a> {
     SwitchIn {
         tid: u32,
     },
+    NewCgroup {
+        id: u64,
+        path: &'a [u8],
+    },
     /// This many records found the ring full.
     Overflow(u64),
     /// The hardware dropped this many samples.
@@ -74,6 +79,7 @@ pub struct RawSample<'a> {
     pub branches: &'a [[U64; 3]],
     pub registers: UserRegisters<'a>,
     pub stack: &'a [u8],
+    pub cgroup: u64,
 }
 
 /// A counter's running totals.
@@ -211,6 +217,7 @@ pub fn entry<'a>(record: &'a [u8], attr: &Attr) -> Option<Entry<'a>> {
                 _ => Entry::SwitchOut { tid, preempted: misc & MISC_PREEMPT != 0, next: other },
             }
         }
+        CGROUP => Entry::NewCgroup { id: fields.word()?, path: fields.text()? },
         LOST => Entry::Overflow(fields.word().and_then(|_id| fields.word())?),
         LOST_SAMPLES => Entry::Dropped(fields.word()?),
         THROTTLE => Entry::Throttled,
@@ -251,6 +258,9 @@ fn sample<'a>(mut fields: Fields<'a>, misc: u16, attr: &Attr) -> Option<RawSampl
         if !room.is_empty() {
             sample.stack = room.get(..fields.word()?.try_into().ok()?)?;
         }
+    }
+    if has(SampleType::CGROUP) {
+        sample.cgroup = fields.word()?;
     }
     Some(sample)
 }

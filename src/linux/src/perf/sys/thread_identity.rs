@@ -17,7 +17,7 @@ pub(crate) struct ThreadIdentity {
 
 impl ThreadIdentity {
     pub fn new(tid: u32) -> Self {
-        let site = Site { thread: Some(tid), cpu: None };
+        let site = Site::thread(tid);
         Self { site, leader: open(&Attr::dummy(), site, None).ok() }
     }
 

@@ -33,10 +33,14 @@ pub struct Sink {
 pub struct Extras<'a> {
     pub registers: Words<'a>,
     pub branches: Branches<'a>,
+    /// The id of its cgroup; 0 if unknown.
+    pub cgroup: u64,
 }
 
 struct CpuBuffer {
     segment: Segment,
+    /// The cgroup of the segment's latest sample.
+    cgroup: u64,
     /// Losses that are yet to be written.
     pending_losses: Vec<Loss>,
     /// Version 0: how much of each event's count its sample records hold. A reading gives the rest.
@@ -75,6 +79,7 @@ impl Sink {
         self.second_half = false;
         let buffer = |writer| CpuBuffer {
             segment: Segment::new(writer),
+            cgroup: 0,
             pending_losses: Vec::new(),
             already_reported: HashMap::new(),
         };
@@ -93,7 +98,7 @@ impl Sink {
         requested: &RequestedEvent,
         sample: Sample<'_>,
         followers: &[EventId],
-        Extras { registers, branches }: Extras<'_>,
+        Extras { registers, branches, cgroup }: Extras<'_>,
     ) {
         let mut record = Record::Sample(sample);
         self.grant.censor(&mut record);
@@ -107,28 +112,32 @@ impl Sink {
         let registers = matches!(record, Record::Sample(Sample { registers: Some(_), .. }))
             .then_some(Record::Registers(registers));
         let (buffer, limit) = (&mut self.buffers[cpu as usize], self.limits.samples);
+        let in_cgroup = (cgroup != buffer.cgroup).then_some(Record::InCgroup { id: cgroup });
         let written = match record {
             Record::Sample(sample) if self.upstream => {
                 buffer.upstream_sample(time, requested, sample, followers, branches, limit)
             }
             _ => buffer.segment.append(
                 time,
-                registers.into_iter().chain([record]).chain(branches),
+                in_cgroup.into_iter().chain(registers).chain([record]).chain(branches),
                 limit,
             ),
         };
-        if written.is_none() {
-            self.overflow(Some(cpu), requested.id, LossKind::Samples);
+        match written {
+            Some(()) => buffer.cgroup = cgroup,
+            None => self.overflow(Some(cpu), requested.id, LossKind::Samples),
         }
     }
 
-    /// A mapping, a thread or a thread's exit count.
+    /// A mapping, a thread, a cgroup, or the count of a thread or a cgroup.
     pub fn track(&mut self, cpu: Option<u32>, time: u64, mut record: Record<'_>) {
         let limit = self.limits.tracking;
         self.grant.censor(&mut record);
         if self.buffer(cpu).segment.append(time, [record], limit).is_none() {
             match record {
-                Record::Reading(reading) => self.overflow(cpu, reading.event, LossKind::Readings),
+                Record::Reading(reading) | Record::CgroupReading { reading, .. } => {
+                    self.overflow(cpu, reading.event, LossKind::Readings)
+                }
                 _ => self.overflow(cpu, EventId::NONE, LossKind::Tracking),
             }
         }
@@ -203,7 +212,8 @@ impl Sink {
         let flushed = Flushed { second_half: self.second_half, buffers: self.buffers.len() as u32 };
         self.second_half = !self.second_half;
         let size = self.limits.segment;
-        for CpuBuffer { segment, pending_losses, .. } in &mut self.buffers {
+        for CpuBuffer { segment, cgroup, pending_losses, .. } in &mut self.buffers {
+            *cgroup = 0;
             pending_losses
                 .retain(|&loss| segment.append(now, [Record::Loss(loss)], size).is_none());
             if !pending_losses.is_empty() {

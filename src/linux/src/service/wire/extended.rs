@@ -45,7 +45,7 @@ enums! {
     Modes [Allowed, User, Kernel, Both] unknown_matters: true;
     Origin [Other, Hardware, Clock, Software, Tracepoint] unknown_matters: false;
     GuestFilter [Any, Guest, Host] unknown_matters: true;
-    Split [Total, Cpu, Thread] unknown_matters: true;
+    Split [Total, Cpu, Thread, Cgroup] unknown_matters: true;
     CaveatKind [
         Other, KernelLeftOut, ModesIgnored, TotalOnly, FollowersNotInherited, ThreadsMissed
     ] unknown_matters: false;
@@ -185,6 +185,40 @@ impl Wire for PlannedEvent {
     }
 }
 
+struct Cgroups {
+    ids: Vector<u64, MAX_SCOPE_ENTRIES>,
+    cpus: Entries,
+}
+
+impl Wire for Cgroups {
+    const SIZE: usize = EXTENSIBLE;
+
+    fn encode(&self, out: &mut Encoder, at: usize) {
+        out.table(at, &[unless_default(&self.ids), unless_default(&self.cpus)]);
+    }
+
+    fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
+        input.table(at, |table| Ok(Self { ids: table.field()?, cpus: table.field()? }))
+    }
+}
+
+/// The argument of `SetPaused`.
+pub struct Pause {
+    pub paused: bool,
+}
+
+impl Wire for Pause {
+    const SIZE: usize = EXTENSIBLE;
+
+    fn encode(&self, out: &mut Encoder, at: usize) {
+        out.table(at, &[unless_default(&self.paused)]);
+    }
+
+    fn decode(input: &mut Decoder<'_>, at: usize) -> Decoded<Self> {
+        input.table(at, |table| Ok(Self { paused: table.field()? }))
+    }
+}
+
 /// `Scope::System` is the absence of this union.
 impl Wire for Scope {
     const SIZE: usize = EXTENSIBLE;
@@ -195,6 +229,10 @@ impl Wire for Scope {
             Self::Command(pid) => out.union(at, 2, pid),
             Self::Processes(pids) => out.union::<Entries>(at, 3, &Vector(pids.clone())),
             Self::Thread(tid) => out.union(at, 4, tid),
+            Self::Threads(tids) => out.union::<Entries>(at, 5, &Vector(tids.clone())),
+            Self::Cgroups { ids, cpus } => {
+                out.union(at, 6, &Cgroups { ids: Vector(ids.clone()), cpus: Vector(cpus.clone()) })
+            }
             _ => out.union(at, u64::MAX, &()),
         }
     }
@@ -205,6 +243,10 @@ impl Wire for Scope {
             2 => input.variant(at).map(Self::Command),
             3 => Ok(Self::Processes(input.variant::<Entries>(at)?.0)),
             4 => input.variant(at).map(Self::Thread),
+            5 => Ok(Self::Threads(input.variant::<Entries>(at)?.0)),
+            6 => input
+                .variant(at)
+                .map(|Cgroups { ids, cpus }| Self::Cgroups { ids: ids.0, cpus: cpus.0 }),
             _ => input.unknown_variant(at),
         }
     }
@@ -220,6 +262,7 @@ impl Wire for Plan {
             unless_default(&self.scope),
             unless_default(&self.split),
             unless_default(&self.stack_bytes),
+            unless_default(&self.paused),
         ];
         out.table(at, &fields);
     }
@@ -231,6 +274,7 @@ impl Wire for Plan {
             plan.scope = table.field()?;
             plan.split = table.field()?;
             plan.stack_bytes = table.field()?;
+            plan.paused = table.field()?;
             Ok(plan)
         })
     }

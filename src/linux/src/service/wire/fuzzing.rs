@@ -35,6 +35,7 @@ pub fn wire_seeds() -> Vec<Vec<u8>> {
         Call::GetBufferHandle(1),
         Call::Start,
         Call::Release(vec![event.id]),
+        Call::SetPaused(true),
     ];
 
     let (mut staged, mut info) = (Staged::default(), EventInfo::new(event.id));

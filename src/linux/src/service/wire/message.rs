@@ -1,7 +1,7 @@
 //! Whole messages: a header, then a method's request or answer.
 
 use super::description::{PageQuery, Released};
-use super::extended::Query;
+use super::extended::{Pause, Query};
 use super::format::{require, Decoded, Decoder, Encoder, Malformed, Wire};
 use perfmon_abi::extended::Plan;
 use perfmon_abi::protocol::{Allocation, Config};
@@ -11,7 +11,9 @@ use perfmon_abi::{EventId, Status};
 pub const MAX_MESSAGE_BYTES: usize = 192 << 10;
 
 /// The revision of the protocol that brought `List`, `Describe` and `Release`.
-pub const REVISION: u32 = 1;
+pub const LISTING_REVISION: u32 = 1;
+/// The latest revision, which brought `SetPaused`.
+pub const REVISION: u32 = 2;
 
 /// The first 63 bits of SHA-256 over `library/Protocol.Method`.
 mod ordinal {
@@ -32,6 +34,7 @@ mod ordinal {
     pub const LIST: u64 = 0x4fa1_daea_b910_c4ad;
     pub const DESCRIBE: u64 = 0x3824_8f1d_d1c7_8090;
     pub const RELEASE: u64 = 0x565b_3ab3_75e2_5a6a;
+    pub const SET_PAUSED: u64 = 0x672c_a5b9_735f_aa05;
 }
 
 const MAGIC: u8 = 1;
@@ -95,6 +98,7 @@ pub enum Call {
     List(PageQuery),
     Describe,
     Release(Vec<EventId>),
+    SetPaused(bool),
 }
 
 /// Why a packet is not a request.
@@ -136,6 +140,7 @@ impl Call {
             Self::List(_) => ordinal::LIST,
             Self::Describe => ordinal::DESCRIBE,
             Self::Release(_) => ordinal::RELEASE,
+            Self::SetPaused(_) => ordinal::SET_PAUSED,
         };
         let header = Header { txid, ordinal };
         let bytes = match self {
@@ -146,6 +151,7 @@ impl Call {
             &Self::CheckRevision(revision) => header.with(&Query { revision, ..Query::default() }),
             Self::List(query) => header.with(query),
             Self::Release(ids) => header.with(&Released { ids: ids.clone() }),
+            &Self::SetPaused(paused) => header.with(&Pause { paused }),
             Self::Stage(plan) => header.with(plan),
             _ => header.with(&Nothing),
         };
@@ -186,6 +192,7 @@ impl Request {
             ordinal::LIST => Call::List(input.object()?),
             ordinal::DESCRIBE => Call::Describe,
             ordinal::RELEASE => Call::Release(input.object::<Released>()?.ids),
+            ordinal::SET_PAUSED => Call::SetPaused(input.object::<Pause>()?.paused),
             other => return Err(BadRequest::UnknownMethod(other)),
         };
         input.finish()?;

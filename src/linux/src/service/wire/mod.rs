@@ -13,5 +13,7 @@ mod tests;
 
 pub use description::{Page, PageQuery};
 pub use format::{cut_short, Wire};
-pub use message::{Answer, Call, Header, Nothing, Request, MAX_MESSAGE_BYTES, REVISION};
+pub use message::{
+    Answer, Call, Header, Nothing, Request, LISTING_REVISION, MAX_MESSAGE_BYTES, REVISION,
+};
 pub use upstream::Handle;
