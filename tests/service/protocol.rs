@@ -130,7 +130,8 @@ fn a_bad_message_ends_its_own_connection_with_an_epitaph() {
 fn a_plan_from_a_later_release_is_refused_and_the_connection_lives() {
     let Some(service) = Service::own("") else { return };
     let client = Bare::to(&service);
-    client.send(&bytes(&[TXID_1, STAGE, 5, u64::MAX, 0, 0, 0, 0, INLINE | 1]), &[]);
+    let plan = [&[TXID_1, STAGE, 32, u64::MAX][..], &[0; 31], &[INLINE | 1]].concat();
+    client.send(&bytes(&plan), &[]);
     assert_eq!(client.receive(), bytes(&[TXID_1, STAGE, 2, INLINE | 0xffff_fffe]));
     client.send(&bytes(&GET_PROPERTIES), &[]);
     assert_eq!(client.receive().len(), 48);

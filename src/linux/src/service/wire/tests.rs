@@ -89,13 +89,13 @@ fn each_fault_in_a_plan_is_named() {
 #[test]
 fn what_a_later_client_adds_is_noticed() {
     assert!(Request::decode(&words(&STAGE)).unwrap().understood);
-    for (word, value) in [(11, INLINE | 4), (13, 3), (16, 5)] {
+    for (word, value) in [(11, INLINE | 4), (13, 3), (16, 99)] {
         let mut message = STAGE;
         message[word] = value;
         assert!(!Request::decode(&words(&message)).unwrap().understood, "word {word}");
     }
-    let fifth_field = [TXID_1, STAGE[1], 5, THERE, 0, 0, 0, 0, 8, 42];
-    assert!(!Request::decode(&words(&fifth_field)).unwrap().understood);
+    let later_field = [&[TXID_1, STAGE[1], 32, THERE][..], &[0; 31], &[8, 42]].concat();
+    assert!(!Request::decode(&words(&later_field)).unwrap().understood);
 }
 
 #[test]
@@ -125,6 +125,9 @@ fn calls() -> Vec<Call> {
         Call::Initialize(Allocation { num_buffers: 2, buffer_size_in_pages: 3 }),
         Call::StageConfig(Box::new(config)),
         Call::GetBufferHandle(5),
+        Call::SetPaused(true),
+        Call::Stage(plan(vec![], Scope::Threads(vec![3, 4]))),
+        Call::Stage(plan(vec![], Scope::Cgroups { ids: vec![1 << 40], cpus: vec![1] })),
         Call::Resolve("cpu/event=0x3c,name=é/".into()),
         Call::Stage(plan(vec![event(1, Rate::Count), event(2, Rate::Period(1))], Scope::System)),
         Call::Stage(plan(vec![], Scope::Cpus(vec![0, 2, 5]))),
