@@ -1,5 +1,6 @@
 //! How a command ends badly, and the exit statuses that scripts rely on.
 
+use cpuperf_profile::probes::PlaceError;
 use perfmon_abi::{Refusal, Status};
 use perfmon_linux::launch;
 use std::fmt::Display;
@@ -53,6 +54,15 @@ impl Failure {
     /// The exit status, and the message if there is one.
     pub fn into_parts(self) -> (u8, Option<String>) {
         (self.status, self.message)
+    }
+}
+
+impl From<PlaceError> for Failure {
+    fn from(error: PlaceError) -> Self {
+        match error {
+            PlaceError::Refused(refusal) => refusal.into(),
+            PlaceError::Exec(error) => Self::new(error.status(), error),
+        }
     }
 }
 

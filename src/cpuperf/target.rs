@@ -1,9 +1,12 @@
 //! The options that say what to measure, and for how long.
 
+use crate::connect::Connector;
 use crate::failure::Failure;
 use crate::output;
+use cpuperf_profile::probes::{Placed, Probes};
 use cpuperf_runs::ending::{self, Intervals};
 use perfmon::gap::{Gap, Kind};
+use perfmon::linux::EventSpec;
 use perfmon_abi::extended::{Scope, MAX_SCOPE_ENTRIES};
 use perfmon_abi::Refusal;
 use perfmon_linux::launch::{self, Children, Descendants, Ending, Held, Orphans, Run, Wake};
@@ -94,6 +97,11 @@ impl TargetArgs {
         }
     }
 
+    /// Readies `events` for this target. Call this before [`prepare`](Self::prepare).
+    pub fn probes(&self, events: &[EventSpec], connector: &Connector) -> Result<Probes, Failure> {
+        Ok(Probes::new(events, self.measured_command(), connector.chooser())?)
+    }
+
     /// Whether a measurement ends by itself, so that another like it can follow.
     pub fn is_repeatable(&self) -> bool {
         !self.command.is_empty() || self.duration.is_some()
@@ -169,16 +177,33 @@ impl Target {
         Ok(Self { scope, run, has_command: true, with_children, gaps: Vec::new() })
     }
 
+    /// Has `open` open counters for the events of `probes`, once they have their places.
+    pub fn stage<T>(
+        &mut self,
+        probes: &mut Probes,
+        mut open: impl FnMut(Placed) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let (opened, gaps) = self.attach(|scope, run| {
+            let mut placed = probes.place(scope, run)?;
+            let gaps = std::mem::take(&mut placed.gaps);
+            Ok((open(placed)?, gaps))
+        })?;
+        self.gaps.extend(gaps);
+        Ok(opened)
+    }
+
     /// Has `open` open counters on the scope.
     ///
     /// A child that an attached process forks meanwhile may have inherited them or not. If there
     /// is one, this drops the result and starts over, so that every child is either measured or
     /// known to be left out.
-    pub fn stage<T>(
+    fn attach<T>(
         &mut self,
-        mut open: impl FnMut(Scope) -> Result<T, Failure>,
+        mut open: impl FnMut(Scope, &mut Run) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let Scope::Processes(roots) = &self.scope else { return open(self.scope.clone()) };
+        let Scope::Processes(roots) = &self.scope else {
+            return open(self.scope.clone(), &mut self.run);
+        };
         let proc = match Proc::check() {
             Ok(proc) => proc,
             Err(refusal) if self.with_children => return Err(refusal.into()),
@@ -186,14 +211,17 @@ impl Target {
                 let cause =
                     format!("any children that were already running are left out: {refusal}");
                 self.gaps.push(Gap::new(Kind::Caveat).cause(cause));
-                return open(self.scope.clone());
+                return open(self.scope.clone(), &mut self.run);
             }
         };
         let list = || Descendants::of(proc, roots, self.with_children);
         let (mut known, mut attempts) = (list(), 0);
         loop {
             let children = known.pids().filter(|_| self.with_children);
-            let opened = open(Scope::Processes(roots.iter().copied().chain(children).collect()))?;
+            let opened = open(
+                Scope::Processes(roots.iter().copied().chain(children).collect()),
+                &mut self.run,
+            )?;
             attempts += 1;
             let (before, now) = (BTreeSet::from_iter(known.pids()), list());
             let new = now.pids().filter(|pid| !before.contains(pid)).count();

@@ -2,6 +2,7 @@
 
 mod describing;
 mod naming;
+mod probes;
 mod system;
 
 use serde_json::Value;

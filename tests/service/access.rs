@@ -291,3 +291,36 @@ fn users_who_take_all_that_they_can_leave_room_for_root() {
     assert_eq!(taken.len(), 7);
     run(&mut service.cpuperf("stat -e page-faults -- true"), 0);
 }
+
+#[test]
+fn breakpoints_are_for_user_mode_in_processes_whose_memory_may_be_read() {
+    let Some(service) = service() else { return };
+    service.scratch.compile("known_work.c", &[]);
+    let stat = "./cpuperf stat -j -e call:main ./known_work pages 1";
+    let lines = test_support::json(&output(&mut service.as_nobody(OWN, stat), 0).1);
+    assert_eq!(lines[0]["value"], 1);
+
+    let (own, other) =
+        (service.target(NOBODY, "", "open"), service.target(ANOTHER_USER, "", "open"));
+    assert_has(service.denial(OWN, "mem:0x1000:w:k", process(&own)), "in user mode alone");
+    assert_has(service.denial(SYSTEM, "mem:0x1000:w", process(&other)), "refuses breakpoints");
+    assert_has(service.denial(SYSTEM, "mem:0x1000:x", Scope::System), "refuses breakpoints");
+    let in_kernel = setup("mem:0xffffffff81000000:w", process(&own));
+    assert!(service.begin(SYSTEM, &in_kernel).is_err());
+    let by_path = service.connect().resolve("call:/bin/sh:main").unwrap_err();
+    assert_has(by_path, "looks up no symbol");
+}
+
+#[test]
+fn a_filter_may_test_user_memory_only_where_that_may_be_read() {
+    let Some(service) = service().filter(|_| test_support::has_tracefs()) else { return };
+    let begin = |filter: &str, scope| {
+        let mut setup = setup("syscalls:sys_enter_openat", scope);
+        setup.events[0].filter = Some(filter.into());
+        service.begin(SYSTEM, &setup).map(drop)
+    };
+    assert_eq!(begin("flags & 1", Scope::System), Ok(()));
+    assert_has(begin("flag & 1", Scope::System).unwrap_err(), "did you mean `flags`?");
+    let refusal = begin(r#"filename.ustring ~ "/home/*""#, Scope::System).unwrap_err();
+    assert_has(refusal, "refuses filters on user memory");
+}

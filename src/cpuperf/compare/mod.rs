@@ -154,6 +154,8 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         args.show_output,
         args.with_children,
     )?;
+    let probes = commands.iter().map(|command| runner.probes(command));
+    let mut probes: Vec<_> = probes.collect::<Result<_, _>>()?;
     let destination = args.save.as_deref().map(baseline::Destination::open).transpose()?;
     let mut out = Output::open(args.output.as_deref(), Output::stdout)?;
 
@@ -162,7 +164,9 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     let run = |turn: Turn, results: &mut CommandResults| {
         bar.set_length(turn.planned as u64);
         bar.set_message(if turn.is_warmup { "warming up" } else { "measuring" });
-        let mut run = || runner.run(&commands[turn.command], turn.is_first, results);
+        let mut run = || {
+            runner.run(&commands[turn.command], &mut probes[turn.command], turn.is_first, results)
+        };
         // A first run may print errors.
         if turn.is_first { bar.suspend(run) } else { run() }.map(|()| bar.inc(1))
     };

@@ -5,6 +5,7 @@ use crate::connect::Connector;
 use crate::failure::Failure;
 use crate::stat::{Counted, Counting};
 use crate::target::{self, Finished, Target};
+use cpuperf_profile::probes::Probes;
 use cpuperf_runs::{ending, CommandResults, Measure, PEAK_MEMORY, WALL_TIME};
 use perfmon::linux::metrics::{Computation, Extent};
 use perfmon::linux::{Count, EventSpec, MissingMetric, Modes, Selection, Setup, Stream, Tally};
@@ -67,10 +68,16 @@ impl<'a> Runner<'a> {
         Ok(Self { connector, events, asked, metrics, missing, show_output, with_children, null })
     }
 
+    /// Readies the events for `command`. Call this for every command before the first run.
+    pub fn probes(&self, command: &Command) -> Result<Probes, Failure> {
+        Ok(Probes::new(&self.events, &command.words, self.connector.chooser())?)
+    }
+
     /// Runs `command`, which must succeed. Its errors are shown if this is its `first` run.
     pub fn run(
         &self,
         command: &Command,
+        probes: &mut Probes,
         first: bool,
         runs: &mut CommandResults,
     ) -> Result<(), Stop> {
@@ -83,22 +90,23 @@ impl<'a> Runner<'a> {
         // Each run has its own session. The next fork would inherit the descriptors of a kept one,
         // and closing them at `exec` would add to that command's time.
         let mut stream = Stream::new(self.connector.connect()?);
-        target.stage(|scope| {
-            let mut setup = Setup::new(self.events.clone(), scope);
+        target.stage(probes, |placed| {
+            let mut setup = Setup::new(placed.events, placed.scope);
             setup.obstacle = launch::obstacle(&command.words[0]);
             Ok(stream.stage(&setup)?)
         })?;
 
-        let (tally, Finished { ending, children, .. }) =
-            if stream.events().iter().any(|event| event.info.is_ok()) {
-                stream.start()?;
-                let mut counting = Counting::new(stream, target.release()?);
-                counting.next(None)?;
-                let Counted { total, finished, .. } = counting.finish()?;
-                (total, finished)
-            } else {
-                (Tally::new(&stream), target.release()?.finish()?)
-            };
+        let (tally, finished) = if stream.events().iter().any(|event| event.info.is_ok()) {
+            stream.start()?;
+            let mut counting = Counting::new(stream, target.release()?);
+            counting.next(None)?;
+            let Counted { total, finished, .. } = counting.finish()?;
+            (total, finished)
+        } else {
+            (Tally::new(&stream), target.release()?.finish()?)
+        };
+        let gaps = finished.gaps(None);
+        let Finished { ending, children, .. } = finished;
         if let End::Interrupted(signal) = ending.cause {
             return Err(Stop::Interrupted(128 + signal as u8));
         }
@@ -125,7 +133,9 @@ impl<'a> Runner<'a> {
         own[1].add(Ok(usage.peak_memory as f64), []);
         let (events, metrics) = rest.split_at_mut(counts.len());
         for (measure, count) in events.iter_mut().zip(&counts) {
-            measure.add(value(count), caveats(count));
+            let own =
+                gaps.iter().filter(|gap| gap.event.as_ref() == Some(&count.event().spec.label));
+            measure.add(value(count), caveats(count).chain(own.map(|gap| gap.clause())));
         }
         for (measure, metric) in metrics.iter_mut().zip(&self.metrics) {
             let inputs = metric.inputs().iter().map(|&input| &counts[input]);

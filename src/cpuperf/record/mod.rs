@@ -84,11 +84,12 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     drop(catalog);
     let mut destination = Destination::open(&args.output)?;
     let runtimes = args.runtime_frames.set_variables(args.target.measured_command());
+    let mut probes = args.target.probes(&events, connector)?;
     let mut target = args.target.prepare()?;
-    let mut recorder = target.stage(|scope| {
-        let mut options = Options::new(scope, args.target.describe());
+    let mut recorder = target.stage(&mut probes, |placed| {
+        let mut options = Options::new(placed.scope, args.target.describe());
         options.obstacle = args.target.obstacle(&options.scope);
-        options.events = events.clone();
+        (options.events, options.is_begun_command) = (placed.events, placed.is_begun_command);
         options.asked_runtimes = runtimes.clone();
         options.ask_jvms = args.runtime_frames != RuntimeFrames::Off;
         options.branches = args.branches;

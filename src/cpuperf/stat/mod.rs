@@ -15,6 +15,7 @@ use crate::metric_args::MetricArgs;
 use crate::output::Output;
 use crate::target::{Target, TargetArgs};
 pub use counting::{Counted, Counting};
+use cpuperf_profile::probes::{Placed, Probes};
 use cpuperf_runs::MOST_RUNS;
 use perfmon::linux::{EventSpec, Scope, Selection, Setup, Split, Stream, Tally};
 use perfmon::text;
@@ -161,7 +162,7 @@ impl Printer {
 /// Readies one run.
 fn stage(
     args: &Args,
-    asked: &[EventSpec],
+    asked: &mut Probes,
     metrics: &Selection,
     connector: &Connector,
     printer: &mut Printer,
@@ -169,8 +170,11 @@ fn stage(
     // Connecting first lets a service check our credentials while we fork the command.
     let mut stream = Stream::new(connector.connect()?);
     let mut target = args.target.prepare()?;
-    target.stage(|scope| Ok(stream.stage(&args.setup(asked, scope))?))?;
-    let mut view = View::new(&stream, asked.len(), metrics.clone(), args.target.describe());
+    let asked = target.stage(asked, |Placed { events, scope, .. }| {
+        stream.stage(&args.setup(&events, scope))?;
+        Ok(events.len())
+    })?;
+    let mut view = View::new(&stream, asked, metrics.clone(), args.target.describe());
     view.service = connector.service().map(|socket| socket.display().to_string());
     if let Some(socket) = &view.service {
         view.subject += &format!(", through the service at {socket}");
@@ -185,16 +189,17 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     let (mut asked, catalog) = args.events.specs(connector)?;
     let whole_machine = args.target.is_whole_machine() && !args.per_cpu;
     let metrics = args.metrics.add_events(&mut asked, catalog, whole_machine)?;
+    let mut asked = args.target.probes(&asked, connector)?;
     match args.repeat {
         Some(runs) if args.target.is_repeatable() => {
-            return repeat::run(&args, runs.into(), &asked, &metrics, connector)
+            return repeat::run(&args, runs.into(), &mut asked, &metrics, connector)
         }
         Some(_) => return Err(Failure::usage("-r needs a command or --duration, to end each run")),
         None => {}
     }
 
     let mut printer = Printer::new(&args)?;
-    let (target, mut stream, view) = stage(&args, &asked, &metrics, connector, &mut printer)?;
+    let (target, mut stream, view) = stage(&args, &mut asked, &metrics, connector, &mut printer)?;
     stream.start()?;
     let mut counting = Counting::new(stream, target.release()?);
     let period = args.interval.map(|ms| Duration::from_millis(ms.into()));

@@ -5,9 +5,9 @@ use super::rows::{Place, Report, Row, Span, View};
 use super::{stage, Args, Printer};
 use crate::connect::Connector;
 use crate::failure::Outcome;
+use cpuperf_profile::probes::Probes;
 use cpuperf_runs::{ending, Series, Summary};
 use perfmon::gap::{self, Gap, Kind};
-use perfmon::linux::EventSpec;
 use perfmon::linux::Selection;
 use perfmon_linux::launch::End;
 use std::collections::{BTreeMap, BTreeSet};
@@ -40,8 +40,11 @@ impl Repeats {
         }
         gap::sort(&mut self.gaps);
         let mut seen = BTreeSet::new();
-        let key =
-            |gap: &Gap| (gap.kind, (gap.kind == Kind::AlreadyExited).then(|| gap.subject.clone()));
+        let key = |gap: &Gap| {
+            let subject = (gap.kind == Kind::AlreadyExited).then(|| gap.subject.clone());
+            let cause = (gap.kind == Kind::ProbePlace).then(|| gap.cause.clone());
+            (gap.kind, gap.event.clone(), subject.or(cause))
+        };
         self.gaps.retain(|gap| seen.insert(key(gap)));
     }
 
@@ -65,7 +68,7 @@ impl Repeats {
 pub fn run(
     args: &Args,
     runs: usize,
-    asked: &[EventSpec],
+    asked: &mut Probes,
     metrics: &Selection,
     connector: &Connector,
 ) -> Outcome {

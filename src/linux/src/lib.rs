@@ -12,7 +12,10 @@ pub use perf::{check_kernel_version, KernelFeature};
 /// The syntax of event names, shared with `perfmon`. It is no part of the API.
 #[doc(hidden)]
 pub mod names {
-    pub use crate::events::{is_universal, EventName, NamePart, Term, Value};
+    pub use crate::events::{
+        after_prefix, alignment, is_probe, is_universal, Breakpoint, EventName, NamePart, Term,
+        Trigger, Value, CALL_PREFIX, FILTER_SEPARATOR, MEMORY_PREFIX,
+    };
 }
 
 pub mod launch;
@@ -23,6 +26,8 @@ pub mod seam;
 pub mod service;
 #[doc(hidden)]
 pub mod system;
+#[doc(hidden)]
+pub mod uprobes;
 
 /// Entries into private parsers, for this project's fuzzer. They are no part of the API.
 #[cfg(feature = "fuzzing")]

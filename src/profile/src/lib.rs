@@ -12,6 +12,8 @@ pub mod late_names;
 pub mod load_map;
 pub mod model;
 pub mod pprof;
+#[doc(hidden)]
+pub mod probes;
 mod ranges;
 pub mod record;
 mod regular_file;

@@ -48,6 +48,7 @@ pub struct Recorder {
     exit: Option<Exit>,
     asked_runtimes: Vec<Runtime>,
     ask_jvms: bool,
+    is_begun_command: bool,
     next_sweep: u64,
     /// When the amounts in the file's gaps are next brought up to date.
     next_gaps: u64,
@@ -77,6 +78,7 @@ impl Recorder {
             exit: None,
             asked_runtimes: options.asked_runtimes.clone(),
             ask_jvms: options.ask_jvms,
+            is_begun_command: options.is_begun_command,
             next_sweep,
             next_gaps: 0,
         })
@@ -172,8 +174,9 @@ impl Recorder {
     ) -> Result<Facts, RecordError> {
         let ran_to_its_end = self.exit.is_some() || (used.is_some() && !self.session.is_stopped());
         // Beside another target, a command only sets how long.
-        let is_whole =
-            ran_to_its_end && self.session.command().is_some() && self.segment_start().is_zero();
+        let is_whole = ran_to_its_end
+            && (self.session.command().is_some() || self.is_begun_command)
+            && self.segment_start().is_zero();
         self.stop()?;
         // After an early stop, the command used time that was not meant to be measured.
         if let Some((user, system)) = used.filter(|_| is_whole) {

@@ -7,6 +7,7 @@ pub const TYPE_SOFTWARE: u32 = 1;
 pub const TYPE_TRACEPOINT: u32 = 2;
 pub const TYPE_HW_CACHE: u32 = 3;
 pub const TYPE_RAW: u32 = 4;
+pub const TYPE_BREAKPOINT: u32 = 5;
 
 pub fn no_pmu() -> Refusal {
     let cpuinfo =

@@ -73,6 +73,11 @@ impl Machine {
         Ok(listed.collect())
     }
 
+    /// Where its tracefs is mounted, if this process can read that.
+    pub(crate) fn tracefs(&self) -> Result<std::path::PathBuf, Refusal> {
+        Ok(Tracefs::find(&self.root)?.into_path())
+    }
+
     /// The names from which a mistyped one is suggested. Finding them reads a file for each event
     /// of each PMU, so it is done once.
     pub(super) fn names(&self) -> &[String] {

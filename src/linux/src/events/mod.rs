@@ -2,11 +2,13 @@
 
 mod arm_cores;
 mod arm_events;
+mod breakpoint;
 mod builtin;
 mod catalog;
 mod cores;
 mod cpu_list;
 mod describe;
+mod filter;
 mod fuchsia;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
@@ -26,10 +28,17 @@ mod terms;
 mod tests;
 mod tracepoints;
 
-pub(crate) use builtin::{no_pmu, TYPE_HARDWARE, TYPE_RAW, TYPE_SOFTWARE, TYPE_TRACEPOINT};
+pub use breakpoint::{
+    after_prefix, alignment, is_probe, Breakpoint, Trigger, CALL_PREFIX, MEMORY_PREFIX,
+};
+pub(crate) use builtin::{
+    no_pmu, TYPE_BREAKPOINT, TYPE_HARDWARE, TYPE_RAW, TYPE_SOFTWARE, TYPE_TRACEPOINT,
+};
 pub use catalog::Listed;
 pub use cores::CoreType;
 pub use cpu_list::{format_cpu_list, parse_cpu_list};
+pub(crate) use filter::rejected as filter_rejected;
+pub use filter::FILTER_SEPARATOR;
 pub use machine::Machine;
 pub use name::{EventName, NamePart};
 pub use pmu::Pmu;

@@ -1,10 +1,13 @@
 //! From a name to a [`ResolvedEvent`].
 //!
-//! A name is `EVENT`, `PMU/TERMS/` or `EVENT/TERMS/`. The kinds of `EVENT` are tried from the
-//! cheapest on, so that a software event reads no file and a tracepoint no PMU.
+//! A name is `EVENT`, `PMU/TERMS/`, `EVENT/TERMS/`, `TRACEPOINT if FILTER` or `mem:ADDR`. The kinds
+//! of `EVENT` are tried from the cheapest on, so that a software event reads no file and a
+//! tracepoint no PMU.
 
 use super::arm_events::Common;
+use super::breakpoint::{after_prefix, needs_lookup, Breakpoint, CALL_PREFIX, MEMORY_PREFIX};
 use super::builtin::{no_pmu, TYPE_RAW, TYPE_SOFTWARE};
+use super::filter::FILTER_SEPARATOR;
 use super::generic::{self, Generic};
 use super::machine::{across, Machine};
 use super::name::{EventName, NamePart};
@@ -54,6 +57,24 @@ impl Machine {
     }
 
     pub(super) fn resolve(&self, name: &str) -> Result<ResolvedEvent, Refusal> {
+        let (name, filter) = match name.split_once(FILTER_SEPARATOR) {
+            Some((name, filter)) => (name.trim(), Some(filter.trim())),
+            None => (name.trim(), None),
+        };
+        let event = self.unfiltered(name)?;
+        let Some(filter) = filter else { return Ok(event) };
+        let parsed = EventName::parse(name).ok();
+        let head = parsed.as_ref().and_then(EventName::single).map_or(name, |part| &part.head);
+        tracepoints::filtered(&self.root, head, event, filter)
+    }
+
+    fn unfiltered(&self, name: &str) -> Result<ResolvedEvent, Refusal> {
+        if let Some(breakpoint) = after_prefix(name, MEMORY_PREFIX) {
+            return Breakpoint::parse(breakpoint)?.event();
+        }
+        if let Some(function) = after_prefix(name, CALL_PREFIX) {
+            return Err(needs_lookup(function));
+        }
         let name = EventName::parse(name)?;
         name.single().map_or_else(|| self.on_each_core_type(&name.0), |part| self.part(part))
     }

@@ -1,9 +1,10 @@
 //! What an event name means on this machine: the result of resolving, and the input of staging.
 
-use super::builtin::TYPE_TRACEPOINT;
+use super::builtin::{TYPE_BREAKPOINT, TYPE_TRACEPOINT};
 use super::polled::{Only, Polled, Quantity};
 use super::root::Root;
 use perfmon_abi::extended::{Kind, Origin};
+use std::ffi::CString;
 
 /// A resolved event.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +15,8 @@ pub(crate) struct ResolvedEvent {
     pub scale: f64,
     /// The sample period that the name asked for.
     pub period: Option<u64>,
+    /// Which of a tracepoint's hits count.
+    pub filter: Option<CString>,
     pub source: Source,
 }
 
@@ -53,7 +56,7 @@ pub(crate) struct Part {
     pub pmu: String,
     /// `perf_event_attr.type`.
     pub perf_type: u32,
-    /// `config`, `config1`, `config2` and `config3`.
+    /// `config`, `config1`, `config2` and `config3`. A breakpoint has `bp_type` first.
     pub config: [u64; 4],
     /// The CPUs of its core type, or an uncore PMU's `cpumask`. `None` means every CPU.
     pub cpus: Option<Vec<u32>>,
@@ -62,17 +65,25 @@ pub(crate) struct Part {
 impl ResolvedEvent {
     /// An event of a scale of 1, which is not sampled.
     pub(super) fn new(kind: Kind, unit: &str, source: Source) -> Self {
-        Self { kind, unit: unit.into(), scale: 1.0, period: None, source }
+        Self { kind, unit: unit.into(), scale: 1.0, period: None, filter: None, source }
     }
 
     pub fn origin(&self) -> Origin {
         let Source::Perf { class, parts } = &self.source else { return Origin::Other };
         match class {
-            _ if parts[0].perf_type == TYPE_TRACEPOINT => Origin::Tracepoint,
+            _ if matches!(parts[0].perf_type, TYPE_TRACEPOINT | TYPE_BREAKPOINT) => {
+                Origin::Tracepoint
+            }
             Class::Clock => Origin::Clock,
             Class::Software | Class::InKernel => Origin::Software,
             Class::Core | Class::FreeRunning | Class::Uncore => Origin::Hardware,
         }
+    }
+
+    /// `None` unless `perf_event_open` counts it.
+    pub fn perf_type(&self) -> Option<u32> {
+        let Source::Perf { parts, .. } = &self.source else { return None };
+        Some(parts[0].perf_type)
     }
 
     pub(super) fn with_parts(self, class: Class, parts: Vec<Part>) -> Self {
@@ -93,6 +104,9 @@ impl Quantity {
 }
 
 impl Part {
+    /// In place of `tracepoint`, as the PMU of a tracepoint that is a uprobe.
+    pub const UPROBE: &str = "uprobe";
+
     /// An event that opens on every CPU.
     pub(super) fn anywhere(pmu: &str, perf_type: u32, config: u64) -> Self {
         Self { pmu: pmu.into(), perf_type, config: [config, 0, 0, 0], cpus: None }

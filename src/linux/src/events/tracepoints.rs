@@ -2,7 +2,7 @@
 
 use super::builtin::TYPE_TRACEPOINT;
 use super::root::{entries, text, Root};
-use super::{suggest, Class, Part, ResolvedEvent};
+use super::{filter, suggest, Class, Part, ResolvedEvent};
 use perfmon_abi::{Refusal, Status};
 use std::fs;
 use std::io::ErrorKind;
@@ -14,6 +14,11 @@ const PLACES: [&str; 2] = ["sys/kernel/tracing", "sys/kernel/debug/tracing"];
 pub(super) struct Tracefs(PathBuf);
 
 impl Tracefs {
+    /// Where it is mounted.
+    pub fn into_path(self) -> PathBuf {
+        self.0
+    }
+
     pub fn find(root: &Root) -> Result<Self, Refusal> {
         let mut denied = None;
         for place in PLACES {
@@ -67,8 +72,10 @@ impl Tracefs {
             id => id.ok().and_then(|id| id.trim().parse().ok()),
         };
         let id = id.ok_or_else(|| self.unknown(subsystem, name))?;
-        let part = Part::anywhere("tracepoint", TYPE_TRACEPOINT, id);
-        let in_user_mode = subsystem == "syscalls" || self.is_uprobe(subsystem, name);
+        let is_uprobe = self.is_uprobe(subsystem, name);
+        let pmu = if is_uprobe { Part::UPROBE } else { "tracepoint" };
+        let part = Part::anywhere(pmu, TYPE_TRACEPOINT, id);
+        let in_user_mode = subsystem == "syscalls" || is_uprobe;
         Ok(ResolvedEvent::perf(
             if in_user_mode { Class::Software } else { Class::InKernel },
             vec![part],
@@ -89,6 +96,25 @@ pub(super) fn resolve(root: &Root, subsystem: &str, name: &str) -> Result<Resolv
             .fix("write one tracepoint as `subsystem:name`, from `cpuperf list tracepoint`"));
     }
     Tracefs::find(root)?.event(subsystem, name)
+}
+
+/// `event`, which is called `name`, with only the hits that pass `filter`.
+pub(super) fn filtered(
+    root: &Root,
+    name: &str,
+    event: ResolvedEvent,
+    filter: &str,
+) -> Result<ResolvedEvent, Refusal> {
+    let is_tracepoint = event.perf_type() == Some(TYPE_TRACEPOINT);
+    let parts = name.split_once(':').map(|(subsystem, name)| (subsystem.trim(), name.trim()));
+    let Some((subsystem, own)) = parts.filter(|it| is_tracepoint && is_name(it.0) && is_name(it.1))
+    else {
+        return Err(Refusal::new(Status::INVALID_ARGS, format!("{name} takes no filter"))
+            .fix("put --filter after a tracepoint, such as sched:sched_switch"));
+    };
+    let format = text(Tracefs::find(root)?.0.join(format!("events/{subsystem}/{own}/format")));
+    let filter = filter::checked(filter, name, &format.unwrap_or_default())?;
+    Ok(ResolvedEvent { filter: Some(filter), ..event })
 }
 
 /// With no dot and no slash, a client's name cannot lead out of tracefs.

@@ -9,6 +9,7 @@ mod privileged;
 mod process_tree;
 mod run;
 mod signals;
+mod tracer;
 
 pub use child::{inherited_memory, ExecError, Held, Usage};
 pub use privileged::obstacle;
@@ -19,6 +20,8 @@ pub use run::{End, Ending, Run, Wake};
 pub use {
     descendants::{Descendants, LeftOut},
     orphans::Orphans,
+    privileged::find_program,
     run::Children,
     signals::{interruption, survive_file_size_limit, write_interruptibly},
+    tracer::{Stop, StopCause, Tracer},
 };

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 /// Why counters on a command would not outlive its `exec` of `program`, if they would not.
 pub fn obstacle(program: &OsStr) -> Option<Refusal> {
-    let path = find(program)?;
+    let path = find_program(program)?;
     let what = privilege(&path)?;
     let cause = format!("{} {what}, so Linux removes its counters", path.display());
     let fix =
@@ -23,7 +23,7 @@ pub fn obstacle(program: &OsStr) -> Option<Refusal> {
 }
 
 /// The file that `execvp` will choose.
-fn find(program: &OsStr) -> Option<PathBuf> {
+pub fn find_program(program: &OsStr) -> Option<PathBuf> {
     let runs = |path: &PathBuf| fs::access(path, Access::EXEC_OK).is_ok() && path.is_file();
     if program.as_bytes().contains(&b'/') {
         return Some(program.into()).filter(runs);

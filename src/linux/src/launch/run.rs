@@ -5,6 +5,7 @@ use super::command::Command;
 use super::descendants::{Descendants, LeftOut};
 use super::orphans::Orphans;
 use super::signals::{Interrupt, Interrupts};
+use super::tracer::Tracer;
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::process::{pidfd_open, Pid, PidfdFlags, Signal};
@@ -76,6 +77,7 @@ pub struct Children {
 /// passes, or SIGINT, SIGTERM or SIGHUP comes. Attached processes are never signalled.
 pub struct Run {
     interrupts: Interrupts,
+    tracer: Option<Tracer>,
     command: Option<Command>,
     /// Those that are still running; `None` if none was ever attached.
     attached: Option<Vec<OwnedFd>>,
@@ -98,6 +100,7 @@ impl Run {
     pub fn new(command: Option<Held>, duration: Option<Duration>) -> io::Result<Self> {
         Ok(Self {
             interrupts: Interrupts::catch()?,
+            tracer: None,
             command: command.map(Command::new),
             attached: None,
             descendants: None,
@@ -135,6 +138,20 @@ impl Run {
         self.descendants = Some(descendants);
     }
 
+    /// Lets the command begin ahead of the run, under a tracer that says how far. It is killed
+    /// unless the run is released. The inner error is that it cannot be traced, and has not begun.
+    #[doc(hidden)]
+    pub fn trace(&mut self) -> Result<io::Result<&mut Tracer>, ExecError> {
+        let Some(Command { held, .. }) = &mut self.command else {
+            return Ok(Err(io::ErrorKind::InvalidInput.into()));
+        };
+        let tracer = Tracer::attach(held.pid());
+        if tracer.is_ok() {
+            held.release()?;
+        }
+        Ok(tracer.map(|tracer| self.tracer.insert(tracer)))
+    }
+
     /// Starts the clock and the command.
     pub fn release(&mut self) -> Result<(), ExecError> {
         // A signal that came before the fork has not reached the command, whoever sent it.
@@ -145,6 +162,7 @@ impl Run {
         }
         self.started = Instant::now();
         self.descendants.iter_mut().for_each(Descendants::start);
+        self.tracer.take().into_iter().for_each(Tracer::release);
         self.command.as_mut().map_or(Ok(()), |command| command.held.release())
     }
 

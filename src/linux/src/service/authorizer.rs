@@ -3,7 +3,7 @@
 use super::event_type::EventType;
 use super::limits::{Account, Lease, Resource};
 use super::peer::Peer;
-use super::policy::{not_yours, Role, Untraceable};
+use super::policy::{looks_inside, not_yours, Role, Untraceable};
 use super::renumber::Renumbering;
 use super::task::{is_gone, Task};
 use crate::events::{Class, ResolvedEvent, Source};
@@ -40,6 +40,7 @@ impl Authorizer for ClientRights {
             latest: 0,
             ended: Vec::new(),
             withheld: None,
+            looks_inside: None,
             event_types: HashMap::new(),
             pins: self.account.lease(Resource::Counters, 0)?,
             sample_rate: self.account.lease(Resource::SampleRate, 0)?,
@@ -81,6 +82,8 @@ struct Permit {
     ended: Vec<u32>,
     /// When or why samples come without user stacks, if they do.
     withheld: Option<String>,
+    /// What has been admitted that needs the same right as stacks do.
+    looks_inside: Option<&'static str>,
     event_types: HashMap<(u32, u64), EventType>,
     /// A target takes a descriptor, as a counter does.
     pins: Lease,
@@ -184,6 +187,12 @@ impl Permit {
         Ok(())
     }
 
+    fn may_look_inside(&self, what: &str) -> Result<(), Refusal> {
+        let Some(why) = &self.withheld else { return Ok(()) };
+        Err(Refusal::new(Status::ACCESS_DENIED, format!("the service refuses {what} {why}"))
+            .fix("measure only processes of your own, or run as root"))
+    }
+
     /// Vets a thread through a pinned target. False if it is not one of that target's, or has ended.
     fn vet_thread(&mut self, target: usize, tid: u32) -> Result<bool, Refusal> {
         let named = self.targets[target].named;
@@ -219,6 +228,10 @@ impl Grant for Permit {
         if let Source::Polled(_) = event.source {
             self.client.role.beyond_own("the machine's own statistics")?;
         }
+        if let Some(what) = looks_inside(event) {
+            self.may_look_inside(what)?;
+            self.looks_inside = Some(what);
+        }
         let throttle = || sysctl("perf_event_max_sample_rate").map_or(u64::MAX, |most| most as u64);
         self.sample_rate.grow(match event.source {
             Source::Perf { class, .. } => samples_a_second(class, rate, throttle),
@@ -243,6 +256,7 @@ impl Grant for Permit {
                 in_doubt.insert(tid);
             }
         }
+        self.looks_inside.map_or(Ok(()), |what| self.may_look_inside(what))?;
         Ok(in_doubt)
     }
 

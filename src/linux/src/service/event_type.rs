@@ -9,6 +9,7 @@ const SOFTWARE: u32 = 1;
 const TRACEPOINT: u32 = 2;
 const HARDWARE_CACHE: u32 = 3;
 const RAW: u32 = 4;
+const BREAKPOINT: u32 = 5;
 /// The software events that count something, and the dummy. 10 is the output of BPF programs.
 const SOFTWARE_EVENTS: [u64; 11] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 11];
 
@@ -24,7 +25,9 @@ pub enum EventType {
     Package,
     /// Code patched in at run time: a kprobe, a uprobe or function tracing, by any route.
     Probe,
-    /// Breakpoints, instruction tracing, and whatever is not known.
+    /// A debug register, which traps at an address.
+    Breakpoint,
+    /// Instruction tracing, and whatever is not known.
     Other,
 }
 
@@ -42,6 +45,7 @@ impl EventType {
             SOFTWARE if SOFTWARE_EVENTS.contains(&attr.config) => Self::Software,
             SOFTWARE => Self::Other,
             TRACEPOINT => tracepoint(attr.config, sys),
+            BREAKPOINT => Self::Breakpoint,
             dynamic => pmu(dynamic, sys).map_or(Self::Other, |pmu| of_pmu(&pmu)),
         }
     }
@@ -126,7 +130,7 @@ mod tests {
         }
         use EventType::*;
         let by_type: Vec<_> = (0..12).map(|perf_type| event_type(perf_type, 2)).collect();
-        let fixed = [Core, Software, Tracepoint, Core, Core, Other];
+        let fixed = [Core, Software, Tracepoint, Core, Core, Breakpoint];
         assert_eq!(by_type, [fixed, [Probe, Probe, Core, Package, Other, Other]].concat());
         assert_eq!(event_type(SOFTWARE, 10), Other);
         let by_id = [1, 300, 2000, 2001].map(|id| event_type(TRACEPOINT, id));

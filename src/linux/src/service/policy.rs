@@ -5,6 +5,7 @@
 
 use super::event_type::EventType;
 use super::task::{Identity, Relation};
+use crate::events::{ResolvedEvent, TYPE_BREAKPOINT};
 use crate::perf::sys::attr::{Attr, Flags, SampleType, Site, BRANCH_ANY};
 use perfmon_abi::buffer::{Branches, Record, Words};
 use perfmon_abi::{Refusal, Status};
@@ -85,7 +86,8 @@ const FLAGS: Flags = Flags::DISABLED
     .union(Flags::COMM.union(Flags::COMM_EXEC).union(Flags::TASK).union(Flags::CONTEXT_SWITCH))
     .union(Flags::FREQ.union(Flags::WATERMARK).union(Flags::PRECISE_IP))
     .union(Flags::EXCLUDE_HOST.union(Flags::EXCLUDE_GUEST))
-    .union(Flags::SAMPLE_ID_ALL.union(Flags::USE_CLOCKID).union(Flags::CGROUP));
+    .union(Flags::SAMPLE_ID_ALL.union(Flags::USE_CLOCKID).union(Flags::CGROUP))
+    .union(Flags::REMOVE_ON_EXEC);
 
 /// No raw tracepoint data, data addresses or kernel registers.
 const SAMPLE_FIELDS: SampleType = SampleType::IP
@@ -124,7 +126,12 @@ impl Role {
             EventType::Core if attr.includes_kernel() => {
                 self.beyond_own("the kernel's own work")?
             }
-            EventType::Core | EventType::Software => {}
+            // The kernel refuses one of its own addresses for a breakpoint that is of user mode.
+            EventType::Breakpoint if attr.includes_kernel() && self != Self::Root => {
+                let cause = "the service sets this user's breakpoints in user mode alone";
+                return Err(Refusal::new(Status::ACCESS_DENIED, cause).fix("run as root"));
+            }
+            EventType::Breakpoint | EventType::Core | EventType::Software => {}
         }
         let fields = SAMPLE_FIELDS | SampleType::BRANCH_STACK;
         if !FLAGS.contains(attr.flags) || !fields.contains(attr.sample_type) {
@@ -163,6 +170,15 @@ impl Role {
             }
         }
     }
+}
+
+/// What kind `event` is, if it is only for targets whose memory the client may read. A breakpoint
+/// shows which way each branch of a program goes, and a filter with `.ustring` tests the program's strings.
+pub(super) fn looks_inside(event: &ResolvedEvent) -> Option<&'static str> {
+    let reads_strings =
+        event.filter.as_ref().is_some_and(|it| it.to_string_lossy().contains(".ustring"));
+    let breakpoints = (event.perf_type() == Some(TYPE_BREAKPOINT)).then_some("breakpoints");
+    breakpoints.or(reads_strings.then_some("filters on user memory"))
 }
 
 const JOIN_SYSTEM_GROUP: &str = "run as root, or join the group of `cpu-trace --system-group`";

@@ -59,6 +59,7 @@ fn each_family_has_its_role() {
         (EventType::Core, Some(Role::Own)),
         (EventType::Tracepoint, Some(Role::System)),
         (EventType::Package, Some(Role::System)),
+        (EventType::Breakpoint, Some(Role::Own)),
         (EventType::Probe, None),
         (EventType::Other, None),
     ] {
@@ -66,6 +67,7 @@ fn each_family_has_its_role() {
     }
     let both_modes = Attr::new(0, [0; 4]);
     assert_eq!(least(&both_modes, EventType::Software, A_THREAD), Some(Role::Own));
+    assert_eq!(least(&both_modes, EventType::Breakpoint, A_THREAD), Some(Role::Root));
     assert_eq!(least(&both_modes, EventType::Core, A_THREAD), Some(Role::System));
     assert_eq!(least(&user_mode(), EventType::Software, Site::whole_cpu(0)), Some(Role::System));
 }

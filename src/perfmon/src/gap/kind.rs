@@ -66,6 +66,23 @@ kinds! {
     /// Something else that the controller said, in `cause`.
     Caveat = "caveat", SOME;
 
+    // Probes and filters.
+
+    /// Each hit of the event is a trap, by the means in `subject`: `breakpoint` or `uprobe`.
+    /// `cause` names the program, if the event ends with that.
+    ProbeCost = "probe-cost", SOME;
+    /// The function was also inlined in `count` places, where its calls are not seen.
+    InlinedCalls = "inlined-calls", MUCH;
+    /// The file `subject` has no debug information to tell whether the function was also inlined.
+    InliningUnknown = "inlining-unknown", LITTLE;
+    /// The probe covers something other than its name alone would suggest, as `cause` says.
+    ProbePlace = "probe-place", MUCH;
+    /// Nothing was measured until the file `subject` had been loaded. If that was later than the
+    /// command's own start-up, it was by the process in `cause`, after `amount`.
+    AfterLoading = "after-loading", SOME;
+    /// Only the tracepoint's hits that pass the filter in `subject` are counted.
+    EventFilter = "event-filter", LITTLE;
+
     // Counts.
 
     /// The CPU `subject` was offline for `amount`.

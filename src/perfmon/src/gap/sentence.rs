@@ -5,6 +5,7 @@ use crate::text::separated;
 use std::time::Duration;
 
 const SETUID: &str = "starts a setuid or unreadable program";
+const TRAP_COST: &str = "costs the program 1 to 15 µs, most in a virtual machine";
 
 pub(super) fn clause(gap: &Gap) -> String {
     let Gap { subject, cause, .. } = gap;
@@ -17,6 +18,27 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::ImpossibleShare => "no share can have this value, so its counts disagree; measure longer, or for fewer metrics".into(),
         Kind::NotTogether => "its events took turns on the counters, so it holds only for steady work".into(),
         Kind::KernelLeftOut | Kind::CpuModel | Kind::Caveat => cause.clone(),
+
+        Kind::ProbeCost if cause.is_empty() => format!("each hit of the {subject} {TRAP_COST}"),
+        Kind::ProbeCost => format!(
+            "each hit of the {subject} {TRAP_COST}; it is in {cause}, and in no program that this starts"
+        ),
+        Kind::InlinedCalls => format!(
+            "the function was also inlined in {count} place(s), and those calls are not seen"
+        ),
+        Kind::InliningUnknown => format!(
+            "calls that were inlined are not seen, and {subject} has no debug information to say \
+             whether any were"
+        ),
+        Kind::ProbePlace => cause.clone(),
+        Kind::AfterLoading if cause.is_empty() => format!(
+            "measuring began once {subject} was loaded, so the dynamic loader's earlier work is left out"
+        ),
+        Kind::AfterLoading => format!(
+            "only {cause} and its children were measured, from when it had loaded {subject}, \
+             {amount} into the command"
+        ),
+        Kind::EventFilter => format!("only hits with `{subject}` are counted"),
 
         Kind::CpuOffline => format!("CPU {subject} went offline, and was not counted for {amount}"),
         Kind::CpuAdded => format!("CPU {subject} was added during the run, and is left out"),

@@ -4,6 +4,7 @@ use perfmon_abi::extended::{
     GuestFilter, Modes, Rate, MAX_NAME_BYTES, MAX_PLAN_EVENTS, MAX_PRECISION,
 };
 use perfmon_abi::{Refusal, Status};
+use perfmon_linux::names::{is_probe, FILTER_SEPARATOR};
 
 /// The letters of perf's modifiers. A suffix made of others is part of the name, as in
 /// `sched:sched_switch`.
@@ -33,12 +34,20 @@ pub struct EventSpec {
     pub guests: GuestFilter,
     /// Whether each sample is followed by a [`Record::LastBranch`](crate::Record::LastBranch).
     pub branches: bool,
+    /// For a tracepoint: which hits count, in the kernel's syntax, as in `fd == 1 && count > 512`.
+    pub filter: Option<String>,
 }
 
 impl EventSpec {
     /// The event called `name`, counted by itself in every mode that is allowed.
     pub fn named(name: &str) -> Self {
         Self { label: name.into(), name: name.into(), ..Self::default() }
+    }
+
+    /// What a controller is asked to resolve.
+    pub(super) fn full_name(&self) -> String {
+        let filter = self.filter.as_ref().map(|filter| format!("{FILTER_SEPARATOR}{filter}"));
+        self.name.clone() + filter.as_deref().unwrap_or_default()
     }
 
     /// The letters after its name, as it was parsed.
@@ -122,6 +131,7 @@ impl Parser {
         }
         let (label, rest) = split_item(rest)?;
         let (name, letters) = match label.rfind([':', '/']) {
+            _ if is_probe(label) => split_probe_modes(label),
             Some(at) if is_modifiers(label[at + 1..].trim()) => (
                 label[..=at].strip_suffix(':').unwrap_or(&label[..=at]).trim_end(),
                 label[at + 1..].trim(),
@@ -138,12 +148,18 @@ impl Parser {
     }
 }
 
-/// Splits at the first comma or brace that is not between a PMU's slashes.
+/// Splits at the first comma or brace that is not between a PMU's slashes, or in the brackets of
+/// a function's name.
 fn split_item(text: &str) -> Result<(&str, &str), Refusal> {
-    let mut in_terms = false;
+    let (is_probe, mut in_terms, mut depth) = (is_probe(text.trim_start()), false, 0u32);
     let end = text.find(|c| {
-        in_terms ^= c == '/';
-        !in_terms && matches!(c, ',' | '{' | '}')
+        match c {
+            '(' | '<' | '[' | '{' if is_probe => depth += 1,
+            ')' | '>' | ']' | '}' if depth > 0 => depth -= 1,
+            '/' if !is_probe => in_terms ^= true,
+            _ => return !in_terms && depth == 0 && matches!(c, ',' | '{' | '}'),
+        }
+        false
     });
     let (item, rest) = text.split_at(end.unwrap_or(text.len()));
     let item = item.trim();
@@ -155,6 +171,14 @@ fn split_item(text: &str) -> Result<(&str, &str), Refusal> {
         return Err(wrong(format!("`{item}` lacks its closing /"), "write pmu/term=1,term=2/"));
     }
     Ok((item, rest))
+}
+
+/// A probe takes only the modes, since other letters spell names, as in `call:./server:keep`.
+fn split_probe_modes(label: &str) -> (&str, &str) {
+    let split = label.rsplit_once(':').filter(|(name, letters)| {
+        ["u", "k", "uk", "ku"].contains(letters) && name.contains(':') && !name.ends_with(':')
+    });
+    split.unwrap_or((label, ""))
 }
 
 fn is_modifiers(text: &str) -> bool {
@@ -235,6 +259,23 @@ mod tests {
                 ("c:puG", Modes::User, Some(1), GuestFilter::Guest),
                 ("d:kH", Modes::Kernel, None, GuestFilter::Host),
                 ("e:uG", Modes::User, None, GuestFilter::Guest),
+            ]
+        );
+    }
+
+    #[test]
+    fn a_probes_name_is_kept_whole() {
+        let list =
+            "call:./a:keep,{call:f<a, b>(int, char*),call:m::{{closure}}},mem:0x10/8:w:u,call:u";
+        let events = parse_events(&[list]).unwrap();
+        assert_eq!(
+            Vec::from_iter(events.iter().map(|e| (&*e.name, e.modes, e.group))),
+            [
+                ("call:./a:keep", Modes::Allowed, 0),
+                ("call:f<a, b>(int, char*)", Modes::Allowed, 1),
+                ("call:m::{{closure}}", Modes::Allowed, 1),
+                ("mem:0x10/8:w", Modes::User, 0),
+                ("call:u", Modes::Allowed, 0),
             ]
         );
     }

@@ -183,15 +183,18 @@ impl Stream {
     }
 
     fn resolve(&mut self, specs: &[EventSpec]) -> Result<(), Refusal> {
-        let known =
-            self.resolved.iter().zip(specs).take_while(|((name, _), spec)| *name == spec.name);
+        let known = self
+            .resolved
+            .iter()
+            .zip(specs)
+            .take_while(|((name, _), spec)| *name == spec.full_name());
         let known = known.count();
         let stale = self.resolved.drain(known..).filter_map(|(_, info)| Some(info.ok()?.id));
         self.controller.release(&Vec::from_iter(stale))?;
-        for spec in &specs[known..] {
-            match self.controller.resolve(&spec.name) {
+        for name in specs[known..].iter().map(EventSpec::full_name) {
+            match self.controller.resolve(&name) {
                 Err(refusal) if is_fatal(refusal.status) => return Err(refusal),
-                info => self.resolved.push((spec.name.clone(), info)),
+                info => self.resolved.push((name, info)),
             }
         }
         Ok(())

@@ -40,6 +40,16 @@ impl Budget {
         load().ok_or(gimli::Error::Io)
     }
 
+    /// The debug information in `file`, with its supplement, which `search` finds.
+    fn load_whole(&self, file: &Layout, search: &Search) -> Option<gimli::Dwarf<Bytes>> {
+        let load = |file: &Layout| self.load_needed(file, |id| Some(id.name()));
+        let mut dwarf = load(file)?;
+        if let Some((name, build_id)) = &file.supplement_link {
+            dwarf.set_sup(load(&search.supplement(name, build_id)?)?);
+        }
+        Some(dwarf)
+    }
+
     /// Leaves out variables, types, macros and the index of names, which are often the largest.
     fn load_needed(
         &self,
@@ -52,6 +62,11 @@ impl Budget {
     }
 }
 
+/// The debug information in `file`, for one pass over all of it.
+pub(super) fn sections(file: &Layout, search: &Search) -> Option<gimli::Dwarf<Bytes>> {
+    Budget(MAX_BYTES.into()).load_whole(file, search)
+}
+
 fn empty() -> Bytes {
     Bytes::new([].into(), NativeEndian::default())
 }
@@ -61,11 +76,7 @@ impl Dwarf {
     /// what belongs to `file`, and `search` what belongs to the program.
     pub fn read(file: &Layout, own: &Search, search: Search) -> Option<Self> {
         let budget = Budget(MAX_BYTES.into());
-        let load = |file: &Layout| budget.load_needed(file, |id| Some(id.name()));
-        let mut dwarf = load(file)?;
-        if let Some((name, build_id)) = &file.supplement_link {
-            dwarf.set_sup(load(&own.supplement(name, build_id)?)?);
-        }
+        let dwarf = budget.load_whole(file, own)?;
         Some(Self {
             context: addr2line::Context::from_dwarf(dwarf).ok()?,
             kept: RefCell::default(),

@@ -6,10 +6,12 @@ mod dwarf;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 mod go;
+mod inlined;
 mod input;
 mod layout;
 pub(crate) mod le;
 mod loadable;
+mod lookup;
 mod names;
 mod plt;
 mod rules;
@@ -19,6 +21,7 @@ mod symbols;
 pub(crate) use cfi::GeneratedCfi;
 pub(crate) use input::Input;
 pub(crate) use loadable::Loadable;
+pub(crate) use lookup::{Definition, SymbolFile, SymbolKind};
 
 use crate::regular_file::open_regular;
 use crate::unwind::{Call, Rule};

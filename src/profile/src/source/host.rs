@@ -109,7 +109,7 @@ pub(crate) struct Running {
     pub mappings: Vec<RunningMapping>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct RunningMapping {
     pub start: u64,
     pub length: u64,

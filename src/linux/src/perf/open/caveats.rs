@@ -24,6 +24,10 @@ pub fn of_event(requested: &RequestedEvent, job: &Job, host: &Host) -> Vec<(Cave
         let why = unsupported("this PMU does not count inside virtual machines that run here");
         caveats.push((CaveatKind::Other, why));
     }
+    if requested.uprobe().is_some() && job.inherits() && !host.reads_inherited_at_samples() {
+        let why = unsupported("before Linux 6.12, a uprobe slows every process that runs its code");
+        caveats.push((CaveatKind::Other, why));
+    }
     if let Some(why) = &requested.fallbacks.kernel_denied {
         caveats.push((CaveatKind::KernelLeftOut, why.clone()));
     }

@@ -1,6 +1,6 @@
 //! Why a counter cannot be had, and what would fix it.
 
-use crate::events::{no_pmu, Class};
+use crate::events::{no_pmu, Class, TYPE_BREAKPOINT};
 use crate::perf::plan::job::RequestedEvent;
 use crate::perf::sys::attr::{Attr, Flags, SampleType, Site};
 use crate::perf::sys::host::{check_kernel_version, has_precise_samples, sysctl};
@@ -103,6 +103,16 @@ pub fn open_failure(
             unsupported(
                 "the cgroup has been removed, or this kernel cannot count by cgroup",
                 "check for CONFIG_CGROUP_PERF",
+            )
+        }
+        Errno::NOSPC if attr.perf_type == TYPE_BREAKPOINT => {
+            Refusal::new(Status::NO_RESOURCES, "the CPU has no breakpoint left, of its four or so")
+                .fix("ask for fewer at once; root counts any number of call: events, with uprobes")
+        }
+        Errno::NOENT | Errno::OPNOTSUPP | Errno::INVAL if attr.perf_type == TYPE_BREAKPOINT => {
+            unsupported(
+                "the kernel cannot set this breakpoint",
+                "check that the address is the program's; the kernel's own need root",
             )
         }
         Errno::BUSY => Refusal::new(Status::NO_RESOURCES, "another program has the PMU to itself")

@@ -1,5 +1,6 @@
 //! A group spec, opened at one site.
 
+use crate::events::filter_rejected;
 use crate::perf::access::Charge;
 use crate::perf::plan::group_spec::{GroupSpec, Member, Multiplexing, Role};
 use crate::perf::sys;
@@ -31,6 +32,7 @@ pub struct Counter {
 pub enum OpenError {
     Kernel(Errno),
     Authorizer(Refusal),
+    Filter(Refusal),
 }
 
 impl Group {
@@ -61,6 +63,10 @@ impl Group {
             let leader = counters.first().map(|leader| &leader.fd);
             let fd = sys::open(&member.attr, self.site, leader)
                 .map_err(|errno| (index, OpenError::Kernel(errno)))?;
+            if let Some(filter) = &member.filter {
+                let rejected = || OpenError::Filter(filter_rejected(&filter.to_string_lossy()));
+                fd.set_filter(filter).map_err(|_| (index, rejected()))?;
+            }
             counters.push(Counter {
                 fd,
                 totals: Totals::default(),

@@ -19,6 +19,7 @@ use crate::perf::sys::host::{cpu_list, Host};
 use perfmon_abi::extended::{Caveat, CaveatKind, Modes, Scope, Split, Staged};
 use perfmon_abi::{Refusal, Status};
 use rustix::io::Errno;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// One attempt at opening a job.
@@ -158,6 +159,7 @@ impl<'a> Staging<'a> {
             let errno = match failure.error {
                 OpenError::Kernel(errno) => Some(errno),
                 OpenError::Authorizer(_) => None,
+                OpenError::Filter(refusal) => return Err(refusal),
             };
             let invalid = matches!(errno, Some(Errno::INVAL | Errno::NOSPC));
             let pmu = failure.spec.pmu.as_deref();
@@ -324,6 +326,13 @@ impl<'a> Staging<'a> {
         if self.tracks() && self.groups.iter().any(follows_scope) {
             self.open_helper(self.planner().tracking()?)?;
         }
+        if self.job.inherits() {
+            let events = self.groups.iter().flat_map(|group| &group.spec.events);
+            let uprobes = BTreeSet::from_iter(events).into_iter();
+            let uprobes = uprobes.filter_map(|&event| self.job.events[event].uprobe());
+            let specs = Vec::from_iter(uprobes.map(|part| self.planner().keep_uprobe(part)));
+            specs.into_iter().try_for_each(|spec| self.open_helper(spec?))?;
+        }
         if self.job.has_exit_counts() && self.groups.iter().any(follows_scope) {
             let members = self.groups.iter().flat_map(|group| &group.spec.members);
             for no_swap_spec in self.planner().no_swap(members) {
@@ -342,7 +351,7 @@ impl<'a> Staging<'a> {
     fn explain(&mut self, failure: &Failure) -> Refusal {
         let member = &failure.spec.members[failure.member];
         let (mut refusal, is_out_of_descriptors) = match failure.error {
-            OpenError::Authorizer(ref refusal) => {
+            OpenError::Authorizer(ref refusal) | OpenError::Filter(ref refusal) => {
                 (refusal.clone(), refusal.status == Status::NO_RESOURCES)
             }
             OpenError::Kernel(errno) => {

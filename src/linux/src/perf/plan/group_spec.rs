@@ -1,13 +1,14 @@
 //! From events to the groups of attrs that count them, and the sites where each is opened.
 
 use super::job::{Job, RequestedEvent};
-use crate::events::{Class, Part};
+use crate::events::{Class, Part, TYPE_BREAKPOINT};
 use crate::perf::sys::attr::{
     Attr, Flags, ReadFormat, SampleType, Site, BRANCH_ANY, UNWIND_REGISTERS,
 };
 use crate::perf::sys::host::Host;
 use perfmon_abi::extended::{GuestFilter, Modes, Rate, Scope};
 use perfmon_abi::Refusal;
+use std::ffi::CString;
 
 /// A kernel group, to be opened at each of its sites.
 pub struct GroupSpec {
@@ -27,6 +28,7 @@ pub struct Member {
     pub attr: Attr,
     /// `None` for a dummy.
     pub class: Option<Class>,
+    pub filter: Option<CString>,
 }
 
 /// What a counter is for. Groups are enabled in this order, and read and disabled in the reverse.
@@ -172,6 +174,24 @@ impl Planner<'_> {
         hardware.into_iter().chain([Attr::dummy()]).map(no_swap_spec).collect()
     }
 
+    /// A disabled counter that keeps the kernel from taking the uprobe `part` out of a process.
+    ///
+    /// A uprobe stays in the processes that its counters were made for. If the kernel swaps a
+    /// parent's counters with a child's and the child ends, the parent is left with none of its own,
+    /// and its further calls go uncounted. An inherited counter that is read at samples stops all
+    /// swapping. Before Linux 6.12 there is none, but one for a whole CPU keeps the uprobe in every
+    /// process.
+    pub fn keep_uprobe(&self, part: &Part) -> Result<GroupSpec, Refusal> {
+        let mut attr = Attr::dummy();
+        if self.host.reads_inherited_at_samples() {
+            attr.flags |= Flags::INHERIT;
+            attr.sample_type |= SampleType::READ | SampleType::TID;
+            return Ok(alone(Role::NoSwap, attr, self.on_any_cpu()));
+        }
+        let sites = self.host.online_cpus()?.iter().take(1).copied().map(Site::whole_cpu);
+        Ok(alone(Role::NoSwap, attr.beside(part.perf_type, part.config), sites.collect()))
+    }
+
     /// The scope's CPUs.
     pub fn cpus(&self) -> Result<&[u32], Refusal> {
         match &self.job.scope {
@@ -232,6 +252,7 @@ impl Planner<'_> {
                 role: Role::Count { event, part: part_number },
                 attr: self.counter(requested, part),
                 class: requested.class(),
+                filter: requested.event.filter.clone(),
             })
         };
         let mut members: Vec<Member> = events.iter().filter_map(member).collect();
@@ -276,6 +297,14 @@ impl Planner<'_> {
             _ if requested.fallbacks.guests_excluded => Flags::EXCLUDE_GUEST,
             _ => Flags::empty(),
         };
+        if attr.breaks_in_user_code() && requested.modes != Modes::Kernel {
+            attr.flags |= Flags::USER_ONLY;
+        }
+        // An address in a running process means something else in its next program.
+        let is_running = !self.job.on_cpus() && !matches!(self.job.scope, Scope::Command(_));
+        if part.perf_type == TYPE_BREAKPOINT && is_running && self.host.removes_on_exec() {
+            attr.flags |= Flags::REMOVE_ON_EXEC;
+        }
         if !requested.is_groupable() {
             return attr;
         }
@@ -346,7 +375,7 @@ impl Planner<'_> {
 
 fn alone(role: Role, attr: Attr, sites: Vec<Site>) -> GroupSpec {
     GroupSpec {
-        members: vec![Member { role, attr, class: None }],
+        members: vec![Member { role, attr, class: None, filter: None }],
         sites,
         multiplexing: Multiplexing::Never,
         pmu: None,

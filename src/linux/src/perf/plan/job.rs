@@ -146,6 +146,11 @@ impl RequestedEvent {
         (0..).zip(parts).filter(|(_, part)| !self.fallbacks.pmus_left_out.contains(&part.pmu))
     }
 
+    /// Its part, if it is a uprobe.
+    pub fn uprobe(&self) -> Option<&Part> {
+        self.parts().map(|(_, part)| part).find(|part| part.pmu == Part::UPROBE)
+    }
+
     /// Whether each sample is weighed by reading the counter.
     ///
     /// To keep a frequency the kernel keeps changing the period, and the one that it reports with

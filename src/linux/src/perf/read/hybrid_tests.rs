@@ -34,6 +34,7 @@ fn job(class: Class, pmus: &[(u32, &[u32])], scope: Scope, split: Split) -> Job 
         unit: String::new(),
         scale: 1.0,
         period: None,
+        filter: None,
         source,
     };
     let events = vec![RequestedEvent::planned(&PlannedEvent::default(), event)];

@@ -1,6 +1,6 @@
 //! How large each ring buffer should be.
 
-use crate::events::{TYPE_SOFTWARE, TYPE_TRACEPOINT};
+use crate::events::{TYPE_BREAKPOINT, TYPE_SOFTWARE, TYPE_TRACEPOINT};
 use crate::perf::sys::attr::{Attr, Flags, SampleType};
 
 const KIB: usize = 1024;
@@ -48,7 +48,9 @@ fn best_size(attr: &Attr, exit_counts: usize) -> usize {
         512 * KIB
     } else if attr.flags.contains(Flags::FREQ) {
         holding((attr.sample_period as usize / 4).max(RECORDS), 16 * MIB)
-    } else if attr.sample_period > 0 && matches!(attr.perf_type, TYPE_SOFTWARE | TYPE_TRACEPOINT) {
+    } else if attr.sample_period > 0
+        && matches!(attr.perf_type, TYPE_SOFTWARE | TYPE_TRACEPOINT | TYPE_BREAKPOINT)
+    {
         holding((BURST_RECORDS as u64 / attr.sample_period).max(RECORDS as u64) as usize, 64 * MIB)
     } else {
         holding(RECORDS, 16 * MIB)

@@ -3,7 +3,7 @@
 //! They are declared here because `perf-event-open-sys` does not build for 32-bit Arm. A test
 //! holds them against that crate's bindings.
 
-use crate::events::{TYPE_RAW, TYPE_SOFTWARE};
+use crate::events::{Trigger, TYPE_BREAKPOINT, TYPE_RAW, TYPE_SOFTWARE};
 use std::os::fd::RawFd;
 
 /// What to open, and how.
@@ -38,8 +38,11 @@ pub(crate) const BRANCH_ANY: u64 = 1 << 3;
 impl Attr {
     /// A counter of both modes, on the clock that time records use.
     pub fn new(perf_type: u32, [config, config1, config2, config3]: [u64; 4]) -> Self {
+        let (config, bp_type) =
+            if perf_type == TYPE_BREAKPOINT { (0, config as u32) } else { (config, 0) };
         Self {
             perf_type,
+            bp_type,
             size: size_of::<Self>() as u32,
             config,
             config1,
@@ -75,6 +78,11 @@ impl Attr {
     pub fn counts_any_thread(&self) -> bool {
         const ANY_THREAD: u64 = 1 << 21;
         self.perf_type == TYPE_RAW && self.config & ANY_THREAD != 0
+    }
+
+    /// Whether this is a breakpoint on an instruction outside the kernel.
+    pub fn breaks_in_user_code(&self) -> bool {
+        self.bp_type == Trigger::Execute as u32 && self.config1 >> 63 == 0
     }
 
     /// Whether kernel mode is counted.
@@ -114,6 +122,8 @@ bitflags::bitflags! {
         const CGROUP = 1 << 32;
         /// Since Linux 5.12.
         const BUILD_ID = 1 << 34;
+        /// Since Linux 5.13.
+        const REMOVE_ON_EXEC = 1 << 36;
 
         const USER_ONLY = Self::EXCLUDE_KERNEL.bits() | Self::EXCLUDE_HV.bits();
         const KERNEL_ONLY = Self::EXCLUDE_USER.bits() | Self::EXCLUDE_HV.bits();
@@ -209,6 +219,7 @@ mod tests {
             read_format = read_format,
             flags = _bitfield_1,
             wakeup_watermark = __bindgen_anon_2,
+            bp_type = bp_type,
             config1 = __bindgen_anon_3,
             config2 = __bindgen_anon_4,
             branch_sample_type = branch_sample_type,
@@ -251,6 +262,7 @@ mod tests {
             USE_CLOCKID = set_use_clockid,
             CONTEXT_SWITCH = set_context_switch,
             CGROUP = set_cgroup,
+            REMOVE_ON_EXEC = set_remove_on_exec,
             BUILD_ID = set_build_id
         );
         let (mut ours, mut theirs) = (Attr::default(), Theirs::default());

@@ -6,6 +6,7 @@ use super::attr::{Attr, Site};
 use super::descriptors::with_descriptors;
 use crate::seam::stand_in;
 use rustix::io::Errno;
+use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
@@ -14,6 +15,8 @@ const FD_CLOEXEC: libc::c_ulong = 1 << 3;
 const IOC_ENABLE: u32 = 0x2400;
 const IOC_DISABLE: u32 = 0x2401;
 const IOC_SET_OUTPUT: u32 = 0x2405;
+/// Its number holds the size of a pointer.
+const IOC_SET_FILTER: u32 = 0x4000_2406 | (size_of::<usize>() as u32) << 16;
 
 /// An open counter.
 pub struct CounterFd(OwnedFd);
@@ -64,6 +67,13 @@ impl CounterFd {
     /// Sends this counter's records to the ring that is mapped from `owner`.
     pub fn set_output(&self, owner: BorrowedFd<'_>) -> Result<(), Errno> {
         self.ioctl(IOC_SET_OUTPUT, owner.as_raw_fd())
+    }
+
+    /// Has a tracepoint's counter, and its inherited copies, count only what passes `filter`.
+    pub fn set_filter(&self, filter: &CStr) -> Result<(), Errno> {
+        // SAFETY: the kernel only reads the string, which outlives the call.
+        check(unsafe { libc::ioctl(self.0.as_raw_fd(), IOC_SET_FILTER as _, filter.as_ptr()) })
+            .map(drop)
     }
 
     #[inline]

@@ -13,6 +13,7 @@ pub struct Host {
     present: OnceCell<Result<Vec<u32>, Refusal>>,
     online: OnceCell<Result<Vec<u32>, Refusal>>,
     counts_lost: OnceCell<bool>,
+    removes_on_exec: OnceCell<bool>,
     gives_build_ids: OnceCell<bool>,
     gives_cgroups: OnceCell<bool>,
     reads_inherited_at_samples: OnceCell<bool>,
@@ -53,6 +54,11 @@ impl Host {
     /// Whether a sample can say which cgroup it was taken in.
     pub fn gives_cgroups(&self) -> bool {
         *self.gives_cgroups.get_or_init(|| knows(|attr| attr.sample_type |= SampleType::CGROUP))
+    }
+
+    /// Whether a counter can be taken from a thread that starts another program.
+    pub fn removes_on_exec(&self) -> bool {
+        *self.removes_on_exec.get_or_init(|| knows(|attr| attr.flags |= Flags::REMOVE_ON_EXEC))
     }
 
     /// Whether mapping records can name the file by its build id.

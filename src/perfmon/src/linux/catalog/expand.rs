@@ -4,7 +4,7 @@ use super::{slots, Catalog};
 use crate::linux::{parse_events, EventSpec};
 use perfmon_abi::extended::{Listing, MAX_PLAN_EVENTS};
 use perfmon_abi::{suggest, Refusal, Status};
-use perfmon_linux::names::{is_universal, EventName};
+use perfmon_linux::names::{is_probe, is_universal, EventName};
 
 impl Catalog {
     /// The events of `lists`, as [`parse_events`] gives them, but with vendors' names translated,
@@ -17,7 +17,9 @@ impl Catalog {
     pub fn expand(&mut self, parsed: Vec<EventSpec>) -> Result<Vec<EventSpec>, Refusal> {
         let (mut events, mut tracepoints) = (Vec::new(), Vec::new());
         for mut spec in parsed {
-            if spec.name.contains('*') {
+            if is_probe(&spec.name) {
+                events.push(spec);
+            } else if spec.name.contains('*') {
                 if tracepoints.is_empty() {
                     let listed = self.prober.controller()?.list(Listing::Tracepoints)?;
                     tracepoints.extend(listed.into_iter().map(|event| event.name));

@@ -4,7 +4,7 @@ use crate::source::RunningMapping;
 use perfmon::buffer::FileId;
 
 /// The executable mappings.
-pub(super) fn parse(maps: &[u8]) -> impl Iterator<Item = RunningMapping> + '_ {
+pub(crate) fn parse(maps: &[u8]) -> impl Iterator<Item = RunningMapping> + '_ {
     maps.split(|&byte| byte == b'\n').filter_map(move |line| {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut text = || str::from_utf8(fields.next()?).ok();

@@ -2,7 +2,7 @@
 
 mod host;
 mod mapped_file;
-mod maps;
+pub(crate) mod maps;
 mod options;
 mod plan;
 mod runtimes;

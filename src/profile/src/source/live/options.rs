@@ -33,6 +33,9 @@ pub struct Options {
     pub asked_runtimes: Vec<Runtime>,
     /// Whether a JVM that is attached to is asked for its perf map, with `jcmd`.
     pub ask_jvms: bool,
+    /// Whether the process in `scope` is a command that has only just begun, so that a recording
+    /// to its end is of a whole run.
+    pub is_begun_command: bool,
 }
 
 impl Options {
@@ -55,6 +58,7 @@ impl Options {
             auto_stack: false,
             asked_runtimes: Vec::new(),
             ask_jvms: false,
+            is_begun_command: false,
         }
     }
 }

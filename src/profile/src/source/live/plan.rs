@@ -8,12 +8,15 @@ use perfmon::linux::{self, CaveatKind, EventSpec, Kind, Scope, Setup, Stream};
 use perfmon::{EventId, Refusal, Status};
 use perfmon_abi::extended::{EventInfo, Origin, MAX_STACK_BYTES};
 use perfmon_abi::protocol::{MAX_BUFFER_PAGES, PAGE_SIZE};
+use perfmon_linux::names::is_probe;
 
 const CYCLES: [&str; 2] = ["cycles", "cpu-cycles"];
 /// The samples a second that buffers are sized for when only a period is given.
 const ASSUMED_FREQUENCY: u64 = 4000;
 /// Occurrences come in bursts, and each takes the whole copy's room in the kernel's ring.
 const STACK_BYTES_AT_EVERY_OCCURRENCE: u32 = 8 << 10;
+/// A function can be called every few microseconds, and its nearest callers matter most.
+const STACK_BYTES_OF_PROBES_IN_SMALL_RINGS: u32 = 1 << 10;
 /// A sample's size without its copy of the stack, with room for a full call chain.
 const SAMPLE_BYTES: u64 = 1280;
 /// Mappings and threads need room whatever the rate.
@@ -64,6 +67,12 @@ pub(super) fn stage(stream: &mut Stream, options: &Options) -> Result<(Plan, Fac
         stream.stage(&setup)?;
     }
     check_timebase(&stream.events()[0])?;
+
+    let is_dense = setup.stack_bytes == STACK_BYTES_AT_EVERY_OCCURRENCE && options.auto_stack;
+    if is_dense && is_probe(&setup.events[0].label) && !stream.shrunk().is_empty() {
+        setup.stack_bytes = STACK_BYTES_OF_PROBES_IN_SMALL_RINGS;
+        stream.stage(&setup)?;
+    }
 
     if stream.events().iter().any(|event| has(event, CaveatKind::FollowersNotInherited)) {
         let frequency = match options.rate {
@@ -116,6 +125,12 @@ fn setup(stream: &mut Stream, options: &Options) -> Result<Setup, Refusal> {
         Rate::Frequency(hertz) => linux::Rate::Frequency(hertz),
         Rate::Period(period) => linux::Rate::Period(period),
     };
+    // One function's calls, read at another's, would be charged to the wrong callers.
+    if let [timebase, others @ ..] = &mut setup.events[..] {
+        let probes =
+            others.iter_mut().filter(|it| is_probe(&it.label) && is_probe(&timebase.label));
+        probes.for_each(|probe| probe.rate = timebase.rate);
+    }
     Ok(setup)
 }
 
