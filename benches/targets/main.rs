@@ -7,6 +7,7 @@ mod commands;
 mod growth;
 mod lab;
 mod library;
+mod probes;
 mod scaling;
 
 use lab::Lab;
@@ -15,7 +16,7 @@ use procfs::{CpuTime, CurrentSI, KernelStats};
 type Group = (&'static str, fn(&Lab));
 
 // Peak memory is measured first, while this process is still smaller than what it launches.
-const GROUPS: [Group; 10] = [
+const GROUPS: [Group; 11] = [
     ("stat", commands::stat),
     ("service", commands::service),
     ("record", commands::record),
@@ -24,6 +25,7 @@ const GROUPS: [Group; 10] = [
     ("report", commands::report),
     ("scaling", scaling::scaling),
     ("growth", growth::growth),
+    ("probes", probes::probes),
     ("region", library::region),
     ("decode", library::decode),
 ];

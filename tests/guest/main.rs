@@ -6,6 +6,7 @@
 mod counting;
 mod describing;
 mod hotplug;
+mod probing;
 mod verifying;
 
 use std::path::Path;
