@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod annotate;
 mod check;
 mod compare;
 mod completions;
@@ -66,6 +67,8 @@ enum Command {
     Record(record::Args),
     /// Say where a recording's time and counts went
     Report(report::Args),
+    /// Show a function's cost by source line and by instruction
+    Annotate(annotate::Args),
     /// Add names to a recording, from debug files and perf maps that came later
     Symbolize(symbolize::Args),
     /// Convert a recording to a web page, or for another tool
@@ -95,6 +98,7 @@ fn run(cli: Cli) -> Outcome {
         Some(Command::Stat(args)) => stat::run(args, connector),
         Some(Command::Record(args)) => record::run(args, connector),
         Some(Command::Report(args)) => report::run(args),
+        Some(Command::Annotate(args)) => annotate::run(args),
         Some(Command::Symbolize(args)) => symbolize::run(args),
         Some(Command::Export(args)) => export::run(args),
         Some(Command::Compare(args)) => compare::run(args, connector),

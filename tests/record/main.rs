@@ -1,6 +1,7 @@
 //! `cpuperf record`, run on programs whose behaviour is known, and the file that it writes.
 
 mod accounting;
+mod annotate;
 mod endings;
 mod file;
 mod generated;

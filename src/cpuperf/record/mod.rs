@@ -58,6 +58,10 @@ pub struct Args {
     #[arg(long, value_name = "WHEN", value_enum, default_value_t, ignore_case = true)]
     runtime_frames: RuntimeFrames,
 
+    /// Leave out the machine code of sampled functions, which `annotate` shows
+    #[arg(long)]
+    no_code: bool,
+
     /// Write the recording here
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PATH)]
     output: PathBuf,
@@ -93,6 +97,7 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         options.asked_runtimes = runtimes.clone();
         options.ask_jvms = args.runtime_frames != RuntimeFrames::Off;
         options.branches = args.branches;
+        options.code_after.take_if(|_| args.no_code);
         match args.count.map(Rate::Period).or(args.frequency.map(Rate::Frequency)) {
             Some(rate) => options.rate = rate,
             None => options.auto_rate = true,

@@ -36,6 +36,10 @@ pub struct InputArgs {
 }
 
 impl InputArgs {
+    pub fn is_given(&self) -> bool {
+        self.file.is_some() || self.input.is_some()
+    }
+
     pub fn path(&self) -> &Path {
         self.file.as_deref().or(self.input.as_deref()).unwrap_or(Path::new(file::DEFAULT_PATH))
     }

@@ -4,7 +4,7 @@ use crate::failure::Failure;
 use cpuperf_profile::load_map::LoadMap;
 use std::path::PathBuf;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Names for a .cpsession")]
 pub struct SymbolArgs {
     /// A kernel or program and the address of its first page; may be repeated. Add :ASPACE if

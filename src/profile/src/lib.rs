@@ -3,12 +3,15 @@
 #![forbid(unsafe_code)]
 
 pub mod analysis;
+pub mod annotate;
 pub mod capture;
+mod disassemble;
 mod elf;
 pub mod export;
 pub mod file;
 pub mod fxt;
 pub mod late_names;
+mod listing;
 pub mod load_map;
 pub mod model;
 pub mod pprof;
@@ -20,6 +23,7 @@ mod regular_file;
 pub mod runtime;
 mod sink;
 mod source;
+mod source_text;
 mod symbolize;
 mod unwind;
 

@@ -62,6 +62,7 @@ impl Recorder {
         facts.set_gaps(session.gaps());
         let mut symbolizer =
             Symbolizer::new(Writer::new(facts), session.stack_bytes(), session.host());
+        symbolizer.keep_code_after(options.code_after);
         if options.auto_stack {
             symbolizer.infer_outer_frames();
         }

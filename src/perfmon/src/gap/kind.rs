@@ -291,6 +291,19 @@ kinds! {
     /// The file has amounts, but not the number of samples behind them.
     SamplesUncounted = "samples-uncounted", SOME;
 
+    // Annotations. Of the function's `total` samples, `amount` ...
+
+    /// ... are in machine code that cannot be shown, for `cause`.
+    NoCode = "no-code", MUCH;
+    /// ... are in `count` source files that are not shown, for `cause`. The first is `subject`.
+    NoSource = "no-source", MUCH;
+    /// ... are in `count` source files that may not be what was compiled. The first is `subject`.
+    UnprovedSource = "unproved-source", MUCH;
+    /// ... are left out, being in the code that `cause` names.
+    CodeElsewhere = "code-elsewhere", SOME;
+    /// Generated code was read from its process after it had been sampled.
+    CodeFromMemory = "code-from-memory", SOME;
+
     // Files.
 
     /// The recording does not reach the end of the run. It has nothing after `from`, if that is known.

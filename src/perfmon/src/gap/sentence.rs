@@ -311,6 +311,14 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::NotWritten => format!("{count} samples, of {amount}, could not be written: {cause}"),
 
         Kind::Incomplete if gap.unit == "recordings" => format!("{part} are incomplete, and lack their ends"),
+        Kind::NoCode => format!("there is no disassembly for {part}: {cause}"),
+        Kind::NoSource => format!("there is no source for {}: {cause}", listed(gap)),
+        Kind::UnprovedSource => format!("the text of {} may not be what was compiled", listed(gap)),
+        Kind::CodeElsewhere => format!("this leaves out {amount} in {cause}"),
+        Kind::CodeFromMemory => "the code was read from the running process just after its first \
+                                 sample, and its runtime may have patched it since"
+            .into(),
+
         Kind::Incomplete => match gap.from {
             Some(end) => format!("the recording is incomplete: nothing after {end:.2?} is in it"),
             None => "the recording is incomplete, and does not say by how much".into(),

@@ -38,7 +38,7 @@ enum Rows {
 }
 
 impl Cost {
-    pub(super) fn row(table: &Arc<Counts>, row: usize) -> Self {
+    pub(crate) fn row(table: &Arc<Counts>, row: usize) -> Self {
         Self { table: table.clone(), rows: Rows::One(row) }
     }
 

@@ -97,24 +97,45 @@ impl Dwarf {
         if self.is_only_in_discarded(address) {
             return Vec::new();
         }
-        let read = || -> gimli::Result<_> {
-            let mut frames = self.complete(self.context.find_frames(address))?;
-            let mut sources = Vec::new();
-            while let Some(addr2line::Frame { function, location, .. }) = frames.next()? {
-                sources.push(Source {
-                    name: function.map(|function| demangled(function.name.bytes())),
-                    file: location.as_ref().and_then(|at| at.file).map(str::to_owned),
-                    line: location.and_then(|at| at.line).unwrap_or(0),
-                });
-            }
-            Ok(sources)
+        let mut sources = Vec::new();
+        let read = self.visit(address, |name, file, line| {
+            sources.push(Source { name: name.map(demangled), file: file.map(str::to_owned), line });
+        });
+        read.map(|()| sources).unwrap_or_default()
+    }
+
+    /// Gives `each` the mangled name, file and line of the functions at `address`, innermost first.
+    pub fn visit(
+        &self,
+        address: u64,
+        mut each: impl FnMut(Option<&[u8]>, Option<&str>, u32),
+    ) -> gimli::Result<()> {
+        let mut frames = self.complete(self.context.find_frames(address))?;
+        while let Some(addr2line::Frame { function, location, .. }) = frames.next()? {
+            let (file, line) = location.map(|at| (at.file, at.line)).unwrap_or_default();
+            each(function.as_ref().map(|function| function.name.bytes()), file, line.unwrap_or(0));
+        }
+        Ok(())
+    }
+
+    /// The MD5 that the unit at `address` gives for the source file `path`. Clang writes these.
+    pub fn checksum(&self, address: u64, path: &str) -> Option<[u8; 16]> {
+        let unit = self.complete(self.context.find_dwarf_and_unit(address))?;
+        let header = Some(unit.line_program.as_ref()?.header()).filter(|it| it.file_has_md5())?;
+        let path_of = |text: &Bytes| PathBuf::from(OsStr::from_bytes(text.bytes()));
+        let is_it = |file: &&gimli::FileEntry<Bytes>| {
+            let directory = file.directory(header).filter(|_| file.directory_index() != 0);
+            let parts = directory.into_iter().chain([file.path_name()]);
+            let parts = parts.filter_map(|part| unit.attr_string(part).ok());
+            let whole = unit.comp_dir.iter().cloned().chain(parts).map(|part| path_of(&part));
+            PathBuf::from_iter(whole).as_os_str() == path
         };
-        read().unwrap_or_default()
+        Some(*header.file_names().iter().find(is_it)?.md5()).filter(|&sum| sum != [0; 16])
     }
 
     /// Whether only a function that the linker discarded claims `address`. The linker moves its
     /// entries to address 0, from where a large one reaches over other code and would misname it.
-    fn is_only_in_discarded(&self, address: u64) -> bool {
+    pub fn is_only_in_discarded(&self, address: u64) -> bool {
         let is_in_kept = || {
             let unit = self.complete(self.context.find_dwarf_and_unit(address))?;
             // A split unit's own line program lists files, and no code.

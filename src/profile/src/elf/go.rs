@@ -228,6 +228,11 @@ impl Go {
         Some((function.range, rule))
     }
 
+    /// The function that was really called at `address`, if it is Go's.
+    pub fn name_at(&self, address: u64) -> Option<String> {
+        self.name(le::index(self.find(address)?.entry, NAME))
+    }
+
     /// The functions at `address`, innermost first, if it is Go's.
     pub fn sources(&self, mut address: u64) -> Option<Vec<Source>> {
         let function = self.find(address)?;

@@ -52,6 +52,14 @@ impl Input {
         }
     }
 
+    /// When the file was last written, in nanoseconds since 1970.
+    pub(super) fn modified(&self) -> Option<u64> {
+        match &*self.backing {
+            Backing::File(_, (_, time)) => (*time).try_into().ok(),
+            Backing::Memory(_) => None,
+        }
+    }
+
     /// The `length` bytes at `offset`, if there are that many.
     pub(super) fn part(&self, offset: u64, length: u64) -> Option<Self> {
         offset.checked_add(length).filter(|&end| end <= self.length)?;

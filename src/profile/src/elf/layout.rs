@@ -66,7 +66,7 @@ pub(super) struct Layout {
     pub segments: Vec<Segment>,
     /// The executable segments. A debug file lacks their bytes, so there an offset is a link address.
     pub code: Vec<Segment>,
-    lacks_code: bool,
+    pub lacks_code: bool,
     /// What `PT_GNU_EH_FRAME` and `PT_GNU_SFRAME` point to.
     pub eh_frame_hdr: Option<Segment>,
     pub sframe: Option<Segment>,

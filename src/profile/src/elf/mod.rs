@@ -1,6 +1,7 @@
 //! What unwinding and naming need from an ELF file: for an offset in it, the rule and the function.
 
 mod cfi;
+mod code;
 mod debug_file;
 mod dwarf;
 #[cfg(feature = "fuzzing")]
@@ -31,6 +32,8 @@ use layout::{with_parsed, Layout};
 use names::Names;
 use object::{Object, RelocationTarget};
 use rules::Rules;
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -101,6 +104,8 @@ pub(crate) struct Elf {
     rules: Rules,
     names: Names,
     plt: plt::Plt,
+    /// Those of source files, by path.
+    checksums: RefCell<FxHashMap<String, Option<[u8; 16]>>>,
     /// The file, and a share of [`OPEN_FILES`].
     open: Option<(Layout, Rc<()>)>,
 }
@@ -170,6 +175,7 @@ impl Elf {
             rules,
             names,
             plt: plt.unwrap_or_default(),
+            checksums: RefCell::default(),
             open: (Rc::strong_count(&share) <= MAX_OPEN_FILES + 1).then_some((file, share)),
         })
     }

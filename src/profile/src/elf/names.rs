@@ -38,6 +38,10 @@ impl Names {
         }
     }
 
+    pub fn dwarf(&self) -> Option<&Dwarf> {
+        self.dwarf.as_ref()?.as_ref()
+    }
+
     pub fn has_unusable_dwarf(&self) -> bool {
         self.dwarf.as_ref().is_some_and(|dwarf| dwarf.as_ref().is_none_or(Dwarf::is_incomplete))
     }
@@ -45,8 +49,7 @@ impl Names {
     /// The functions at `address`, innermost first, and at least one. `start` is where an unwind
     /// table says that the outermost begins.
     pub fn sources(&self, address: u64, start: Option<u64>) -> Vec<Source> {
-        let dwarf = self.dwarf.as_ref().and_then(Option::as_ref);
-        let mut sources = dwarf.map(|dwarf| dwarf.sources(address)).unwrap_or_default();
+        let mut sources = self.dwarf().map(|dwarf| dwarf.sources(address)).unwrap_or_default();
         let mut outermost = sources.pop().unwrap_or_default();
         outermost.name = self.symbols.name(address, start).or(outermost.name);
         sources.push(outermost);

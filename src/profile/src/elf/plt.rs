@@ -24,6 +24,14 @@ pub(super) struct Plt {
     sections: Vec<Range<u64>>,
     /// From the start of each stub to its target, if that has a name.
     stubs: BTreeMap<u64, Option<Vec<u8>>>,
+    /// The global offset table, and its slots that the loader fills. Code can call through those.
+    table: Range<u64>,
+    slots: FxHashMap<u64, Slot>,
+}
+
+enum Slot {
+    Symbol(Vec<u8>),
+    Address(u64),
 }
 
 impl Plt {
@@ -50,23 +58,59 @@ impl Plt {
                 }
             }
         }
+        if let Some(table) = elf.section_by_name(".got") {
+            plt.table = table.address()..table.address().saturating_add(table.size());
+        }
         for (slot, relocation) in elf.dynamic_relocations().into_iter().flatten() {
-            let Some(&stub) = stub_of_slot.get(&slot) else { continue };
+            let stub = stub_of_slot.get(&slot);
+            if stub.is_none() && !plt.table.contains(&slot) {
+                continue;
+            }
             let target = match relocation.target() {
                 RelocationTarget::Symbol(index) => elf
                     .dynamic_symbol_table()
                     .and_then(|table| table.symbol_by_index(index).ok()?.name_bytes().ok())
-                    .map(<[u8]>::to_vec),
-                // The addend is the function that picks an implementation, and has the public name.
-                _ => symbols.name(relocation.addend() as u64, None).map(String::into_bytes),
+                    .map(|name| Slot::Symbol(name.into())),
+                _ => Some(Slot::Address(relocation.addend() as u64)),
             };
-            plt.stubs.insert(stub, target);
+            if let Some(&stub) = stub {
+                let name = target.as_ref().and_then(|target| match target {
+                    Slot::Symbol(name) => Some(name.clone()),
+                    // This function picks an implementation, and has the public name.
+                    &Slot::Address(address) => symbols.name(address, None).map(String::into_bytes),
+                });
+                plt.stubs.insert(stub, name);
+            }
+            plt.slots.extend(target.map(|target| (slot, target)));
         }
         plt
     }
 
     pub fn contains(&self, address: u64) -> bool {
         self.sections.iter().any(|section| section.contains(&address))
+    }
+
+    /// The addresses of the stub at `address`.
+    pub fn stub(&self, address: u64) -> Option<Range<u64>> {
+        let section = self.sections.iter().find(|section| section.contains(&address))?;
+        let mut after = self.stubs.range(address + 1..section.end);
+        let before = self.stubs.range(section.start..=address).next_back();
+        Some(before.map_or(section.start, |it| *it.0)..after.next().map_or(section.end, |it| *it.0))
+    }
+
+    /// What the global offset table points to at `address`. `stored` reads a slot that the linker
+    /// filled, and `function` names an address.
+    pub fn name_in_slot(
+        &self,
+        address: u64,
+        stored: impl FnOnce() -> Option<u64>,
+        function: impl FnOnce(u64) -> Option<String>,
+    ) -> Option<String> {
+        match self.slots.get(&address) {
+            Some(Slot::Symbol(name)) => Some(demangled(name)),
+            Some(&Slot::Address(target)) => function(target),
+            None => function(self.table.contains(&address).then(stored)??),
+        }
     }
 
     /// `memcpy@plt`, or `[plt]` where the target is unknown; `None` outside the stubs.

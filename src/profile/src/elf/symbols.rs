@@ -119,6 +119,15 @@ impl Symbols {
         Some(symbol.start..symbol.end)
     }
 
+    /// From the symbol at `address` to the next, for one that has no size.
+    pub fn extent(&self, address: u64) -> Option<Range<u64>> {
+        let after = self.symbols.partition_point(|symbol| symbol.start <= address);
+        let symbol = self.symbols[..after].last()?;
+        Some(
+            symbol.start..self.symbols.get(after).map_or(symbol.end, |it| it.start.min(symbol.end)),
+        )
+    }
+
     /// Whether a function with a size begins after `first`, and no later than `last`.
     pub fn begins_in(&self, first: u64, last: u64) -> bool {
         self.before(last).is_some_and(|symbol| symbol.sized && symbol.start > first)

@@ -31,6 +31,7 @@ pub const PROCESS_END: u32 = 14;
 /// A gap as JSON, in a numbered slot whose earlier content it replaces.
 pub const GAP: u32 = 15;
 pub const BRANCHES: u32 = 16;
+pub const CODE: u32 = 17;
 
 /// The facts that change with every block, which JSON would make too large.
 #[derive(Default, Serialize, Deserialize)]

@@ -170,6 +170,12 @@ impl Loader {
                     std::cmp::Ordering::Greater => return Err(UNDEFINED),
                 }
             }
+            entry::CODE => {
+                let (library, name, start, end, packed): (_, &str, _, _, &[u8]) = fields.next()?;
+                let (library, name) = (id(&profile.libraries, library)?, name.into());
+                let (range, packed) = (start..end, packed.into());
+                profile.code.push(MachineCode { library, name, range, packed });
+            }
             entry::BRANCHES if profile.samples().len() == 0 => return Err(UNDEFINED),
             entry::BRANCHES => {
                 let branch = |(from, to, mispredicted, cycles)| {

@@ -24,6 +24,7 @@ pub fn write(profile: &Profile, mut out: impl Write) -> io::Result<()> {
     profile.functions.iter().for_each(|(_, function)| _ = writer.function(function));
     profile.frames.iter().for_each(|(_, frame)| _ = writer.frame(frame));
     profile.stacks.iter().for_each(|(_, stack)| _ = writer.stack(stack));
+    profile.code.iter().for_each(|code| writer.code(code));
     let mut branches = profile.branches().peekable();
     for (position, (sample, weights)) in profile.samples().enumerate() {
         writer.sample(sample, weights, false);
@@ -236,6 +237,11 @@ impl Sink for Writer {
         if (state, count) != (State::Running, 1) {
             self.extend(&(state as u32, count));
         }
+    }
+
+    fn code(&mut self, MachineCode { library, name, range, packed }: &MachineCode) {
+        self.add(entry::CODE, &(raw(*library), cut(name), range.start, range.end, packed.len()));
+        self.fields.extend_from_slice(packed);
     }
 
     fn branches(&mut self, branches: &[Branch]) {

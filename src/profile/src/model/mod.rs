@@ -5,6 +5,7 @@
 mod accounting;
 mod code;
 mod facts;
+mod machine_code;
 mod merge;
 mod sample;
 mod selected;
@@ -18,12 +19,14 @@ pub(crate) use code::{build_id_from_hex, build_id_to_hex};
 pub use code::{Frame, FrameKind, Function, Library, Segment, Stack};
 pub(crate) use facts::Observed;
 pub use facts::{Attribution, Event, Facts, Modes, Rate};
+pub(crate) use machine_code::{ListedFile, Listing, MachineCode, Place, MAX_FUNCTION_BYTES};
 pub(crate) use merge::matching_columns;
 pub use merge::{DifferentEvents, Merger};
 pub use sample::{Branch, Sample, State};
 pub(crate) use selected::{retain_samples, Selected};
 pub use table::{Id, Table};
 pub use thread::{Exit, Process, Thread};
+pub(crate) use views::is_standard_source;
 pub use wall::{NoStack, WallEvents};
 
 /// The most frames in a stack, inlined ones included.
@@ -49,6 +52,8 @@ pub struct Profile {
     pub frames: Table<Frame>,
     /// The stacks. Each comes after its caller. A long recording may hold one twice.
     pub stacks: Table<Stack>,
+    /// That of the functions that were sampled.
+    pub(crate) code: Vec<MachineCode>,
     samples: Vec<Sample>,
     /// For each sample, a weight for each event.
     weights: Vec<u64>,

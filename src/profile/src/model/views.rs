@@ -17,6 +17,10 @@ const STANDARD_SOURCES: [&str; 7] = [
 /// How V8's own code begins in a perf map or a jitdump.
 const V8_STUBS: [&str; 3] = ["Builtin:", "BytecodeHandler:", "Stub:"];
 
+pub(crate) fn is_standard_source(path: &str) -> bool {
+    STANDARD_SOURCES.iter().any(|part| path.contains(part))
+}
+
 impl Profile {
     /// Gives the time of an interpreter to the nearest Python, JavaScript or Java function, by
     /// removing the interpreter's frames below one. Other libraries stay. A gap says so.
@@ -50,8 +54,7 @@ impl Profile {
     /// Gives the cost of a standard library's inlined code to the line that it was inlined into, if
     /// that is the user's own.
     pub fn hide_standard_inlines(&mut self) {
-        let is_standard = |path: &String| STANDARD_SOURCES.iter().any(|part| path.contains(part));
-        let standard = Vec::from_iter(self.files.iter().map(|(_, path)| is_standard(path)));
+        let standard = Vec::from_iter(self.files.iter().map(|(_, path)| is_standard_source(path)));
         self.retain_frames(|_, frame, is_in_own| {
             let is_standard = frame.file.map(|file| standard[file.index()]);
             let is_in_own = is_in_own && frame.inlined;

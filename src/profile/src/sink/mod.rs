@@ -5,7 +5,8 @@ mod interner;
 pub(crate) use interner::Interner;
 
 use crate::model::{
-    Branch, Exit, Facts, Frame, Function, Id, Library, Process, Profile, Sample, Stack, Thread,
+    Branch, Exit, Facts, Frame, Function, Id, Library, MachineCode, Process, Profile, Sample,
+    Stack, Thread,
 };
 
 /// Takes a recording's entries in order, and numbers each sort from 0. An entry refers only to
@@ -28,6 +29,7 @@ pub(crate) trait Sink {
     fn stack(&mut self, stack: &Stack) -> Id<Stack>;
     /// `cut_short` is that of its stack, which a sink need not remember.
     fn sample(&mut self, sample: &Sample, weights: &[u64], cut_short: bool);
+    fn code(&mut self, code: &MachineCode);
     /// The branches of the latest sample.
     fn branches(&mut self, branches: &[Branch]);
 }
@@ -82,6 +84,10 @@ impl Sink for Profile {
 
     fn sample(&mut self, sample: &Sample, weights: &[u64], _: bool) {
         self.add_sample(*sample, weights);
+    }
+
+    fn code(&mut self, code: &MachineCode) {
+        self.code.push(code.clone());
     }
 
     fn branches(&mut self, branches: &[Branch]) {

@@ -39,6 +39,8 @@ pub(super) struct State {
     pub batch: u64,
     /// The number of the segment, from 0. An id means nothing in another.
     pub segment: u64,
+    /// How many samples a function needs for the sink to get its code. With `None` it gets none.
+    pub code_after: Option<u32>,
     /// How much more of perf maps this batch may read.
     pub perf_map_bytes: u64,
     pub unnamed_jit_addresses: u64,
@@ -63,7 +65,8 @@ impl State {
 
     /// Forgets all that was counted.
     pub fn begin_segment(&mut self) {
-        *self = Self { batch: self.batch, segment: self.segment + 1, ..Self::default() };
+        let &mut Self { batch, segment, code_after, .. } = self;
+        *self = Self { batch, segment: segment + 1, code_after, ..Self::default() };
     }
 
     pub fn begin_stack(&mut self) {
@@ -87,6 +90,11 @@ impl State {
     /// Whether the next frame is the innermost in user mode.
     pub fn is_at_sampled_code(&self) -> bool {
         self.kernel_frames == Some(self.frames.len())
+    }
+
+    /// Whether the next frame is the sampled one, and machine code is being kept.
+    pub fn wants_code(&self) -> bool {
+        self.code_after.is_some() && self.is_at_sampled_code()
     }
 
     pub fn count_nameless(&mut self, path: &str) {

@@ -170,6 +170,11 @@ impl<S: Sink> Symbolizer<S> {
         self.processes.runtimes.retain(|_, runtime| wanted.contains(runtime));
     }
 
+    /// Gives the sink the machine code of each function that has had so many `samples`.
+    pub fn keep_code_after(&mut self, samples: Option<u32>) {
+        self.state.code_after = samples;
+    }
+
     /// Has the callers beyond a sample's copy inferred from the thread's live stack.
     pub fn infer_outer_frames(&mut self) {
         self.outer.is_enabled = true;

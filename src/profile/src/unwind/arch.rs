@@ -13,6 +13,11 @@ impl Arch {
     /// The architecture of live samples. On other hosts samples have no registers, so nothing is unwound.
     pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Arm64 } else { Self::X86_64 };
 
+    /// [`HOST`](Self::HOST), unless that only stands in for another architecture.
+    pub fn of_host() -> Option<Self> {
+        cfg!(any(target_arch = "x86_64", target_arch = "aarch64")).then_some(Self::HOST)
+    }
+
     pub fn sp(self) -> Register {
         match self {
             Self::X86_64 => X86_64::RSP,

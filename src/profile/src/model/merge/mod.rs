@@ -38,6 +38,8 @@ pub struct Merger {
     functions: Table<(Function, Vec<u8>)>,
     /// In a sum, the position of the sample that stands for all that are alike.
     rows: FxHashMap<Alike, usize>,
+    /// A sum has none, as it has no addresses.
+    code: Table<MachineCode>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -110,6 +112,7 @@ impl Merger {
     /// The merged recording.
     pub fn finish(self) -> Profile {
         let mut merged = Profile { facts: self.facts.finish(self.is_summed), ..self.merged };
+        merged.code = self.code.iter().map(|(_, code)| code.clone()).collect();
         for ((_, process), (started, ended, exit)) in self.processes.iter().zip(self.lives) {
             merged.processes.push(Process { started, ended, exit, ..process.clone() });
         }
@@ -194,6 +197,10 @@ impl Merger {
     fn add_frames(&mut self, profile: &Profile) -> Vec<Id<Frame>> {
         let libraries =
             Vec::from_iter(profile.libraries.iter().map(|(_, it)| self.add_library(it)));
+        for code in profile.code.iter().filter(|_| !self.is_summed) {
+            self.code
+                .intern(MachineCode { library: libraries[code.library.index()], ..code.clone() });
+        }
         let functions = Vec::from_iter(profile.functions.iter().map(|(_, function)| {
             let own = &profile.libraries[function.library];
             let function = Function::new(&function.name, libraries[function.library.index()]);

@@ -36,6 +36,9 @@ pub struct Options {
     /// Whether the process in `scope` is a command that has only just begun, so that a recording
     /// to its end is of a whole run.
     pub is_begun_command: bool,
+    /// How many samples a function needs for the recording to keep its machine code. With `None`
+    /// no code is kept.
+    pub code_after: Option<u32>,
 }
 
 impl Options {
@@ -59,6 +62,7 @@ impl Options {
             asked_runtimes: Vec::new(),
             ask_jvms: false,
             is_begun_command: false,
+            code_after: Some(1),
         }
     }
 }

@@ -6,10 +6,11 @@
 //! had other code there at the time.
 
 use super::jitdump::JitDump;
+use super::kept_code::KeptCode;
 use super::perf_map::PerfMap;
 use super::symbol_frame::{frame_of, rule_of};
 use super::CodeSource;
-use crate::model::{Frame, Id};
+use crate::model::{Frame, Id, Library};
 use crate::runtime::{Runtime, Symbol};
 use crate::source::JitDumpFile;
 use crate::symbolize::context::Context;
@@ -34,6 +35,8 @@ struct Sampled {
     frame: Id<Frame>,
     rule: Rule,
     times: RangeInclusive<u64>,
+    /// Whether it was the sampled frame of a stack, while machine code was being kept.
+    wants_code: bool,
 }
 
 #[derive(Default)]
@@ -50,6 +53,7 @@ pub(in crate::symbolize) struct Generated {
     sampled: FxHashMap<(u64, Option<EntryId>), Sampled>,
     /// How many entries the dumps had when `sampled` was last checked.
     checked_entries: usize,
+    code: FxHashMap<EntryId, KeptCode>,
 }
 
 impl Generated {
@@ -91,7 +95,7 @@ impl Generated {
 
     pub fn begin_segment(&mut self) {
         self.runtime_stacks = 0;
-        self.sampled = FxHashMap::default();
+        (self.sampled, self.code) = Default::default();
         self.perf_map.iter_mut().for_each(|map| map.begin_segment());
     }
 
@@ -110,10 +114,15 @@ impl Generated {
             let (frame, rule) = self.describe(address, entry, cx);
             cx.state.unnamed_jit_addresses += u64::from(entry.is_none());
             let (frame, times) = (cx.interner.sink.frame(&frame), cx.time..=cx.time);
-            self.sampled.insert((address, entry), Sampled { frame, rule, times });
+            self.sampled
+                .insert((address, entry), Sampled { frame, rule, times, wants_code: false });
+        }
+        if let Some(entry) = entry.filter(|_| cx.state.wants_code()) {
+            self.keep_code(entry, cx);
         }
         let sampled = self.sampled.get_mut(&(address, entry)).expect("it was just added");
         sampled.times = cx.time.min(*sampled.times.start())..=cx.time.max(*sampled.times.end());
+        sampled.wants_code |= cx.state.wants_code();
         cx.state.frames.push(sampled.frame);
         sampled.rule.clone()
     }
@@ -129,7 +138,7 @@ impl Generated {
         let entries = self.dumps.iter().map(|(dump, _)| dump.borrow().history.entries.len()).sum();
         if is_read && std::mem::replace(&mut self.checked_entries, entries) != entries {
             let mut sampled = std::mem::take(&mut self.sampled);
-            sampled.retain(|&(address, named_after), Sampled { frame, times, .. }| {
+            sampled.retain(|&(address, named_after), Sampled { frame, times, wants_code, .. }| {
                 let [first, last] = [times.start(), times.end()].map(|&it| self.find(address, it));
                 if (first, last) == (named_after, named_after) {
                     return true;
@@ -139,11 +148,24 @@ impl Generated {
                 cx.state.reused_jit_addresses += u64::from(entry.is_none());
                 let (renamed, _) = self.describe(address, entry, cx);
                 cx.interner.sink.rename(*frame, &renamed);
+                entry.filter(|_| *wants_code).into_iter().for_each(|it| self.keep_code(it, cx));
                 false
             });
             self.sampled = sampled;
         }
         self.perf_map.as_mut().is_none_or(|map| map.name_late(cx)) && is_read
+    }
+
+    fn keep_code(&mut self, (position, index): EntryId, cx: &mut Context<'_>) {
+        let (kept, dump) =
+            (self.code.entry((position, index)).or_default(), &self.dumps[position].0);
+        let dump = dump.borrow();
+        let entry = &dump.history.entries[index];
+        if let Some(code) = entry.code.as_ref().filter(|_| kept.is_due(cx)) {
+            let library = cx.interner.library(Library::new(Library::JIT));
+            let name = Symbol::parse(&code.symbol).name;
+            kept.sampled((library, &name, entry.range.clone()), cx, |_| dump.listing(index));
+        }
     }
 
     fn catch_up(&self, cx: &mut Context<'_>) -> bool {

@@ -2,6 +2,7 @@
 //!
 //! A position in one is an offset in the file, which means the same for as long as it is mapped.
 
+use super::kept_code::KeptCode;
 use super::CodeSource;
 use crate::elf::{self, Elf, Origin, Source};
 use crate::model::{Frame, FrameKind, Id, Library, Segment};
@@ -13,6 +14,7 @@ use perfmon::buffer::{FileId, Mapping};
 use perfmon::gap::Kind;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -66,6 +68,8 @@ pub(in crate::symbolize) struct Image {
     places: FxHashMap<(u64, bool), Place>,
     /// By return address.
     calls: FxHashMap<u64, Option<Call>>,
+    /// The sampled functions, by the offset of each one's start, with that of its end.
+    code: BTreeMap<u64, (u64, KeptCode)>,
     idle_sweeps: u32,
 }
 
@@ -187,6 +191,21 @@ impl Image {
         });
         Place { frames: frames.collect(), rule, is_named }
     }
+
+    /// Keeps the code of the function at `offset`, which has just been sampled.
+    fn keep_code(&mut self, offset: u64, cx: &mut Context<'_>) -> Option<()> {
+        let Contents::Elf(elf) = &self.contents else { return None };
+        let known = self.code.range(..=offset).next_back().filter(|(_, (end, _))| offset < *end);
+        let range =
+            known.map(|(&start, &(end, _))| start..end).or_else(|| elf.code_range(offset))?;
+        let (end, code) = self.code.entry(range.start).or_default();
+        if std::mem::replace(end, range.end) != range.end {
+            *code = KeptCode::default();
+        }
+        let library = self.library.filter(|_| code.is_due(cx))?;
+        code.sampled((library, "", range.clone()), cx, |_| elf.listing(range));
+        Some(())
+    }
 }
 
 impl CodeSource for Image {
@@ -204,8 +223,12 @@ impl CodeSource for Image {
             if cx.state.is_at_sampled_code() && !place.is_named && self.elf().is_some() {
                 cx.state.count_nameless(&self.path.to_string_lossy());
             }
+            let (rule, wants_code) = (place.rule.clone(), cx.state.wants_code());
             cx.state.frames.extend_from_slice(&place.frames);
-            return place.rule.clone();
+            if wants_code {
+                self.keep_code(offset, cx);
+            }
+            return rule;
         }
         let place = self.look_up(offset, cx);
         self.places.insert(key, place);
@@ -300,6 +323,7 @@ impl Images {
             library: None,
             places: FxHashMap::default(),
             calls: FxHashMap::default(),
+            code: BTreeMap::new(),
             idle_sweeps: 0,
         };
         self.images.entry(key).insert_entry(Rc::new(image.into())).get().clone()

@@ -2,15 +2,19 @@
 
 use super::jitdump_format::{Change, Compiled, Parser, HEADER_BYTES, PREFIX_BYTES};
 use crate::elf::le;
+use crate::listing::{describe, Places};
+use crate::model::{Listing, MAX_FUNCTION_BYTES};
 use crate::ranges::Ranges;
+use crate::runtime::Symbol;
 use crate::source::JitDumpFile;
 use crate::symbolize::context::Context;
+use crate::unwind::Arch;
 use perfmon::gap::Kind;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
-/// No more of a file is read. Most of it is machine code, which is not kept.
+/// No more of a file is read. Most of it is machine code, which is read again if it is sampled.
 const MAX_BYTES: u64 = 4 << 30;
 /// A larger record ends the file, as damage.
 const MAX_RECORD_BYTES: u64 = 64 << 20;
@@ -106,6 +110,26 @@ impl JitDump {
         true
     }
 
+    /// The code of the entry `index`, as it was compiled.
+    pub(super) fn listing(&self, index: usize) -> Option<Listing> {
+        let Entry { range, code, since, .. } = &self.history.entries[index];
+        let length = Some(range.end - range.start).filter(|&it| it <= MAX_FUNCTION_BYTES)?;
+        let (code, mut bytes) = (code.as_ref()?, vec![0; length as usize]);
+        self.source.file.read_exact_at(&mut bytes, code.position?).ok()?;
+        let mut listing = Listing::new(Arch::of_host()?, code.address, bytes);
+        code.address.checked_add(length)?;
+        let places_at = |address, places: &mut Places| {
+            if let Some((file, line)) = code.line(address - code.address) {
+                places.push(None, Some(file), line);
+            }
+        };
+        describe(&mut listing, places_at, |address| {
+            let target = &self.history.entries[self.history.find(address, *since)?];
+            Some(Symbol::parse(&target.code.as_ref()?.symbol).name)
+        });
+        Some(listing)
+    }
+
     /// Returns the size of the next record, if the whole of it is there.
     fn read_record(&mut self, record: &mut Vec<u8>) -> Option<u64> {
         let JitDumpFile { file, origin, .. } = &self.source;
@@ -123,7 +147,7 @@ impl JitDump {
         record.resize(size as usize, 0);
         file.read_exact_at(record, self.position).ok()?;
         self.position += size;
-        if let Some((time, change)) = parser.record(record) {
+        if let Some((time, change)) = parser.record(record, self.position - size) {
             self.history.apply(parser.has_times.then(|| time.saturating_sub(*origin)), change);
         }
         Some(size)
@@ -136,7 +160,7 @@ pub fn fuzz(bytes: &[u8]) -> Vec<String> {
     let Some(mut parser) = bytes.first_chunk().and_then(Parser::new) else { return Vec::new() };
     let (mut history, mut rest) = (History::default(), &bytes[HEADER_BYTES..]);
     while let Some(record) = le::index(rest, 4).and_then(|size| rest.split_off(..size.max(1))) {
-        if let Some((time, change)) = parser.record(record) {
+        if let Some((time, change)) = parser.record(record, 0) {
             history.apply(parser.has_times.then_some(time), change);
         }
     }
@@ -145,7 +169,7 @@ pub fn fuzz(bytes: &[u8]) -> Vec<String> {
         assert!(found.range.contains(&entry.range.start) && found.since <= entry.since);
         let code = found.code.as_ref()?;
         let _ = (code.line(1), code.cfi.as_ref().map(|cfi| cfi.rule(1)));
-        Some(crate::runtime::Symbol::parse(&code.symbol).name)
+        Some(Symbol::parse(&code.symbol).name)
     });
     found.collect()
 }

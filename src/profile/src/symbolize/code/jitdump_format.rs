@@ -27,6 +27,9 @@ pub(super) struct Compiled {
     /// In order of their offsets in the code.
     lines: Vec<Line>,
     pub cfi: Option<GeneratedCfi>,
+    /// Where it was compiled for, and where in the file its bytes are.
+    pub address: u64,
+    pub position: Option<u64>,
 }
 
 struct Line {
@@ -70,8 +73,9 @@ impl Parser {
         })
     }
 
-    /// What a whole `record` changes, and when by `CLOCK_MONOTONIC`. A damaged one changes nothing.
-    pub fn record(&mut self, record: &[u8]) -> Option<(u64, Change)> {
+    /// What the whole `record` at `position` changes, and when by `CLOCK_MONOTONIC`. A damaged one
+    /// changes nothing.
+    pub fn record(&mut self, record: &[u8], position: u64) -> Option<(u64, Change)> {
         let (time, body) = (le::u64(record, 8)?, record.get(PREFIX_BYTES..)?);
         let range = |start: u64, size| Some(start..start.checked_add(size)?);
         match le::u32(record, 0)? {
@@ -79,8 +83,13 @@ impl Parser {
                 let (lines, cfi) = (self.lines.take(), self.cfi.take());
                 let range = range(le::u64(body, 16)?, le::u64(body, 24)?)?;
                 let lines = lines.filter(|(of, _)| *of == range.start).unwrap_or_default().1;
-                let symbol = String::from_utf8_lossy(text(&mut body.get(40..)?)?).into_owned();
-                return Some((time, Change::Load(range, Compiled { symbol, lines, cfi }.into())));
+                let mut rest = body.get(40..)?;
+                let symbol = String::from_utf8_lossy(text(&mut rest)?).into_owned();
+                let position = position + (record.len() - rest.len()) as u64;
+                let has_code = rest.len() as u64 >= range.end - range.start;
+                let (address, position) = (range.start, has_code.then_some(position));
+                let compiled = Compiled { symbol, lines, cfi, address, position };
+                return Some((time, Change::Load(range, compiled.into())));
             }
             MOVE => {
                 let to = range(le::u64(body, 24)?, le::u64(body, 32)?)?;

@@ -5,6 +5,7 @@ mod image;
 mod jitdump;
 mod jitdump_format;
 mod kallsyms;
+mod kept_code;
 mod perf_map;
 mod symbol_frame;
 

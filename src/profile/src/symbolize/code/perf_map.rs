@@ -4,14 +4,16 @@
 //! holds from the start. One that replaces another holds only from the time by which it had been
 //! written; for an earlier sample in the same batch, either name may be right, so it gets neither.
 
+use super::kept_code::KeptCode;
 use super::symbol_frame::{frame_of, rule_of};
 use super::CodeSource;
-use crate::model::{Frame, Id};
+use crate::listing::describe;
+use crate::model::{Frame, Id, Library, Listing, MAX_FUNCTION_BYTES};
 use crate::ranges::Ranges;
 use crate::runtime::Symbol;
 use crate::source::PerfMapFinder;
 use crate::symbolize::context::Context;
-use crate::unwind::Rule;
+use crate::unwind::{Arch, Rule};
 use perfmon::gap::Kind;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fs::File;
@@ -28,6 +30,7 @@ const MAX_LINE_BYTES: u64 = 64 << 10;
 #[derive(Clone)]
 struct Name {
     text: Rc<str>,
+    range: Range<u64>,
     valid_from: u64,
 }
 
@@ -61,6 +64,8 @@ pub(super) struct PerfMap {
     inherited: Vec<(Self, u64)>,
     /// The frame and rule of each named address, for as long as no more lines are read.
     known: FxHashMap<(u64, bool), (Id<Frame>, Rule)>,
+    /// The sampled functions, by their addresses and since when they have been there.
+    code: FxHashMap<(Range<u64>, u64), KeptCode>,
 }
 
 impl CodeSource for PerfMap {
@@ -77,6 +82,9 @@ impl CodeSource for PerfMap {
                 bare(cx)
             }
             Some(name) if name.valid_from <= cx.time => {
+                if cx.state.wants_code() {
+                    self.keep_code(&name, cx);
+                }
                 let inferred = cx.state.is_inferring;
                 let new = || {
                     let symbol = Symbol::parse(&name.text);
@@ -123,7 +131,7 @@ impl PerfMap {
     }
 
     pub fn begin_segment(&mut self) {
-        (self.unnamed, self.reused, self.known) = Default::default();
+        (self.unnamed, self.reused, self.known, self.code) = Default::default();
     }
 
     fn state_too_large(&self, cx: &mut Context<'_>) {
@@ -149,6 +157,27 @@ impl PerfMap {
                 map.names.get(address).filter(|it| it.valid_from <= *forked)
             })
         })
+    }
+
+    /// A map has no code, so that is read from the process, if it is still there.
+    fn keep_code(&mut self, Name { text, range, valid_from }: &Name, cx: &mut Context<'_>) {
+        let key = (range.clone(), *valid_from);
+        let mut code = self.code.remove(&key).unwrap_or_default();
+        if code.is_due(cx) {
+            let read = |cx: &Context<'_>| {
+                let length =
+                    Some(range.end - range.start).filter(|&it| it <= MAX_FUNCTION_BYTES)?;
+                let bytes = cx.host.memory(self.pid, range.start, length as usize);
+                let mut listing = Listing::new(Arch::of_host()?, range.start, bytes);
+                listing.is_from_memory = true;
+                let name_at = |address| Some(Symbol::parse(&self.name(address)?.text).name);
+                describe(&mut listing, |_, _| (), name_at);
+                (listing.bytes.len() as u64 == length).then_some(listing)
+            };
+            let library = cx.interner.library(Library::new(Library::JIT));
+            code.sampled((library, &Symbol::parse(text).name, range.clone()), cx, read);
+        }
+        self.code.insert(key, code);
     }
 
     /// Whether a batch ran out of its allowance before the end of the file.
@@ -277,7 +306,7 @@ impl PerfMap {
             replaced.map(|old| if &*old.text == name { old.valid_from } else { written_by });
         let valid_from = times.max().unwrap_or(0);
         self.known.clear();
-        self.names.insert(range, Name { text: name.into(), valid_from });
+        self.names.insert(range.clone(), Name { text: name.into(), range, valid_from });
     }
 }
 
