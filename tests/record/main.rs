@@ -14,6 +14,7 @@ mod runtimes;
 mod segments;
 mod stacks;
 mod tables;
+mod targets;
 
 use cpuperf_profile::model::{Profile, Sample};
 use std::fs::File;

@@ -324,3 +324,39 @@ fn a_filter_may_test_user_memory_only_where_that_may_be_read() {
     let refusal = begin(r#"filename.ustring ~ "/home/*""#, Scope::System).unwrap_err();
     assert_has(refusal, "refuses filters on user memory");
 }
+
+#[test]
+fn a_cgroup_is_measured_whole_only_for_the_system_group() {
+    let Some((group, service)) = test_support::Cgroup::new().zip(service()) else { return };
+    let targets = [NOBODY, ANOTHER_USER].map(|uid| service.target(uid, "", "open"));
+    targets.iter().for_each(|target| group.add(target.id()));
+    let scope = Scope::Cgroups { ids: vec![group.id()], cpus: vec![] };
+    assert_has(service.denial(OWN, "cpu-clock", scope), "whole cgroups");
+    let threads = Scope::Threads(targets.iter().map(Running::id).collect());
+    assert_has(service.denial(OWN, "cpu-clock", threads), "is another user's");
+
+    let words =
+        format!("./cpuperf stat --per-cgroup -e task-clock -G {} --duration 0.1", group.path);
+    let whole = run(&mut service.as_nobody(SYSTEM, &words), 0);
+    assert_has(&whole, &format!("Counts for cgroup {}, through the service", group.path));
+    assert_eq!(whole.matches("task-clock").count(), 2, "{whole}");
+
+    // The service takes a process for the user's own only if its group is the user's too.
+    let own = when_ready(&mut service.as_nobody(OWN, "./guarded open"));
+    drop(targets);
+    let other = service.target(ANOTHER_USER, "", "open");
+    [own.id(), other.id()].into_iter().for_each(|pid| group.add(pid));
+    let text = run(&mut service.as_nobody(OWN, &words), 0);
+    assert_has(&text, "Counts for this user's 1 process in cgroup");
+    assert_has(&text, "only this user's own processes");
+}
+
+#[test]
+fn a_client_pauses_through_the_service() {
+    let Some(service) = service() else { return };
+    service.scratch.compile("controlled.c", &[]);
+    output(service.scratch.command("mkfifo").args(["-m666", "ctl", "ack"]), 0);
+    let words = "./cpuperf stat --json -e faults -D -1 --control fifo:ctl,ack -- ./controlled 10";
+    let line = &test_support::json(&run(&mut service.as_nobody(OWN, words), 0))[0];
+    assert!((test_support::value(line) - 5000.0).abs() <= 50.0 && line["service"].is_string());
+}

@@ -1,16 +1,11 @@
 //! Children that were there before the run, or that outlive it, under `stat` and `record`.
 
-use crate::{assert_near, value, wait_until, Bench, Ran, CPUPERF};
-use serde_json::Value;
+use crate::{assert_near, gap, value, wait_until, Bench, Ran, CPUPERF};
 use std::io::Write;
 use std::process::Stdio;
 use test_support::Running;
 
 const MS: i64 = 1_000_000;
-
-fn gap<'a>(line: &'a Value, kind: &str) -> Option<&'a Value> {
-    line["gaps"].as_array()?.iter().find(|gap| gap["kind"] == kind)
-}
 
 /// A shell whose child has been forked, and does `work` when the FIFO `go` is written to. The shell
 /// outlives the child, and writes to the FIFO `done`.

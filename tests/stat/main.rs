@@ -1,11 +1,14 @@
 //! `cpuperf stat`, run as users run it, on programs whose counts are known.
 
+mod cgroups;
 mod children;
 mod counts;
 mod endings;
 mod honesty;
 mod launching;
 mod output;
+mod pausing;
+mod targets;
 
 use serde_json::Value;
 use std::process::{Command, Output};
@@ -109,6 +112,10 @@ impl Ran {
 #[track_caller]
 fn value(line: &Value) -> i64 {
     line["value"].as_i64().unwrap_or_else(|| panic!("no count in {line}"))
+}
+
+fn gap<'a>(line: &'a Value, kind: &str) -> Option<&'a Value> {
+    line["gaps"].as_array()?.iter().find(|gap| gap["kind"] == kind)
 }
 
 fn sum<'a>(lines: impl IntoIterator<Item = &'a Value>) -> i64 {

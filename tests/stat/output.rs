@@ -29,7 +29,7 @@ fn csv_has_one_header_and_the_same_columns_in_every_mode() {
         assert_eq!(
             ran.stderr.lines().next().unwrap(),
             "event,value,unit,time,cpu,core_type,thread,name,with_descendants,running,elapsed,\
-             kind,system_wide,reason,caveats,notes,runs,spread,low,high,min,max,service"
+             kind,system_wide,reason,caveats,notes,runs,spread,low,high,min,max,service,cgroup,node,socket,die,core,matched"
         );
         let rows = csv_rows(&ran.stderr, b',');
         assert!(rows.iter().all(|row| row["event"] == "faults:u"));

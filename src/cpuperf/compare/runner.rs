@@ -8,7 +8,7 @@ use crate::target::{self, Finished, Target};
 use cpuperf_profile::probes::Probes;
 use cpuperf_runs::{ending, CommandResults, Measure, PEAK_MEMORY, WALL_TIME};
 use perfmon::linux::metrics::{Computation, Extent};
-use perfmon::linux::{Count, EventSpec, MissingMetric, Modes, Selection, Setup, Stream, Tally};
+use perfmon::linux::{Count, EventSpec, MissingMetric, Modes, Selection, Stream, Tally};
 use perfmon_linux::launch::{self, End};
 use std::fs::File;
 use std::os::fd::AsFd;
@@ -90,16 +90,12 @@ impl<'a> Runner<'a> {
         // Each run has its own session. The next fork would inherit the descriptors of a kept one,
         // and closing them at `exec` would add to that command's time.
         let mut stream = Stream::new(self.connector.connect()?);
-        target.stage(probes, |placed| {
-            let mut setup = Setup::new(placed.events, placed.scope);
-            setup.obstacle = launch::obstacle(&command.words[0]);
-            Ok(stream.stage(&setup)?)
-        })?;
+        target.stage(probes, |staging| Ok(stream.stage(&staging.setup())?))?;
 
         let (tally, finished) = if stream.events().iter().any(|event| event.info.is_ok()) {
             stream.start()?;
             let mut counting = Counting::new(stream, target.release()?);
-            counting.next(None)?;
+            counting.next(None);
             let Counted { total, finished, .. } = counting.finish()?;
             (total, finished)
         } else {

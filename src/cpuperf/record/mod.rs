@@ -1,6 +1,7 @@
 //! `cpuperf record`: samples a target into a file.
 
 mod destination;
+mod last;
 mod runtimes;
 mod status;
 
@@ -8,13 +9,13 @@ use crate::connect::Connector;
 use crate::event_args::EventArgs;
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
-use crate::target::{Running, TargetArgs};
+use crate::target::{self, Running, TargetArgs};
 use anstyle::Style;
 use cpuperf_profile::file::DEFAULT_PATH;
 use cpuperf_profile::model::{Facts, Rate};
-use cpuperf_profile::record::{Options, RecordError, Recorder};
+use cpuperf_profile::record::{RecordError, Recorder};
 use destination::Destination;
-use perfmon::linux::Stream;
+use last::Last;
 use perfmon::{text, Status};
 use perfmon_abi::extended::MAX_STACK_BYTES;
 use perfmon_linux::launch::{End, Wake};
@@ -62,6 +63,10 @@ pub struct Args {
     #[arg(long)]
     no_code: bool,
 
+    /// Keep only the latest S seconds, in memory, and write them at the end and on SIGUSR2
+    #[arg(long, value_name = "S", value_parser = target::seconds)]
+    last: Option<Duration>,
+
     /// Write the recording here
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PATH)]
     output: PathBuf,
@@ -87,13 +92,12 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     Output::stderr().print(|out| out.notes(&perfmon::gap::notes(&catalog.gaps())))?;
     drop(catalog);
     let mut destination = Destination::open(&args.output)?;
+    let mut last =
+        args.last.map(|length| Last::new(length, &args.output, args.quiet)).transpose()?;
     let runtimes = args.runtime_frames.set_variables(args.target.measured_command());
     let mut probes = args.target.probes(&events, connector)?;
-    let mut target = args.target.prepare()?;
-    let mut recorder = target.stage(&mut probes, |placed| {
-        let mut options = Options::new(placed.scope, args.target.describe());
-        options.obstacle = args.target.obstacle(&options.scope);
-        (options.events, options.is_begun_command) = (placed.events, placed.is_begun_command);
+    let mut target = args.target.prepare(connector)?;
+    let mut recorder = target.record(&mut probes, connector, |options| {
         options.asked_runtimes = runtimes.clone();
         options.ask_jvms = args.runtime_frames != RuntimeFrames::Off;
         options.branches = args.branches;
@@ -106,27 +110,43 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
             Some(bytes) => options.stack_bytes = bytes.next_multiple_of(8).min(MAX_STACK_BYTES),
             None => options.auto_stack = true,
         }
-        Ok(Recorder::start(Stream::new(connector.connect()?), &options)?)
     })?;
     runtimes::gap(&runtimes).into_iter().for_each(|gap| recorder.add_gap(gap));
-    (recorder.begin(&mut destination).and_then(|()| destination.prepare()))
-        .map_err(|error| explain(error.into(), &destination))?;
+    if last.is_none() {
+        (recorder.begin(&mut destination).and_then(|()| destination.prepare()))
+            .map_err(|error| explain(error.into(), &destination))?;
+    }
 
+    if let Some(matched) = target.matches().filter(|_| !args.quiet) {
+        Output::stderr().print(|out| writeln!(out, "Recording {}", text::for_terminal(matched)))?;
+    }
     let mut running = target.release()?;
-    if let Err(failure) = follow(&mut recorder, &mut running, &mut destination, args.quiet) {
+    let followed = follow(&mut recorder, &mut running, &mut destination, last.as_mut(), args.quiet);
+    if let Err(mut failure) = followed {
         drop(recorder);
+        if let Some(last) = last {
+            failure = last.salvage(failure);
+        }
         return Err(running.abandon(failure));
     }
     let finished = running.finish()?;
-    for gap in finished.gaps(recorder.facts().cpu_time.map(Duration::from_nanos)) {
+    // With --last, the facts are those of the last segment, which is no measure of the whole run.
+    let cpu_time = recorder.facts().cpu_time.filter(|_| last.is_none()).map(Duration::from_nanos);
+    for mut gap in finished.gaps(cpu_time) {
+        let times = [&mut gap.from, &mut gap.to].into_iter().flatten();
+        times.for_each(|time| *time = time.saturating_sub(recorder.segment_start()));
         recorder.add_gap(gap);
     }
     if finished.ending.cause == End::Exited && finished.ending.usage.is_some() {
         recorder.command_ended(finished.ending.failure.unwrap_or_default());
     }
-    let facts = recorder
-        .finish(cpuperf_runs::ending::usage(&finished.ending), &mut destination)
-        .map_err(|error| explain(error, &destination))?;
+    let (facts, destination) = match last {
+        Some(last) => last.finish(recorder, finished.usage())?,
+        None => {
+            let facts = recorder.finish(finished.usage(), &mut destination);
+            (facts.map_err(|error| explain(error, &destination))?, destination)
+        }
+    };
     if !args.quiet {
         Output::stderr().print(|out| summarize(out, &facts, connector.service(), &destination))?;
     }
@@ -138,19 +158,30 @@ fn follow(
     recorder: &mut Recorder,
     running: &mut Running,
     destination: &mut Destination,
+    mut last: Option<&mut Last>,
     quiet: bool,
 ) -> Result<(), Failure> {
-    destination.begin().map_err(|error| explain(error.into(), destination))?;
+    if last.is_none() {
+        destination.begin().map_err(|error| explain(error.into(), destination))?;
+    }
     let mut status = StatusLine::new(quiet);
     let mut interval = FIRST_FLUSH;
     let mut next = Instant::now() + interval;
-    while running.wait(Some(next))? == Wake::Tick {
+    while running.wait(Some(next), recorder)? == Wake::Tick {
         interval = recorder.flush_interval().min(interval * 2);
         let now = Instant::now();
         next = now + interval;
+        let elapsed = running.started().elapsed();
+        if let Some(last) = &mut last {
+            let flushed = last.flush(recorder, running.take_snapshot_request());
+            flushed.map_err(|error| explain(error, destination))?;
+            let kept = last.history.kept();
+            status.show(elapsed, kept.bytes() as u64, |figure| kept.sum(figure));
+            continue;
+        }
         recorder.flush(destination).map_err(|error| explain(error, destination))?;
         running.add_reading(now, recorder.facts().cpu_time.map(Duration::from_nanos));
-        status.show(recorder.facts(), destination.written());
+        status.show(elapsed, destination.written(), |figure| figure(recorder.facts()));
     }
     recorder.stop().map_err(|error| explain(error, destination))
 }

@@ -9,15 +9,16 @@ use perfmon_linux::launch;
 use rustix::{process, termios};
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
+use std::time::Duration;
 
-/// Nanoseconds between drawings, and before the first: a short run shows only its summary.
-const INTERVAL: u64 = 500_000_000;
+/// The time between drawings, and before the first: a short run shows only its summary.
+const INTERVAL: Duration = Duration::from_millis(500);
 /// The columns at the left that are always the program's.
 const MARGIN: usize = 16;
 
 pub struct StatusLine {
     /// When to draw next; `None` for never.
-    next: Option<u64>,
+    next: Option<Duration>,
     /// The width of what was drawn last.
     width: usize,
 }
@@ -28,14 +29,20 @@ impl StatusLine {
         Self { next: (capable && !quiet).then_some(INTERVAL), width: 0 }
     }
 
-    pub fn show(&mut self, facts: &Facts, bytes: u64) {
-        if self.next.is_none_or(|next| facts.duration < next) {
+    /// Shows what is kept, `elapsed` into the run. `figure` takes one number from its facts.
+    pub fn show(
+        &mut self,
+        elapsed: Duration,
+        bytes: u64,
+        figure: impl Fn(fn(&Facts) -> u64) -> u64,
+    ) {
+        if self.next.is_none_or(|next| elapsed < next) {
             return;
         }
-        self.next = Some(facts.duration + INTERVAL);
+        self.next = Some(elapsed + INTERVAL);
         let [samples, lost, size] =
-            [facts.samples, facts.lost, bytes.div_ceil(1000)].map(separated);
-        let seconds = facts.duration / 1_000_000_000;
+            [figure(|it| it.samples), figure(|it| it.lost), bytes.div_ceil(1000)].map(separated);
+        let seconds = elapsed.as_secs();
         self.draw(&format!(" recording {seconds} s: {samples} samples, {lost} lost, {size} kB"));
     }
 

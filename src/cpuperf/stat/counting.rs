@@ -2,6 +2,7 @@
 
 use crate::failure::Failure;
 use crate::target::{Finished, Running};
+use cpuperf_runs::ending::Intervals;
 use perfmon::linux::{Stream, Tally};
 use perfmon_linux::launch::Wake;
 use std::time::{Duration, Instant};
@@ -13,7 +14,7 @@ pub struct Counting {
     total: Tally,
     /// The counts of the latest flush only.
     pub latest: Tally,
-    /// Why a flush failed. That ends the counting, and [`finish`](Self::finish) reports it.
+    /// Why a flush or a pause failed. That ends the counting, and [`finish`](Self::finish) reports it.
     failure: Option<Failure>,
 }
 
@@ -31,20 +32,25 @@ impl Counting {
     }
 
     /// Flushes at the next multiple of `period`, and gives the time; `None` if the run ends first.
-    pub fn next(&mut self, period: Option<Duration>) -> Result<Option<Duration>, Failure> {
+    pub fn next(&mut self, period: Option<Duration>) -> Option<Duration> {
         let started = self.run.started();
         let tick = period.map(|period| {
             let now = Instant::now();
             now + period
                 - Duration::from_nanos(((now - started).as_nanos() % period.as_nanos()) as u64)
         });
-        if self.run.wait(tick)? == Wake::Ended {
-            return Ok(None);
+        let woken = self.run.wait(tick, &mut self.stream);
+        if woken.map_err(|failure| self.failure = Some(failure)) != Ok(Wake::Tick) {
+            return None;
         }
         let now = Instant::now();
         self.failure = self.flush().err();
         self.run.add_reading(now, self.total.cpu_time());
-        Ok(self.failure.is_none().then(|| now - started))
+        self.failure.is_none().then(|| now - started)
+    }
+
+    pub fn intervals(&self) -> &Intervals {
+        &self.run.intervals
     }
 
     fn flush(&mut self) -> Result<(), Failure> {
@@ -61,8 +67,7 @@ impl Counting {
         }
         let Self { run, mut total, mut latest, .. } = self;
         let finished = run.finish()?;
-        let usage = cpuperf_runs::ending::usage(&finished.ending);
-        if let Some(gap) = usage.and_then(|(user, system)| total.unseen(user, system)) {
+        if let Some(gap) = finished.usage().and_then(|(user, system)| total.unseen(user, system)) {
             total.qualify(gap);
             latest.qualify(gap);
         }

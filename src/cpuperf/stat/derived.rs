@@ -1,5 +1,6 @@
 //! The figures that are computed from the counts.
 
+use super::places::CpuGroup;
 use super::rows::{Place, Report, Row};
 use crate::table::separated;
 use perfmon::gap::Gap;
@@ -29,8 +30,11 @@ pub fn metrics<'a>(report: &'a Report) -> Vec<Figure<'a>> {
         let specs = rows.iter().map(|row| &row.count.event().spec);
         let events = Vec::from_iter(specs.map(|spec| (&*spec.label, spec.group)));
         let extent = |input: usize| {
-            let mut extent = Extent::of(&rows[input].count, report.view.of_cpus);
-            if matches!(place, Place::CoreType(_) | Place::Cpu(_)) {
+            let mut extent = Extent::of(&rows[input].count, report.view.includes_idle(place));
+            if matches!(
+                place,
+                Place::CoreType(_) | Place::Cpu(_) | Place::Cpus(CpuGroup { core: Some(_), .. })
+            ) {
                 extent.core_types.clear();
             }
             extent
@@ -92,7 +96,8 @@ pub fn lacking(report: &Report, figures: &[Figure]) -> Vec<(String, String)> {
 fn cpus_used(row: &Row, report: &Report) -> Option<String> {
     // A whole CPU's clock runs while it idles, so it says nothing of use.
     let name = row.count.event().spec.name.to_ascii_lowercase();
-    let applies = matches!(&*name, "task-clock" | "cpu-clock") && !report.view.of_cpus;
+    let applies =
+        matches!(&*name, "task-clock" | "cpu-clock") && !report.view.includes_idle(&row.place);
     let cpus = f64::from(row.value().ok()?) / report.span.length().as_nanos() as f64;
     (applies && cpus.is_finite()).then(|| format!("{cpus:.2} CPUs used"))
 }

@@ -136,6 +136,8 @@ fn place(place: &Place) -> String {
         Place::Everywhere | Place::MeanOfCpus => String::new(),
         Place::CoreType(name) => format!("of which {name}"),
         Place::Cpu(cpu) => format!("CPU {cpu}"),
+        Place::Cpus(group) => group.to_string(),
+        Place::Cgroup(path) => path.clone(),
         Place::Thread { id, name, with_descendants } => {
             let others = if *with_descendants { " and descendants" } else { "" };
             format!("{name} {id}{others}").trim_start().into()
@@ -167,9 +169,12 @@ fn warnings(row: &Row) -> String {
     let scaled = (count.running().filter(|&share| share < 1.0))
         .map(|share| format!("scaled from {:.1}% of the time", (share * 1000.0).floor() / 10.0));
     let user_only = event.spec.modes == Modes::Allowed && event.modes() == Modes::User;
+    let is_gauge = event.info.as_ref().is_ok_and(|info| info.kind == perfmon::linux::Kind::Gauge);
+    let is_mean = row.place == Place::MeanOfCpus
+        || is_gauge && matches!(&row.place, Place::Cpus(group) if group.cpus.len() > 1);
     let marks = [
         event.info.as_ref().is_ok_and(|info| info.system_wide).then_some("system-wide"),
-        (row.place == Place::MeanOfCpus).then_some("mean of the CPUs"),
+        is_mean.then_some("mean of the CPUs"),
         user_only.then_some("user mode only"),
         scaled.as_deref(),
         (!count.gaps().is_empty()).then_some("incomplete"),
@@ -185,7 +190,10 @@ fn notes(report: &Report, figures: &[Figure]) -> Vec<String> {
     let lacking = lacking.map(|(name, why)| Gap::new(Kind::NotComputed).event(name).cause(why));
     let of_rows =
         report.rows.iter().flat_map(Row::gaps).chain(figures.iter().flat_map(|it| it.gaps.clone()));
-    gap::notes(&Vec::from_iter(of_rows.chain(lacking).chain(report.gaps.iter().cloned())))
+    // The totals have one note for all the intervals' pauses.
+    let is_interval = matches!(report.span, Span::Interval { .. });
+    let of_run = report.gaps.iter().filter(|gap| !is_interval || gap.kind != Kind::Paused);
+    gap::notes(&Vec::from_iter(of_rows.chain(lacking).chain(of_run.cloned())))
 }
 
 #[cfg(test)]

@@ -58,6 +58,20 @@ struct Line<'a> {
     gaps: Vec<Gap>,
     #[serde(skip_serializing_if = "Option::is_none")]
     parent: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cgroup: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    socket: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    die: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    core: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpus: Option<&'a [u32]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    matched: Option<&'a str>,
 }
 
 /// Every line has a count's shape, so that a reader needs no cases. The metrics of `-M` follow the
@@ -74,12 +88,13 @@ fn lines<'a>(report: &'a Report, figures: &'a [Figure]) -> impl Iterator<Item = 
         ..timed(report.span)
     });
     let (mut of_run, service) = (&report.gaps[..], report.view.service.as_deref());
+    let mut matched = report.view.matched.as_deref();
     (counts.chain(asked.map(|figure| metric_line(figure, report.span))).chain(missing)).map(
         move |mut line| {
             let of_run = std::mem::take(&mut of_run);
             line.gaps.extend_from_slice(of_run);
             gap::sort(&mut line.gaps);
-            Line { notes: gap::notes(of_run), service, ..line }
+            Line { notes: gap::notes(of_run), service, matched: matched.take(), ..line }
         },
     )
 }
@@ -150,6 +165,12 @@ fn line(row: &Row, span: Span) -> Line<'_> {
         Place::Everywhere | Place::MeanOfCpus => {}
         Place::CoreType(name) => line.core_type = Some(name),
         Place::Cpu(cpu) => line.cpu = Some(*cpu),
+        Place::Cpus(group) => {
+            (line.node, line.socket, line.die, line.core) =
+                (group.node, group.socket, group.die, group.core);
+            line.cpus = Some(&group.cpus);
+        }
+        Place::Cgroup(path) => line.cgroup = Some(path),
         Place::Thread { id, name, with_descendants } => {
             (line.thread, line.name, line.with_descendants) =
                 (Some(*id), Some(name.as_str()), *with_descendants);
@@ -190,7 +211,7 @@ impl Csv {
     }
 }
 
-fn cells(line: &Line) -> [(&'static str, String); 23] {
+fn cells(line: &Line) -> [(&'static str, String); 29] {
     fn number(number: Option<impl ToString>) -> String {
         number.map(|number| number.to_string()).unwrap_or_default()
     }
@@ -219,5 +240,11 @@ fn cells(line: &Line) -> [(&'static str, String); 23] {
         ("min", number(line.min)),
         ("max", number(line.max)),
         ("service", words(line.service)),
+        ("cgroup", words(line.cgroup)),
+        ("node", number(line.node)),
+        ("socket", number(line.socket)),
+        ("die", number(line.die)),
+        ("core", number(line.core)),
+        ("matched", words(line.matched)),
     ]
 }

@@ -4,6 +4,7 @@ mod counting;
 mod derived;
 mod human;
 mod machine;
+mod places;
 mod repeat;
 mod rows;
 mod tree;
@@ -13,13 +14,16 @@ use crate::event_args::EventArgs;
 use crate::failure::{self, Failure, Outcome};
 use crate::metric_args::MetricArgs;
 use crate::output::Output;
-use crate::target::{Target, TargetArgs};
+use crate::target::{Target, TargetArgs, NOT_PROCESSES};
 pub use counting::{Counted, Counting};
-use cpuperf_profile::probes::{Placed, Probes};
+use cpuperf_profile::probes::Probes;
 use cpuperf_runs::MOST_RUNS;
+use perfmon::gap::{Gap, Kind};
 use perfmon::linux::{EventSpec, Scope, Selection, Setup, Split, Stream, Tally};
 use perfmon::text;
+use places::Level;
 use rows::{Report, Span, View};
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -54,11 +58,27 @@ pub struct Args {
     target: TargetArgs,
 
     /// Show each CPU's counts
-    #[arg(short = 'A', long = "no-aggr")]
+    #[arg(short = 'A', long = "no-aggr", group = "split")]
     per_cpu: bool,
 
+    /// Show each core's counts
+    #[arg(long, group = "split")]
+    per_core: bool,
+
+    /// Show each socket's counts
+    #[arg(long, group = "split")]
+    per_socket: bool,
+
+    /// Show each NUMA node's counts
+    #[arg(long, group = "split")]
+    per_node: bool,
+
+    /// With -a, -C or -G, also show the counts of each cgroup that ran, with the groups below it
+    #[arg(long, group = "split")]
+    per_cgroup: bool,
+
     /// Show each thread's counts
-    #[arg(long, conflicts_with_all = ["per_cpu", "all_cpus", "cpus"])]
+    #[arg(long, group = "split", conflicts_with_all = NOT_PROCESSES)]
     per_thread: bool,
 
     /// Print the counts of every MS milliseconds
@@ -109,23 +129,39 @@ impl Args {
         }
     }
 
-    /// What to stage: the events `asked` for, then the defaults, which are shown only if they work.
-    fn setup(&self, asked: &[EventSpec], scope: Scope) -> Setup {
+    fn level(&self) -> Option<Level> {
+        let levels = [
+            (self.per_core, Level::Core),
+            (self.per_socket, Level::Socket),
+            (self.per_node, Level::Node),
+        ];
+        levels.into_iter().find_map(|(is_chosen, level)| is_chosen.then_some(level))
+    }
+
+    fn split(&self) -> Split {
+        match self.per_cpu || self.level().is_some() {
+            true => Split::Cpu,
+            false if self.per_thread => Split::Thread,
+            false if self.per_cgroup => Split::Cgroup,
+            false => Split::Total,
+        }
+    }
+
+    /// Adds the split, and the default events, which are shown only if they work.
+    fn complete(&self, mut setup: Setup) -> Setup {
         let mut defaults = Vec::new();
-        if asked.is_empty() && self.metrics.is_empty() {
-            defaults.push(if scope.is_cpus() { "cpu-clock" } else { "task-clock" });
+        if setup.events.is_empty() && self.metrics.is_empty() {
+            defaults.push(if setup.scope.is_cpus() { "cpu-clock" } else { "task-clock" });
             defaults.extend(DEFAULT_EVENTS);
         }
         if self.detailed {
             defaults.extend(DETAILED_EVENTS);
         }
-        let events = asked.iter().cloned().chain(defaults.into_iter().map(EventSpec::named));
-        let mut setup = Setup::new(events.collect(), scope);
-        setup.obstacle = self.target.obstacle(&setup.scope);
-        setup.split = match (self.per_cpu, self.per_thread) {
-            (true, _) => Split::Cpu,
-            (_, true) => Split::Thread,
-            _ => Split::Total,
+        setup.events.extend(defaults.into_iter().map(EventSpec::named));
+        setup.split = match (self.split(), &setup.scope) {
+            // These are the user's own processes, in place of a cgroup that was refused.
+            (Split::Cgroup, Scope::Processes(_)) => Split::Total,
+            (split, _) => split,
         };
         setup
     }
@@ -169,12 +205,20 @@ fn stage(
 ) -> Result<(Target, Stream, View), Failure> {
     // Connecting first lets a service check our credentials while we fork the command.
     let mut stream = Stream::new(connector.connect()?);
-    let mut target = args.target.prepare()?;
-    let asked = target.stage(asked, |Placed { events, scope, .. }| {
-        stream.stage(&args.setup(&events, scope))?;
-        Ok(events.len())
+    let mut target = args.target.prepare(connector)?;
+    let asked = target.stage(asked, |staging| {
+        let setup = staging.setup();
+        let asked = setup.events.len();
+        stream.stage(&args.complete(setup))?;
+        Ok(asked)
     })?;
-    let mut view = View::new(&stream, asked, metrics.clone(), args.target.describe());
+    let mut view = View::new(&stream, asked, metrics.clone(), target.describe().into());
+    view.cpu_groups = args.level().map(places::cpu_groups);
+    view.matched = target.matches().map(String::from);
+    if stream.split() != args.split() {
+        let cause = "processes cannot be counted by cgroup, so there is only their total";
+        view.caveat = Some(Gap::new(Kind::Caveat).cause(cause));
+    }
     view.service = connector.service().map(|socket| socket.display().to_string());
     if let Some(socket) = &view.service {
         view.subject += &format!(", through the service at {socket}");
@@ -186,8 +230,11 @@ fn stage(
 }
 
 pub fn run(args: Args, connector: &Connector) -> Outcome {
+    if args.per_cgroup && !args.target.names_cpus() && !args.target.names_cgroups() {
+        return Err(Failure::usage("--per-cgroup needs -a, -C, -G, --unit or --container"));
+    }
     let (mut asked, catalog) = args.events.specs(connector)?;
-    let whole_machine = args.target.is_whole_machine() && !args.per_cpu;
+    let whole_machine = args.target.is_whole_machine() && args.split() == Split::Total;
     let metrics = args.metrics.add_events(&mut asked, catalog, whole_machine)?;
     let mut asked = args.target.probes(&asked, connector)?;
     match args.repeat {
@@ -200,18 +247,22 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
 
     let mut printer = Printer::new(&args)?;
     let (target, mut stream, view) = stage(&args, &mut asked, &metrics, connector, &mut printer)?;
+    // A table has this in its title, which comes too late for a run that is watched.
+    if let (Some(matched), Some(_), Format::Table(_)) =
+        (&view.matched, args.interval, &printer.format)
+    {
+        printer.out.print(|out| writeln!(out, "Counting {}", text::for_terminal(matched)))?;
+    }
     stream.start()?;
     let mut counting = Counting::new(stream, target.release()?);
     let period = args.interval.map(|ms| Duration::from_millis(ms.into()));
     let mut gaps = view.left_out();
     let mut start = Duration::ZERO;
-    while let Some(end) =
-        counting.next(period.or(args.per_thread.then_some(THREAD_FLUSH_PERIOD)))?
-    {
+    while let Some(end) = counting.next(period.or(args.per_thread.then_some(THREAD_FLUSH_PERIOD))) {
         if period.is_none() {
             continue;
         }
-        let mut report = view.report(&counting.latest, Span::Interval { start, end });
+        let mut report = view.interval(&counting.latest, start..end, counting.intervals());
         report.gaps.append(&mut gaps);
         if let Err(failure) = printer.print(&report) {
             return Err(counting.abandon(failure));
@@ -221,14 +272,15 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
 
     let Counted { total, latest, finished } = counting.finish()?;
     let ending = finished.ending;
-    let usage = cpuperf_runs::ending::usage(&ending).and(ending.usage);
+    let usage = finished.usage().and(ending.usage);
     gaps.extend(finished.gaps(total.cpu_time()));
     let mut reports = Vec::new();
     if period.is_some() {
-        reports.push(view.report(&latest, Span::Interval { start, end: ending.elapsed }));
+        reports.push(view.interval(&latest, start..ending.elapsed, &finished.intervals));
     }
     if period.is_none() || args.summary || matches!(printer.format, Format::Table(_)) {
-        reports.push(view.report(&total, Span::Whole { elapsed: ending.elapsed, usage }));
+        reports.push(view.report(&total, Span::Whole { elapsed: finished.measured(), usage }));
+        gaps.extend(finished.pauses());
     }
     if let Some(last) = reports.last_mut() {
         last.gaps.append(&mut gaps);

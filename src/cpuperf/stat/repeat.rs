@@ -25,13 +25,18 @@ struct Repeats {
 
 impl Repeats {
     fn add(&mut self, view: &View, Counted { total, finished, .. }: &Counted) {
-        let elapsed = finished.ending.elapsed;
+        let elapsed = finished.measured();
         self.seconds.push(elapsed.as_secs_f64());
         let span = Span::Whole { elapsed, usage: None };
         for (event, Row { place, count, .. }) in view.all_rows(total, span) {
             self.rows.entry((event, place)).or_default().add(count);
         }
-        for gap in finished.gaps(total.cpu_time()) {
+        let pauses = finished.pauses();
+        let paused =
+            (!pauses.is_empty()).then(|| Gap::new(Kind::Paused).time(gap::paused_time(&pauses)));
+        for gap in
+            finished.gaps(total.cpu_time()).into_iter().chain(paused).chain(total.cgroups_merged())
+        {
             match gap.kind {
                 Kind::OffCpu => self.off_cpu_seconds.extend(gap.amount.map(|ns| ns as f64 / 1e9)),
                 Kind::CommandFailed => {}
@@ -52,7 +57,7 @@ impl Repeats {
         let row = |((_, place), series): (_, Series)| {
             series.finish().map(|(count, repeats)| Row { place, count, repeats })
         };
-        let rows = self.rows.into_iter().filter_map(row).collect();
+        let rows = self.rows.into_iter().filter_map(row).filter(Row::is_shown).collect();
         let no_runs = Span::Whole { elapsed: Duration::ZERO, usage: None };
         let span = Summary::of(&self.seconds).map_or(no_runs, Span::Repeated);
         let off_cpu = Summary::of(&self.off_cpu_seconds).map(|seconds| {
@@ -79,7 +84,7 @@ pub fn run(
     let last = loop {
         stream.start()?;
         let mut counting = Counting::new(stream, target.release()?);
-        counting.next(None)?;
+        counting.next(None);
         let counted = counting.finish()?;
         let ending = counted.finished.ending;
         let interrupted = matches!(ending.cause, End::Interrupted(_));

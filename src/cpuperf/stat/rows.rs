@@ -1,10 +1,13 @@
 //! What there is to print, whatever the format.
 
+use super::places::CpuGroup;
+use cpuperf_runs::ending::Intervals;
 use cpuperf_runs::Summary;
 use perfmon::gap::{self, Gap};
 use perfmon::linux::{Count, Event, Kind, Selection, Split, Stream, Tally, ThreadCount, Value};
 use perfmon_abi::Refusal;
 use perfmon_linux::launch::Usage;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +18,9 @@ pub enum Place {
     /// A gauge's CPUs, of which the row gives the mean.
     MeanOfCpus,
     CoreType(String),
+    Cpus(CpuGroup),
     Cpu(u32),
+    Cgroup(String),
     Thread {
         id: u32,
         name: String,
@@ -33,6 +38,14 @@ pub struct Row {
 impl Row {
     fn new(place: Place, count: Count) -> Self {
         Self { place, count, repeats: None }
+    }
+
+    /// False for a cgroup in which nothing ran. A machine has hundreds.
+    pub fn is_shown(&self) -> bool {
+        !matches!(self.place, Place::Cgroup(_))
+            || !self.count.enabled().is_zero()
+            || !self.count.gaps().is_empty()
+            || self.repeats.is_some_and(|runs| runs.max > 0.0)
     }
 
     /// Why it has no value, and what the value misses.
@@ -54,12 +67,13 @@ impl Row {
     }
 }
 
-/// The time that a report covers, counted from the start of the run.
+/// The time that a report covers. `end` is counted from the start of the run, and lengths leave
+/// out pauses.
 #[derive(Clone, Copy)]
 pub enum Span {
     Interval {
-        start: Duration,
         end: Duration,
+        length: Duration,
     },
     Whole {
         elapsed: Duration,
@@ -72,7 +86,7 @@ pub enum Span {
 impl Span {
     pub fn length(self) -> Duration {
         match self {
-            Self::Interval { start, end } => end.saturating_sub(start),
+            Self::Interval { length, .. } => length,
             Self::Whole { elapsed, .. } => elapsed,
             Self::Repeated(seconds) => Duration::from_secs_f64(seconds.centre),
         }
@@ -95,6 +109,12 @@ pub struct View {
     /// The socket of the service that measures, if one does.
     pub service: Option<String>,
     pub of_cpus: bool,
+    /// The processes that `--name` matched, in words.
+    pub matched: Option<String>,
+    /// What the rows are, if CPUs are added up.
+    pub cpu_groups: Option<Vec<CpuGroup>>,
+    /// Why the rows are not those that were asked for.
+    pub caveat: Option<Gap>,
     /// Those of `-M`.
     pub metrics: Selection,
     events: Vec<Arc<Event>>,
@@ -109,6 +129,9 @@ impl View {
         Self {
             subject,
             service: None,
+            matched: None,
+            cpu_groups: None,
+            caveat: None,
             metrics,
             of_cpus: stream.scope().is_cpus(),
             events,
@@ -127,14 +150,33 @@ impl View {
             let refusal = event.info.as_ref().err()?;
             Some(Gap::new(gap::Kind::DefaultLeftOut).event(&event.spec.label).cause(refusal))
         };
-        self.events[self.asked..].iter().filter_map(gap).chain(self.metrics.gaps.clone()).collect()
+        let defaults = self.events[self.asked..].iter().filter_map(gap);
+        defaults.chain(self.metrics.gaps.clone()).chain(self.caveat.clone()).collect()
+    }
+
+    /// Whether the counts at `place` are of whole CPUs, busy or idle.
+    pub fn includes_idle(&self, place: &Place) -> bool {
+        self.of_cpus && !matches!(place, Place::Cgroup(_))
+    }
+
+    /// The report on one `part` of a run.
+    pub fn interval(&self, tally: &Tally, part: Range<Duration>, run: &Intervals) -> Report<'_> {
+        let span = Span::Interval { end: part.end, length: run.measured(part.clone()) };
+        let mut report = self.report(tally, span);
+        report.gaps.extend(run.pauses(part));
+        report
     }
 
     pub fn report(&self, tally: &Tally, span: Span) -> Report<'_> {
-        let rows = self.all_rows(tally, span).into_iter().map(|(_, row)| row);
+        let rows = self.all_rows(tally, span).into_iter().map(|(_, row)| row).filter(Row::is_shown);
         let merged = matches!(span, Span::Whole { .. }) && tally.lacks_ended_threads();
-        let gaps = Vec::from_iter(merged.then(|| Gap::new(gap::Kind::ThreadsMerged)));
-        Report { view: self, span, rows: rows.collect(), gaps }
+        let gaps = merged.then(|| Gap::new(gap::Kind::ThreadsMerged)).into_iter();
+        Report {
+            view: self,
+            span,
+            rows: rows.collect(),
+            gaps: gaps.chain(tally.cgroups_merged()).collect(),
+        }
     }
 
     /// Each row, with its event's place in the list.
@@ -152,7 +194,17 @@ impl View {
             Row::new(Place::Thread { id, name, with_descendants }, count)
         };
         let split: Vec<_> = match (self.split, span) {
-            (Split::Cpu, _) => tally.by_cpu(event).into_iter().map(of_cpu).collect(),
+            (Split::Cpu, _) => {
+                let groups = self.cpu_groups.as_deref().unwrap_or_default();
+                let of_group = |group: &CpuGroup| {
+                    Some(Row::new(Place::Cpus(group.clone()), tally.on_cpus(event, &group.cpus)?))
+                };
+                // A CPU that was offline at the start is in no group.
+                let is_alone =
+                    |(cpu, _): &(u32, Count)| groups.iter().all(|it| !it.cpus.contains(cpu));
+                let alone = tally.by_cpu(event).into_iter().filter(is_alone).map(of_cpu);
+                groups.iter().filter_map(of_group).chain(alone).collect()
+            }
             (Split::Thread, Span::Interval { .. }) => {
                 tally.by_family(event).into_iter().map(of_thread).collect()
             }
@@ -168,6 +220,8 @@ impl View {
         let place = if is_mean { Place::MeanOfCpus } else { Place::Everywhere };
         let parts = (tally.by_part(event).into_iter())
             .map(|(name, count)| Row::new(Place::CoreType(name.into()), count));
-        [Row::new(place, tally.total(event))].into_iter().chain(parts).collect()
+        let cgroups = (tally.by_cgroup(event).into_iter())
+            .map(|(path, count)| Row::new(Place::Cgroup(path.into()), count));
+        [Row::new(place, tally.total(event))].into_iter().chain(parts).chain(cgroups).collect()
     }
 }

@@ -10,6 +10,7 @@ mod elf;
 pub mod export;
 pub mod file;
 pub mod fxt;
+pub mod history;
 pub mod late_names;
 mod listing;
 pub mod load_map;

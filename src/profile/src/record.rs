@@ -145,6 +145,11 @@ impl Recorder {
         Ok(ended.facts)
     }
 
+    /// Pauses sampling, or resumes it. Each pause is a gap, and its time is in no total.
+    pub fn set_paused(&mut self, paused: bool) -> Result<(), Refusal> {
+        self.session.set_paused(paused)
+    }
+
     /// How long after the start of the run the current segment began.
     pub fn segment_start(&self) -> Duration {
         Duration::from_nanos(self.session.segment_start())

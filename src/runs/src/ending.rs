@@ -1,7 +1,7 @@
 //! What the end of a run shows that its measurement missed.
 
 use perfmon::gap::{Gap, Kind};
-use perfmon::linux::Scope;
+use perfmon::linux::{Pauses, Scope};
 use perfmon_linux::launch::{Children, End, Ending};
 use std::ops::Range;
 use std::os::unix::process::ExitStatusExt;
@@ -11,9 +11,11 @@ use std::time::Duration;
 /// Finds time off the CPU between readings of the counters.
 ///
 /// In any interval, nothing was running for at least its length less the CPU time used in it.
-/// Short intervals keep a phase of parallel work from hiding a phase of waiting.
+/// Short intervals keep a phase of parallel work from hiding a phase of waiting. Its clock
+/// stands still during a pause.
 #[derive(Debug, Default)]
 pub struct Intervals {
+    pauses: Pauses,
     /// When the latest reading was over.
     start: Duration,
     cpu_time: Duration,
@@ -23,8 +25,32 @@ pub struct Intervals {
 impl Intervals {
     /// Adds a reading of the `cpu_time` so far, taken at some moment `during` this part of the run.
     pub fn add(&mut self, during: Range<Duration>, cpu_time: Duration) {
-        self.off_cpu += self.since_reading(during.start, cpu_time);
-        (self.start, self.cpu_time) = (during.end, cpu_time);
+        self.off_cpu += self.since_reading(self.measured(Duration::ZERO..during.start), cpu_time);
+        (self.start, self.cpu_time) = (self.measured(Duration::ZERO..during.end), cpu_time);
+    }
+
+    /// Notes that the counters were paused or resumed, this long into the run.
+    pub fn set_paused(&mut self, paused: bool, time: Duration) {
+        self.pauses.set(paused, nanoseconds(time));
+    }
+
+    /// Whether the counters have been paused at any time.
+    pub fn has_pauses(&self) -> bool {
+        !self.pauses.is_empty()
+    }
+
+    /// For how much of this part of the run the counters were on.
+    pub fn measured(&self, part: Range<Duration>) -> Duration {
+        let paused = self.pauses.time_within(nanoseconds(part.start)..nanoseconds(part.end));
+        part.end.saturating_sub(part.start + Duration::from_nanos(paused))
+    }
+
+    /// The pauses in this part of the run.
+    pub fn pauses(&self, part: Range<Duration>) -> Vec<Gap> {
+        let mut gaps = self.pauses.gaps(nanoseconds(part.start)..nanoseconds(part.end));
+        let times = gaps.iter_mut().flat_map(|gap| [&mut gap.from, &mut gap.to]).flatten();
+        times.for_each(|time| *time += part.start);
+        gaps
     }
 
     fn since_reading(&self, now: Duration, cpu_time: Duration) -> Duration {
@@ -50,7 +76,8 @@ pub fn gaps(
         .then(|| Gap::new(Kind::CommandTerminated).during(ending.elapsed, ending.elapsed));
     // What the tree used and the counters did not see is the left-out children's.
     let others = children.left_out.as_ref().map_or(Duration::ZERO, |left_out| {
-        let rest = left_out.tree_time.zip(measured).map(|(tree, it)| tree.saturating_sub(it));
+        let tree_time = left_out.tree_time.filter(|_| !intervals.has_pauses());
+        let rest = tree_time.zip(measured).map(|(tree, it)| tree.saturating_sub(it));
         rest.unwrap_or_default().max(left_out.cpu_time)
     });
     let left_out = children.left_out.as_ref().map(|left_out| {
@@ -61,12 +88,13 @@ pub fn gaps(
     });
     // Time that the counters missed is still time in which something ran.
     let used = usage(ending)
-        .filter(|_| matches!(scope, Scope::Command(_)))
+        .filter(|_| matches!(scope, Scope::Command(_)) && !intervals.has_pauses())
         .map(|(user, system)| user + system);
     let off_cpu = measured.map(|measured| {
         let unmeasured = used.unwrap_or_default().saturating_sub(measured) + others;
-        let off = intervals.until(ending.elapsed, measured).saturating_sub(unmeasured);
-        off_cpu(ending.elapsed, ending.elapsed.saturating_sub(off))
+        let elapsed = intervals.measured(Duration::ZERO..ending.elapsed);
+        let off = intervals.until(elapsed, measured).saturating_sub(unmeasured);
+        off_cpu(elapsed, elapsed.saturating_sub(off))
     });
     let gaps = [off_cpu, ending.failure.map(failure), left_running(ending, children), left_out];
     gaps.into_iter().chain([terminated]).flatten().collect()
@@ -138,6 +166,18 @@ mod tests {
         assert_eq!(intervals.until(ms(4000), ms(4000)), ms(0));
         intervals.add(ms(1000)..ms(1010), ms(4000));
         assert_eq!(intervals.until(ms(4000), ms(4000)), ms(2990));
+    }
+
+    #[test]
+    fn a_pause_is_not_time_off_the_cpu() {
+        // One thread runs throughout, and is counted only in the last second of three.
+        let (ms, mut intervals) = (Duration::from_millis, Intervals::default());
+        intervals.set_paused(true, ms(0));
+        intervals.add(ms(1000)..ms(1010), ms(0));
+        intervals.set_paused(false, ms(2000));
+        assert_eq!(intervals.measured(ms(0)..ms(3000)), ms(1000));
+        assert_eq!(intervals.until(ms(1000), ms(1000)), ms(0));
+        assert_eq!(intervals.pauses(ms(1500)..ms(3000))[0].from, Some(ms(1500)));
     }
 
     #[test]

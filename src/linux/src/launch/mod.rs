@@ -2,6 +2,7 @@
 
 mod child;
 mod command;
+mod control;
 mod descendants;
 mod forks;
 mod orphans;
@@ -18,10 +19,11 @@ pub use run::{End, Ending, Run, Wake};
 // For this project's own programs.
 #[doc(hidden)]
 pub use {
+    control::{Control, Request},
     descendants::{Descendants, LeftOut},
     orphans::Orphans,
     privileged::find_program,
     run::Children,
-    signals::{interruption, survive_file_size_limit, write_interruptibly},
+    signals::{interruption, survive_file_size_limit, write_interruptibly, UserSignal},
     tracer::{Stop, StopCause, Tracer},
 };

@@ -173,6 +173,24 @@ impl Run {
 
     /// Sleeps until the run ends or `tick` comes.
     pub fn wait(&mut self, tick: Option<Instant>) -> io::Result<Wake> {
+        self.wait_or_read(tick, None)
+    }
+
+    /// Has the run end now, as it would when its duration passed.
+    #[doc(hidden)]
+    pub fn expire(&mut self) {
+        if self.cause == End::TimeUp {
+            self.deadline = Some(Instant::now());
+        }
+    }
+
+    /// As [`wait`](Self::wait), with a tick too as soon as `input` can be read.
+    #[doc(hidden)]
+    pub fn wait_or_read(
+        &mut self,
+        tick: Option<Instant>,
+        input: Option<BorrowedFd<'_>>,
+    ) -> io::Result<Wake> {
         while self.elapsed.is_none() {
             let [target, orphans] = match &self.command {
                 Some(command) => command.watched(),
@@ -181,8 +199,8 @@ impl Run {
             };
             let next_poll = self.descendants.as_ref().map(Descendants::next_poll);
             let until = [tick, self.deadline, next_poll].into_iter().flatten().min();
-            let [interrupted, target, orphans] =
-                readable([Some(self.interrupts.as_fd()), target, orphans], until)?;
+            let [interrupted, target, orphans, has_input] =
+                readable([Some(self.interrupts.as_fd()), target, orphans, input], until)?;
             let now = Instant::now();
             let has_come = |time: Option<Instant>| time.is_some_and(|time| time <= now);
             if interrupted {
@@ -198,7 +216,7 @@ impl Run {
                 self.end(now);
             } else if has_come(next_poll) {
                 self.descendants.iter_mut().for_each(Descendants::poll);
-            } else if has_come(tick) {
+            } else if has_input || has_come(tick) {
                 return Ok(Wake::Tick);
             }
         }

@@ -92,6 +92,21 @@ impl AsFd for Interrupts {
     }
 }
 
+/// SIGUSR2, with which a user asks for what has been measured so far.
+pub struct UserSignal(SignalFd);
+
+impl UserSignal {
+    /// Blocks it for good. Call this before starting any thread. Launched commands are not affected.
+    pub fn catch() -> io::Result<Self> {
+        SignalFd::block(&[libc::SIGUSR2]).map(Self)
+    }
+
+    /// Whether it has come since the last call.
+    pub fn take(&self) -> bool {
+        self.0.take().is_ok_and(|signal| signal.is_some())
+    }
+}
+
 /// The interrupt that has come since the first [`Run`](super::Run) was made, whether or not a run
 /// has noticed it yet.
 pub fn interruption() -> Option<i32> {

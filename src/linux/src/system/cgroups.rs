@@ -15,6 +15,7 @@ pub struct Hierarchy {
     mount_point: PathBuf,
     /// The group that is at the mount point. In a container it may not be `/`.
     root: String,
+    is_unified: bool,
 }
 
 /// A cgroup that existed when it was looked up.
@@ -75,13 +76,20 @@ impl Hierarchy {
             _ => None,
         };
         let ranked = mounts.filter_map(|mount| Some(((rank(&mount)?, mount.root.len()), mount)));
-        let (_, MountInfo { mount_point, root, .. }) = ranked.min_by_key(|(rank, _)| *rank)?;
-        Some(Self { mount_point, root })
+        let (_, MountInfo { mount_point, root, fs_type, .. }) =
+            ranked.min_by_key(|(rank, _)| *rank)?;
+        Some(Self { mount_point, root, is_unified: fs_type == "cgroup2" })
     }
 
-    /// A hierarchy that is only a tree of directories, for tests.
-    pub fn at(mount_point: &Path) -> Self {
-        Self { mount_point: mount_point.into(), root: "/".into() }
+    /// A hierarchy that is only a tree of directories.
+    #[cfg(test)]
+    pub(super) fn at(mount_point: &Path) -> Self {
+        Self { mount_point: mount_point.into(), root: "/".into(), is_unified: true }
+    }
+
+    /// Whether it is version 2. In version 1, systemd leaves every unit in this hierarchy's root.
+    pub fn is_unified(&self) -> bool {
+        self.is_unified
     }
 
     /// The group at `path`, which is from the root of the hierarchy or is the group's directory.
@@ -219,7 +227,7 @@ mod tests {
         let perf =
             "32 24 0:28 /docker/1 /sys/fs/cgroup/perf_event rw - cgroup cgroup rw,perf_event\n";
         let found = |mounts: &[&str]| {
-            let Hierarchy { mount_point, root } = Hierarchy::among(&mounts.concat())?;
+            let Hierarchy { mount_point, root, .. } = Hierarchy::among(&mounts.concat())?;
             Some(format!("{} {root}", mount_point.display()))
         };
         assert_eq!(found(&[cpu]), None);

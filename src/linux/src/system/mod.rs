@@ -1,16 +1,21 @@
 //! What `/proc` and the clocks say about the running system. For this project's crates only.
 
+mod cgroup_names;
 mod cgroups;
 mod clock;
 mod cpu_times;
+mod process_query;
 mod processes;
 mod root;
+mod topology;
 
 pub use cgroups::{Cgroup, CgroupTime, Hierarchy, OpenCgroup};
 pub(crate) use clock::thread_time;
 pub use clock::{check_clock, now};
 pub(crate) use cpu_times::parse_cpu_times;
 pub use cpu_times::{cpu_times, CpuTimes};
+pub use process_query::{ProcessQuery, QueriedProcess};
 pub use processes::Proc;
 pub use root::root;
 pub(crate) use root::set_root;
+pub use topology::{topology, CpuPlace};

@@ -1,6 +1,8 @@
 //! Listing processes and threads.
 
 use perfmon_abi::{Refusal, Status};
+use procfs::process::Stat;
+use procfs::FromRead;
 use std::fs;
 
 /// Proof that the numbers in `/proc` are those of this process's pid namespace.
@@ -31,6 +33,12 @@ impl Proc {
     /// Every process that this user can see.
     pub fn processes(self) -> Vec<u32> {
         numbered("/proc")
+    }
+
+    /// Whether the thread `tid` exists and has not ended.
+    pub fn is_running(self, tid: u32) -> bool {
+        let stat = Stat::from_file(format!("/proc/{tid}/task/{tid}/stat"));
+        stat.is_ok_and(|stat| !matches!(stat.state, 'Z' | 'X'))
     }
 
     /// The threads of process `pid`. Empty if there is no such process.

@@ -108,7 +108,7 @@ kinds! {
     /// The command did not succeed. `subject` is how it ended: `status 3`, or a signal such as
     /// `SIGSEGV`. Of several runs, `amount` of the `total` failed.
     CommandFailed = "command-failed", ALL;
-    /// The command was terminated when the duration passed, at `from`.
+    /// The command was terminated at `from`, when the duration passed or for `cause`.
     CommandTerminated = "command-terminated", LITTLE;
     /// `count` processes of the command were still running at the end. `subject` names the first.
     LeftRunning = "left-running", MOST;
@@ -128,13 +128,14 @@ kinds! {
 
     /// Measuring was paused for `amount`, between `from` and `to`; in `count` pauses, if several.
     Paused = "paused", SOME;
-    /// Only the `count` processes of `subject` that this user may measure are in the result, for
-    /// `cause`.
+    /// Of `subject`, only the processes that this user may trace are measured, for `cause`.
     OwnProcesses = "own-processes", MOST;
     /// The processes of `subject` were chosen at the start. Only their descendants join later.
     ChosenAtStart = "chosen-at-start", NOTHING;
-    /// The cgroup `subject` was removed at `from`, and another was made with its path.
-    CgroupReplaced = "cgroup-replaced", MOST;
+    /// The cgroup `subject` was removed. Another that is made with its path is not measured.
+    CgroupRemoved = "cgroup-removed", MOST;
+    /// The control command `subject` is not known, and was ignored.
+    UnknownCommand = "unknown-command", MOST;
     /// A cgroup was made during the run, and used `amount` of its `total` CPU time before it had
     /// counters of its own.
     CgroupFoundLate = "cgroup-found-late", SOME;

@@ -73,6 +73,7 @@ pub(super) fn clause(gap: &Gap) -> String {
                 None => format!("the command {how} {subject}"),
             }
         }
+        Kind::CommandTerminated if !cause.is_empty() => format!("{cause}, so the command was terminated"),
         Kind::CommandTerminated => "the duration passed, so the command was terminated".into(),
         Kind::LeftRunning => {
             let which = match gap.count {
@@ -107,16 +108,20 @@ pub(super) fn clause(gap: &Gap) -> String {
             _ => format!("measuring was paused for {amount}, which is in no total"),
         },
         Kind::OwnProcesses => format!(
-            "of {subject}, only this user's processes are measured ({count}, and those that they \
-             start), as {cause}"
+            "of {subject}, only this user's own processes and those that they start are measured, \
+             as {cause}"
         ),
         Kind::ChosenAtStart => format!(
             "{subject} were chosen at the start; one that begins later is measured only if they \
              start it"
         ),
-        Kind::CgroupReplaced => format!(
-            "the cgroup {subject} was removed and made again, as at a restart, and the new one is \
-             left out; measure its parent to include both"
+        Kind::CgroupRemoved => format!(
+            "the cgroup {subject} was removed during the run; one that takes its place, as at a \
+             restart, is left out unless its parent is measured"
+        ),
+        Kind::UnknownCommand => format!(
+            "the control command `{subject}` was ignored; there are enable, disable, ping, stop \
+             and snapshot, with no arguments"
         ),
         Kind::CgroupFoundLate => "a cgroup that was made during the run lacks its first moments, \
                                   which are in its parent's row"

@@ -106,7 +106,9 @@ impl Tally {
     pub fn add_to_each(tallies: &mut [&mut Self], batch: &Batch<'_>) -> Result<(), ReadError> {
         let by_thread = tallies.iter().any(|tally| tally.threads.is_some());
         let mut thread_changes = Vec::new();
-        tallies.iter_mut().for_each(|tally| tally.begin_flush(batch));
+        tallies
+            .iter_mut()
+            .for_each(|tally| *tally.is_of_pause.get_or_insert(true) &= batch.is_of_pause);
         for reader in batch.readers() {
             let reader = reader?;
             tallies.iter_mut().for_each(|tally| tally.add_header(&reader));
@@ -124,13 +126,6 @@ impl Tally {
             tallies.iter_mut().for_each(|tally| tally.add_entry(entry));
         }
         Ok(())
-    }
-
-    /// For a caller that decodes a flush itself: comes before its headers and entries.
-    #[doc(hidden)]
-    #[inline]
-    pub fn begin_flush(&mut self, batch: &Batch<'_>) {
-        *self.is_of_pause.get_or_insert(true) &= batch.is_of_pause;
     }
 
     /// For a caller that decodes a flush itself: notes whether this buffer of it overflowed.

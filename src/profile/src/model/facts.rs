@@ -5,7 +5,7 @@ use perfmon::gap::{self, Gap};
 use perfmon::linux::{self, metrics::Extent};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashSet};
-use std::ops::Not;
+use std::ops::{Not, Range};
 
 /// The facts of a run. Print [`summary`](Self::summary) and [`caveats`](Self::caveats).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -248,6 +248,22 @@ impl Facts {
     /// `count`, which is `lost` or `throttled`, unless it is known to be too low.
     pub fn if_counted(&self, count: u64) -> Option<u64> {
         (!self.losses_uncounted).then_some(count)
+    }
+
+    /// For how many nanoseconds of `part` of the run measuring was paused.
+    pub fn paused_within(&self, part: Range<u64>) -> u64 {
+        let share = |gap: &Gap| {
+            let [from, to] = [gap.from, gap.to].map(|it| it.map(|it| it.as_nanos() as u64));
+            let (from, to) = from.zip(to).unwrap_or((0, self.duration));
+            let within = to.min(part.end).saturating_sub(from.max(part.start));
+            let paused = u128::from(gap.amount?) * u128::from(within);
+            Some(paused.checked_div(to.saturating_sub(from).into())? as u64)
+        };
+        let pauses = self.stored.iter().filter(|gap| gap.kind == gap::Kind::Paused);
+        pauses
+            .filter_map(share)
+            .fold(0, u64::saturating_add)
+            .min(part.end.saturating_sub(part.start))
     }
 
     /// [`duration`](Self::duration), unless the source does not give it.

@@ -13,6 +13,9 @@ impl Facts {
             Some(duration) => format!("{}, for {}", self.target, span(duration)),
         };
         let mut lines = vec![("target", target)];
+        if let paused @ 1.. = self.paused_within(0..self.duration) {
+            lines.push(("paused", format!("{} of that, which is in no total", span(paused))));
+        }
         let mut counters = &self.events[..];
         let is_sampled = |event: &&Event| event.attribution != Attribution::TotalOnly;
         if let Some(timebase) = self.events.first().filter(is_sampled) {

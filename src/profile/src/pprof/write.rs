@@ -33,7 +33,8 @@ pub(crate) fn write(profile: &Profile, remarks: &[String], out: impl Write) -> i
     let [samples, count] = [Weight::Samples, weights[main]].map(|it| selection.whole().of(it));
     rest.period = signed(count / samples.max(1));
     rest.time_nanos = signed(profile.facts.started);
-    rest.duration_nanos = signed(profile.facts.duration);
+    rest.duration_nanos =
+        signed(profile.facts.duration - profile.facts.paused_within(0..profile.facts.duration));
     let comments = remarks.iter().cloned().chain([stamp::comment(&profile.facts)]);
     rest.comment = comments.map(|comment| strings.id(&comment)).collect();
     rest.string_table = strings.0.iter().map(|(_, text)| text.clone()).collect();

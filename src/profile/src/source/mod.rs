@@ -12,6 +12,7 @@ pub(crate) use host::{
 
 use perfmon::buffer::{self, Branch, Mapping, Thread, Words};
 use std::ops::Range;
+use std::rc::Rc;
 
 pub(crate) enum Record<'a> {
     Sample(Sample<'a>),
@@ -32,6 +33,8 @@ pub(crate) struct Sample<'a> {
     pub location: Location<'a>,
     /// More of the user's registers than `location` has, by their DWARF numbers. It may be empty.
     pub registers: Words<'a>,
+    /// The path of the cgroup that its thread was in, if the source knows.
+    pub cgroup: Option<Rc<str>>,
     weights: Range<usize>,
     branches: Range<usize>,
 }
@@ -45,6 +48,7 @@ impl<'a> Sample<'a> {
             event,
             location,
             registers: Words::default(),
+            cgroup: None,
             weights: 0..0,
             branches: 0..0,
         }

@@ -98,6 +98,9 @@ impl<S: Sink> Symbolizer<S> {
             cx.time = time;
             match record {
                 Record::Sample(sample) => {
+                    if let Some(cgroup) = &sample.cgroup {
+                        self.processes.set_cgroup(sample.pid, cgroup, cx);
+                    }
                     let process = self.processes.sampled(sample.pid, cx);
                     let thread = process.sampled_thread(sample.tid, cx);
                     let (stack, cut_short) = stack::of(

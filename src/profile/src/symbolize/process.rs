@@ -48,6 +48,9 @@ pub(super) struct Process {
     pub entry: Option<Id<model::Process>>,
     /// What the host last said that it runs, for a segment in which it ends too soon to be asked.
     pub command: Option<Command>,
+    /// The cgroup of its latest sample, and how many times that has changed.
+    pub cgroup: Option<Rc<str>>,
+    pub cgroup_changes: u8,
     pub threads: FxHashMap<u32, Thread>,
     pub space: AddressSpace,
     /// A time at which `space` was, or will be, complete. `None` if there is none.
@@ -164,14 +167,39 @@ impl Process {
 
     pub fn entry(&mut self, sink: &mut dyn Sink) -> Id<model::Process> {
         let &mut Self { pid, parent, started, .. } = self;
-        *self.entry.get_or_insert_with(|| {
-            let entry =
-                sink.process(&model::Process { pid, parent, started, ..Default::default() });
-            if let Some(command) = &self.command {
-                sink.describe_process(entry, &command.arguments, &command.cgroup);
-            }
-            entry
-        })
+        if let Some(entry) = self.entry {
+            return entry;
+        }
+        let entry = sink.process(&model::Process { pid, parent, started, ..Default::default() });
+        self.entry = Some(entry);
+        self.describe(sink);
+        entry
+    }
+
+    /// Tells the sink what is known of its command line and cgroup. A sample's word on the cgroup
+    /// comes first, since the host answers for a later time.
+    pub fn describe(&self, sink: &mut dyn Sink) {
+        let command = self.command.as_ref();
+        let cgroup = self.cgroup.as_deref().or(command.map(|command| &*command.cgroup));
+        if let Some((entry, cgroup)) = self.entry.zip(cgroup) {
+            sink.describe_process(entry, command.map_or(&[], |it| &it.arguments), cgroup);
+        }
+    }
+
+    /// Notes the cgroup of its next sample. A process that moves gets a new entry, so that each
+    /// sample stays in the group that it was taken in.
+    pub fn set_cgroup(&mut self, cgroup: &Rc<str>, sink: &mut dyn Sink) {
+        // Threads of one process can be in different groups, and then it would move without end.
+        const MOST_CHANGES: u8 = 8;
+        if self.cgroup.as_ref() == Some(cgroup) || self.cgroup_changes == MOST_CHANGES {
+            return;
+        }
+        if self.cgroup.replace(Rc::clone(cgroup)).is_some() {
+            self.cgroup_changes += 1;
+            self.entry = None;
+            self.threads.values_mut().for_each(|thread| thread.entry = None);
+        }
+        self.describe(sink);
     }
 
     pub fn begin_segment(&mut self) {

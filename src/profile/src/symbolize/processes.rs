@@ -14,6 +14,7 @@ use crate::sink::Sink;
 use crate::source::{Batch, Command, Host, Record, RunningMapping};
 use perfmon::buffer::{self, Mapping, ThreadChange};
 use rustc_hash::FxHashMap;
+use std::rc::Rc;
 
 /// How far up the tree of processes a living ancestor is looked for. Reused ids can make a circle.
 const MAX_ANCESTORS: usize = 16;
@@ -132,10 +133,14 @@ impl Processes {
         let mut confirmed = Vec::from_iter(self.unconfirmed.drain());
         confirmed.sort_by_key(|(_, it)| it.entry);
         for (pid, Unconfirmed { entry, command, .. }) in confirmed {
-            cx.interner.sink.describe_process(entry, &command.arguments, &command.cgroup);
-            if let Some(process) = self.processes.get_mut(&pid).filter(|it| it.entry == Some(entry))
-            {
-                process.command = Some(command);
+            match self.processes.get_mut(&pid).filter(|it| it.entry == Some(entry)) {
+                Some(process) => {
+                    process.command = Some(command);
+                    process.describe(&mut cx.interner.sink);
+                }
+                None => {
+                    cx.interner.sink.describe_process(entry, &command.arguments, &command.cgroup)
+                }
             }
         }
     }
@@ -147,6 +152,11 @@ impl Processes {
     /// Whether every mapping since `complete_at` has been reported.
     fn is_followed(&self, complete_at: Option<u64>) -> bool {
         complete_at > self.lost_until
+    }
+
+    /// Notes the cgroup that `pid` is about to be sampled in.
+    pub fn set_cgroup(&mut self, pid: u32, cgroup: &Rc<str>, cx: &mut Context<'_>) {
+        self.get(pid).set_cgroup(cgroup, &mut cx.interner.sink);
     }
 
     /// The process `pid`, which has just been sampled.
@@ -321,7 +331,10 @@ impl Processes {
         for (pid, entry) in self.new_entries.drain(..) {
             let process = self.processes.get(&pid).filter(|it| it.entry == Some(entry));
             let command = process.and_then(|it| cx.host.command(pid).filter(|c| c.name == it.name));
-            if let Some(command) = command {
+            if let Some(mut command) = command {
+                if let Some(sampled_in) = process.and_then(|it| it.cgroup.as_deref()) {
+                    command.cgroup = sampled_in.into();
+                }
                 self.unconfirmed
                     .insert(pid, Unconfirmed { entry, command, read_at: cx.host.now() });
             }

@@ -270,7 +270,7 @@ impl Calls<'_> {
 /// The nanoseconds of a run that are compared.
 fn length(facts: &Facts) -> u64 {
     let time = facts.selected_time();
-    time.end.saturating_sub(time.start)
+    time.end.saturating_sub(time.start) - facts.paused_within(time)
 }
 
 fn lengths_differ(facts: [&Facts; 2]) -> bool {

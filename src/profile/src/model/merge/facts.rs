@@ -70,8 +70,15 @@ impl MergedFacts {
             };
             let mut gap = gap.clone();
             (gap.from, gap.to) = (shifted(gap.from), shifted(gap.to));
-            match gap.from {
-                Some(_) => self.gaps.push(gap),
+            // A pause that goes on into the next segment is still one pause.
+            let is_continued = |it: &&mut Gap| (it.kind, it.to) == (Kind::Paused, gap.from);
+            let is_pause = gap.kind == Kind::Paused && gap.from.is_some();
+            match is_pause.then(|| self.gaps.iter_mut().rfind(is_continued)).flatten() {
+                Some(pause) => {
+                    pause.amount = pause.amount.zip(gap.amount).map(|(a, b)| a.saturating_add(b));
+                    pause.to = gap.to;
+                }
+                None if gap.from.is_some() => self.gaps.push(gap),
                 None => self.add_gap(gap),
             }
         }

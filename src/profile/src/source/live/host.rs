@@ -37,6 +37,11 @@ impl Origin {
         time.saturating_sub(self.0)
     }
 
+    /// The time on the samples' clock of a `time` in the recording.
+    pub fn plus(self, time: u64) -> u64 {
+        self.0 + time
+    }
+
     pub fn elapsed(self) -> u64 {
         self.since(system::now())
     }

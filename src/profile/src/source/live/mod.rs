@@ -1,5 +1,6 @@
 //! A session on this machine, as a source.
 
+mod cgroups;
 mod host;
 mod mapped_file;
 pub(crate) mod maps;
@@ -13,12 +14,16 @@ pub use options::Options;
 
 use super::{Batch, Location, Record, Sample};
 use crate::model::{Attribution, Facts, Modes};
+use cgroups::CgroupNames;
 use perfmon::buffer::{self, Loss, LossKind};
 use perfmon::gap::{Gap, Kind};
 use perfmon::linux::{Scope, Stream, Tally};
 use perfmon::{Merged, ReadError, Refusal};
+use perfmon_linux::system::Hierarchy;
 use plan::Plan;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 use usage::Usage;
@@ -34,6 +39,7 @@ pub(crate) struct Session {
     plan: Plan,
     origin: Origin,
     host: LiveHost,
+    cgroups: CgroupNames,
     /// Kept only where the timebase leaves some of the time out.
     usage: Option<Usage>,
     losses: Losses,
@@ -68,7 +74,7 @@ impl Session {
         let leaves_time_out =
             facts.events[0].unit == "ns" && (modes != Modes::Both || facts.of_cpus);
         let usage = (plan.is_cycles || leaves_time_out)
-            .then(|| Usage::new(options.scope.clone(), modes, plan.is_cycles, &host));
+            .then(|| Usage::new(options, modes, plan.is_cycles, &host));
         stream.start()?;
         let losses = Losses { samples: vec![0; plan.columns.len()], ..Losses::default() };
         let tally = Tally::new(&stream);
@@ -78,6 +84,7 @@ impl Session {
             plan,
             origin,
             host,
+            cgroups: CgroupNames::default(),
             usage,
             losses,
             sampled_idle: 0,
@@ -95,6 +102,23 @@ impl Session {
         self.losses = Losses { samples: vec![0; self.losses.samples.len()], ..Losses::default() };
         (self.sampled_idle, self.segment_start) = (0, self.flushed);
         self.segment_start
+    }
+
+    pub fn set_paused(&mut self, paused: bool) -> Result<(), Refusal> {
+        self.stream.set_paused(paused)?;
+        self.usage.iter_mut().for_each(|usage| usage.set_paused(paused, &self.host));
+        Ok(())
+    }
+
+    /// The segment so far, on the samples' clock.
+    fn segment(&self) -> Range<u64> {
+        self.origin.plus(self.segment_start)..self.origin.plus(self.flushed)
+    }
+
+    /// Whether the whole segment lies in a pause, so that nothing in it was to be counted.
+    fn is_all_paused(&self) -> bool {
+        let (segment, pauses) = (self.segment(), self.stream.pauses());
+        !pauses.is_empty() && pauses.time_within(segment.clone()) == segment.end - segment.start
     }
 
     pub fn segment_start(&self) -> u64 {
@@ -124,13 +148,20 @@ impl Session {
             Scope::Command(_) => Vec::new(),
             Scope::Processes(pids) => pids.clone(),
             &Scope::Thread(tid) => Vec::from_iter(self.host.process_of(tid)),
+            Scope::Threads(tids) => {
+                let pids = tids.iter().filter_map(|&tid| self.host.process_of(tid));
+                Vec::from_iter(BTreeSet::from_iter(pids))
+            }
+            Scope::Cgroups { ids, .. } => Hierarchy::find()
+                .and_then(|hierarchy| Ok(hierarchy.processes(hierarchy.outermost(ids)?)))
+                .unwrap_or_default(),
             _ => self.host.processes(),
         }
     }
 
     /// Has the JVM `pid` write its perf map, if it was attached to. Returns the files that are new.
     pub fn ask_jvm(&mut self, pid: u32) -> Vec<PathBuf> {
-        let is_attached = matches!(self.stream.scope(), Scope::Processes(_));
+        let is_attached = self.command().is_none() && !self.stream.scope().is_cpus();
         let Some(process) = self.host.directory(pid).filter(|_| is_attached) else {
             return Vec::new();
         };
@@ -161,6 +192,9 @@ impl Session {
     /// Compares the counts with the user and system time of a command that has ended. Only that
     /// shows whether Linux stopped measuring part of it.
     pub fn command_used(&mut self, user: Duration, system: Duration) {
+        if !self.stream.pauses().is_empty() {
+            return;
+        }
         if let Some(gap) = self.tally.unseen(user, system) {
             self.tally.qualify(gap);
         }
@@ -179,12 +213,19 @@ impl Session {
         let mut latest = FxHashMap::default();
         // The registers of each CPU's next sample.
         let mut registers = FxHashMap::default();
+        // The cgroup of each CPU's next sample.
+        let mut cgroups = FxHashMap::default();
+        self.cgroups.begin_flush();
         for entry in Merged::new(readers) {
             let entry = entry.map_err(FlushError::Buffer)?;
             self.tally.add_entry(&entry);
             let time = self.origin.since(entry.time.max(0) as u64);
             match entry.record {
                 buffer::Record::Registers(values) => _ = registers.insert(entry.cpu, values),
+                buffer::Record::InCgroup { id } => {
+                    _ = cgroups.insert(entry.cpu, self.cgroups.get(id))
+                }
+                buffer::Record::NewCgroup { id, path } => self.cgroups.add(id, path),
                 buffer::Record::Sample(sample) => {
                     let registers = registers.remove(&entry.cpu).unwrap_or_default();
                     let Some(event) = self.plan.column_of(sample.event) else { continue };
@@ -200,7 +241,8 @@ impl Session {
                     let location = Location::Stack(sample.into());
                     let sample =
                         Sample::new(entry.cpu, sample.pid, sample.tid, event as u16, location);
-                    let sample = Sample { registers, ..sample };
+                    let cgroup = cgroups.get(&entry.cpu).cloned().flatten();
+                    let sample = Sample { registers, cgroup, ..sample };
                     latest.insert(entry.cpu, batch.push_sample(time, sample, &weights));
                 }
                 buffer::Record::LastBranch { branches, .. } => {
@@ -234,6 +276,7 @@ impl Session {
         for (event, column) in facts.events.iter_mut().zip(&self.plan.columns) {
             let count = self.tally.total(column.staged);
             event.total = count.value().ok().map(|it| (f64::from(it) / event.scale).round() as u64);
+            event.total = event.total.or(self.is_all_paused().then_some(0));
             let uncounted = 1.0 - count.running().unwrap_or(1.0);
             event.estimated = (event.total.unwrap_or(0) as f64 * uncounted) as u64;
         }
@@ -253,13 +296,16 @@ impl Session {
             let label = &count.event().spec.label;
             // The facts have this, for every source.
             gaps.extend(count.missed().filter(|gap| gap.kind != Kind::Throttled));
-            if let (Err(refusal), Some(_)) = (count.value(), self.stopped) {
+            if let (Err(refusal), Some(_)) =
+                (count.value(), self.stopped.filter(|_| !self.is_all_paused()))
+            {
                 gaps.push(Gap::new(Kind::NotCounted).event(label).cause(refusal));
             }
             if let (1.., lost @ 1..) = (index, self.losses.samples[index]) {
                 gaps.push(Gap::new(Kind::LostSamples).event(label).count(lost));
             }
         }
+        gaps.extend(self.stream.pauses().gaps(self.segment()));
         if self.losses.dropped > 0 {
             gaps.push(Gap::new(Kind::DroppedSamples).count(self.losses.dropped));
         }

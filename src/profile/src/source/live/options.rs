@@ -39,6 +39,8 @@ pub struct Options {
     /// How many samples a function needs for the recording to keep its machine code. With `None`
     /// no code is kept.
     pub code_after: Option<u32>,
+    /// Whether it starts paused: see [`Recorder::set_paused`](crate::record::Recorder::set_paused).
+    pub paused: bool,
 }
 
 impl Options {
@@ -63,6 +65,7 @@ impl Options {
             ask_jvms: false,
             is_begun_command: false,
             code_after: Some(1),
+            paused: false,
         }
     }
 }

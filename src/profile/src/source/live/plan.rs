@@ -102,6 +102,7 @@ pub(super) fn stage(stream: &mut Stream, options: &Options) -> Result<(Plan, Fac
 fn setup(stream: &mut Stream, options: &Options) -> Result<Setup, Refusal> {
     let mut setup = Setup::new(options.events.clone(), options.scope.clone());
     setup.obstacle.clone_from(&options.obstacle);
+    setup.paused = options.paused;
     if setup.events.is_empty() {
         setup.events.push(EventSpec::named(CYCLES[0]));
     }

@@ -5,10 +5,10 @@
 //! not sampled. So their share of all the cycles counted is applied to the time in the sampled modes.
 
 use super::host::LiveHost;
+use super::options::Options;
 use crate::model::{Facts, Modes};
 use perfmon::linux::Scope;
-use perfmon_linux::system;
-use procfs::process::Stat;
+use perfmon_linux::system::{self, Cgroup, CpuTimes, Hierarchy};
 use std::time::Duration;
 
 /// Accounts that have this share of the time are taken to be true of all of it.
@@ -22,70 +22,92 @@ struct Times {
     idle: u64,
 }
 
-/// The time that `scope` has used since it began, if all of it is still there.
-fn times(scope: &Scope, host: &LiveHost) -> Option<Times> {
-    let mut times = Times::default();
-    let mut add = |stat: Stat| {
-        let tick = 1_000_000_000 / procfs::ticks_per_second();
-        times.user += (stat.utime + stat.cutime as u64) * tick;
-        times.system += (stat.stime + stat.cstime as u64) * tick;
-    };
-    match *scope {
-        Scope::Command(pid) => add(host.directory(pid)?.stat().ok()?),
-        Scope::Thread(tid) => {
-            add(host.directory(tid)?.task_from_tid(tid as i32).ok()?.stat().ok()?)
-        }
-        Scope::Processes(ref pids) => {
-            for &pid in pids {
-                add(host.directory(pid)?.stat().ok()?);
-            }
-        }
-        _ => {
-            for cpu in system::cpu_times().ok()? {
-                if !matches!(scope, Scope::Cpus(cpus) if !cpus.contains(&cpu.cpu)) {
-                    times.user += cpu.user;
-                    times.system += cpu.system;
-                    times.idle += cpu.idle;
-                }
-            }
-        }
+impl Times {
+    fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        let (user, system) = (with(self.user, other.user), with(self.system, other.system));
+        Self { user, system, idle: with(self.idle, other.idle) }
     }
-    Some(times)
 }
 
 pub(super) struct Usage {
     scope: Scope,
+    cgroups: Option<(Vec<Cgroup>, Hierarchy)>,
     /// Those that the timebase samples.
     modes: Modes,
     is_cycles: bool,
-    before: Times,
+    is_paused: bool,
+    /// The accounts at the latest look.
+    latest: Times,
     used: Times,
 }
 
 impl Usage {
-    /// For a timebase that samples `scope` in `modes`, from now on.
-    pub fn new(scope: Scope, modes: Modes, is_cycles: bool, host: &LiveHost) -> Self {
-        let before = times(&scope, host).unwrap_or_default();
-        Self { scope, modes, is_cycles, before, used: Times::default() }
+    /// For a timebase that samples the scope in `modes`, from now on.
+    pub fn new(options: &Options, modes: Modes, is_cycles: bool, host: &LiveHost) -> Self {
+        let cgroups = match &options.scope {
+            // A group's account does not tell CPUs apart.
+            Scope::Cgroups { ids, cpus } if cpus.is_empty() => Hierarchy::find()
+                .ok()
+                .and_then(|hierarchy| Some((hierarchy.outermost(ids).ok()?, hierarchy))),
+            _ => None,
+        };
+        let (scope, is_paused, none) = (options.scope.clone(), options.paused, Times::default());
+        let mut usage =
+            Self { scope, cgroups, modes, is_cycles, is_paused, latest: none, used: none };
+        usage.latest = usage.times(host).unwrap_or_default();
+        usage
+    }
+
+    /// The time that the scope has used since it began, if all of it is still there.
+    fn times(&self, host: &LiveHost) -> Option<Times> {
+        let tick = 1_000_000_000 / procfs::ticks_per_second();
+        let in_ticks = |user, system| Times { user: user * tick, system: system * tick, idle: 0 };
+        let of_process = |&pid: &u32| {
+            let stat = host.directory(pid)?.stat().ok()?;
+            Some(in_ticks(stat.utime + stat.cutime as u64, stat.stime + stat.cstime as u64))
+        };
+        let of_thread = |&tid: &u32| {
+            let stat = host.directory(tid)?.task_from_tid(tid as i32).ok()?.stat().ok()?;
+            Some(in_ticks(stat.utime, stat.stime))
+        };
+        let parts: Vec<Times> = match &self.scope {
+            Scope::Command(pid) => vec![of_process(pid)?],
+            Scope::Processes(pids) => pids.iter().map(of_process).collect::<Option<_>>()?,
+            Scope::Thread(tid) => vec![of_thread(tid)?],
+            Scope::Threads(tids) => tids.iter().map(of_thread).collect::<Option<_>>()?,
+            Scope::Cgroups { .. } => {
+                let (cgroups, hierarchy) = self.cgroups.as_ref()?;
+                let times = cgroups.iter().map(|cgroup| hierarchy.cpu_time(cgroup));
+                (times.map(|it| it.map(|it| Times { user: it.user, system: it.system, idle: 0 })))
+                    .collect::<Option<_>>()?
+            }
+            scope => (system::cpu_times().ok()?.into_iter())
+                .filter(|cpu| !matches!(scope, Scope::Cpus(cpus) if !cpus.contains(&cpu.cpu)))
+                .map(|CpuTimes { user, system, idle, .. }| Times { user, system, idle })
+                .collect(),
+        };
+        parts.into_iter().reduce(|sum, part| sum.combine(part, u64::saturating_add))
     }
 
     /// Looks again at how the target spends its time.
     pub fn update(&mut self, host: &LiveHost) {
-        if let Some(Times { user, system, idle }) = times(&self.scope, host) {
-            self.used = Times {
-                user: user.saturating_sub(self.before.user),
-                system: system.saturating_sub(self.before.system),
-                idle: idle.saturating_sub(self.before.idle),
-            };
+        let Some(now) = self.times(host) else { return };
+        // An account can step back, and what it then regains has been counted.
+        let now = now.combine(self.latest, u64::max);
+        let since = now.combine(std::mem::replace(&mut self.latest, now), u64::saturating_sub);
+        if !self.is_paused {
+            self.used = self.used.combine(since, u64::saturating_add);
         }
+    }
+
+    pub fn set_paused(&mut self, paused: bool, host: &LiveHost) {
+        self.update(host);
+        self.is_paused = paused;
     }
 
     /// Counts from the latest look on.
     pub fn clear(&mut self) {
-        let Times { user, system, idle } = std::mem::take(&mut self.used);
-        self.before.user += user;
-        self.before.system += system;
-        self.before.idle += idle;
+        self.used = Times::default();
     }
 
     /// Takes the word of `wait` for a command that has ended.
@@ -132,8 +154,15 @@ mod tests {
     #[test]
     fn hidden_kernel_time_is_not_covered_by_user_cycles() {
         let (scope, none) = (Scope::Command(1), Times::default());
-        let mut usage =
-            Usage { scope, modes: Modes::User, is_cycles: true, before: none, used: none };
+        let mut usage = Usage {
+            scope,
+            modes: Modes::User,
+            is_cycles: true,
+            cgroups: None,
+            is_paused: false,
+            latest: none,
+            used: none,
+        };
         usage.ended(Duration::from_secs(1), Duration::from_secs(3));
         let event = Event { total: Some(1000), ..Event::new("cycles", "", Attribution::Sampled) };
         let mut facts = Facts { events: vec![event], charged: vec![500], ..Facts::default() };
