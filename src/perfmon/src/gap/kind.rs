@@ -193,7 +193,7 @@ kinds! {
     TruncatedNoRule = "truncated-no-rule", SOME;
     /// ... for another cause, or one that was not stored.
     Truncated = "truncated", SOME;
-    /// The outer frames of `amount` of the `total` stacks were read from the live stack.
+    /// The outer frames of `amount` of the `total` stacks are inferred.
     InferredCallers = "inferred-callers", SOME;
     /// `amount` of the `total` stacks have a caller that was guessed, and could not be checked.
     GuessedCallers = "guessed-callers", SOME;

@@ -195,7 +195,7 @@ pub(super) fn clause(gap: &Gap) -> String {
         }
         Kind::Truncated => format!("{part} were cut short, so outer callers' totals are too low"),
         Kind::InferredCallers => format!(
-            "{part} were deeper than the copy; their outer frames are inferred from the live stack"
+            "{part} were deeper than the copy; their outer frames are inferred"
         ),
         Kind::GuessedCallers => format!(
             "{part} pass through code with no unwind table, where a caller is inferred and one may \

@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::{Facts, Frame, Function, Library};
+use crate::model::{Facts, Frame, Function, Id, Library, Thread};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use std::collections::BTreeMap;

@@ -221,10 +221,12 @@ impl Elf {
         self.address_of(offset).map(|address| self.function_at(address))
     }
 
-    /// The offset at which the function at `offset` begins, if its symbol says.
+    /// The offset at which the function at `offset` begins, if its symbol or a table says.
     pub fn function_start(&self, offset: u64) -> Option<u64> {
         let address = self.address_of(offset)?;
-        offset.checked_sub(address - self.names.symbols.range(address)?.start)
+        let range =
+            self.names.symbols.range(address).or_else(|| Some(self.table_entry(address)?.0))?;
+        offset.checked_sub(address.checked_sub(range.start)?)
     }
 
     /// The function at the link address `address`.

@@ -94,7 +94,7 @@ pub struct Frame {
     pub address: Option<u64>,
     /// What sort of code it is in.
     pub kind: FrameKind,
-    /// Whether the sample does not prove it: it was read from the live stack, or is an unchecked guess.
+    /// Whether the sample does not prove it: it lay beyond the copy, or is an unchecked guess.
     pub inferred: bool,
 }
 

@@ -1,10 +1,10 @@
 //! What records leave out, and only the machine that they came from can tell.
 
+use super::stack_reading::StackReading;
 use crate::regular_file::{modified, open_regular};
 use perfmon::buffer::{FileId, Mapping};
 use std::fs::{File, Metadata};
 use std::io::BufRead;
-use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
@@ -66,9 +66,14 @@ pub(crate) trait Host {
         Vec::new()
     }
 
-    /// The addresses of the mapping that holds `address` now, if that is plain memory, as a stack is.
-    fn stack_range(&self, _pid: u32, _address: u64) -> Option<Range<u64>> {
-        None
+    /// Has the thread's stack read every few milliseconds from now on, from `sp` up.
+    fn watch_stack(&self, _thread: ThreadId, _sp: u64) {}
+
+    fn unwatch_stack(&self, _thread: ThreadId) {}
+
+    /// The readings of a watched stack since the previous call. Waits for those up to `until`.
+    fn stack_readings(&self, _thread: ThreadId, _until: u64) -> Vec<StackReading> {
+        Vec::new()
     }
 
     /// Text in the format of `/proc/kallsyms`.
@@ -86,6 +91,9 @@ pub(crate) trait Host {
         String::new()
     }
 }
+
+/// The ids of a process, and of one of its threads.
+pub(crate) type ThreadId = (u32, u32);
 
 /// Opens a process's perf map as it is now, and gives a time by which all of it had been written.
 pub(crate) type PerfMapFinder = Box<dyn Fn() -> Option<(File, u64)>>;

@@ -5,10 +5,12 @@
 
 mod host;
 pub(crate) mod live;
+mod stack_reading;
 
 pub(crate) use host::{
-    Command, FileRef, Host, JitDumpFile, PerfMapFinder, Running, RunningMapping, Stamp,
+    Command, FileRef, Host, JitDumpFile, PerfMapFinder, Running, RunningMapping, Stamp, ThreadId,
 };
+pub(crate) use stack_reading::StackReading;
 
 use perfmon::buffer::{self, Branch, Mapping, Thread, Words};
 use std::ops::Range;

@@ -33,6 +33,9 @@ use stack::KernelSpace;
 /// How much of all perf maps is read for one batch, which takes some 20 ms.
 const PERF_MAP_BYTES_A_BATCH: u64 = 4 << 20;
 
+/// At a lower rate, reading live stacks would cost far more than sampling does.
+const MIN_HERTZ_TO_READ_STACKS: u64 = 40;
+
 pub(crate) struct Symbolizer<S> {
     interner: Interner<S>,
     processes: Processes,
@@ -92,7 +95,7 @@ impl<S: Sink> Symbolizer<S> {
     pub fn add(&mut self, batch: &Batch<'_>, host: &dyn Host) {
         self.state.begin_batch(PERF_MAP_BYTES_A_BATCH);
         let cx = &mut Context::new(host, &mut self.interner, &mut self.state);
-        self.outer.begin_batch(host);
+        self.outer.begin_batch(batch, host);
         self.processes.look_ahead(batch, cx);
         for (time, record) in batch.records() {
             cx.time = time;
@@ -105,6 +108,7 @@ impl<S: Sink> Symbolizer<S> {
                     let thread = process.sampled_thread(sample.tid, cx);
                     let (stack, cut_short) = stack::of(
                         sample,
+                        batch,
                         self.stack_bytes,
                         process,
                         &mut self.kernel,
@@ -133,10 +137,16 @@ impl<S: Sink> Symbolizer<S> {
                 Record::KernelMapping(mapping) => {
                     self.kernel.files.map(mapping, self.processes.image(mapping, cx));
                 }
-                Record::Thread(thread) => self.processes.change(thread, cx),
+                Record::Thread(thread) => {
+                    if unreported::begins_program(thread) {
+                        self.outer.forget((thread.pid, thread.tid));
+                    }
+                    self.processes.change(thread, cx);
+                }
                 Record::TrackingLost => {}
             }
         }
+        self.outer.end_batch(cx.time, host);
         self.processes.end_batch(cx);
     }
 
@@ -178,9 +188,12 @@ impl<S: Sink> Symbolizer<S> {
         self.state.code_after = samples;
     }
 
-    /// Has the callers beyond a sample's copy inferred from the thread's live stack.
+    /// Has the callers beyond a sample's copy inferred from other samples and from live stacks.
     pub fn infer_outer_frames(&mut self) {
+        let rate = self.interner.sink.facts().rate;
         self.outer.is_enabled = true;
+        self.outer.reads_stacks =
+            !matches!(rate, Some(Rate::Frequency(..MIN_HERTZ_TO_READ_STACKS)));
     }
 
     /// Whether outer frames are being inferred, for which batches should be frequent.

@@ -87,6 +87,18 @@ impl Process {
         Ok(image.add_frames(address.wrapping_add(to_offset), cx))
     }
 
+    /// How to leave the code at `address`, if any is known there. It adds no frames.
+    pub fn rule(&mut self, address: u64, cx: &mut Context<'_>) -> Option<Rule> {
+        let Found::Region(region) = self.space.find(address) else { return None };
+        if let Some((image, to_offset)) = self.file_of(region, address, cx) {
+            return Some(image.borrow_mut().rule(address.wrapping_add(to_offset)));
+        }
+        let frames = cx.state.frames.len();
+        let rule = self.generated.add_frames((self.pid, self.started), address, cx);
+        cx.state.frames.truncate(frames);
+        Some(rule)
+    }
+
     /// The call that would return to `address`, if any would.
     pub fn call_before(&self, address: u64, cx: &Context<'_>) -> Option<Call> {
         let Found::Region(region) = self.space.find(address.wrapping_sub(1)) else { return None };

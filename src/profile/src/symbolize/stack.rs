@@ -3,10 +3,10 @@
 use super::address_space::{AddressSpace, Found};
 use super::code::{CodeSource, Kallsyms};
 use super::context::Context;
-use super::outer_frames::OuterFrames;
+use super::outer_frames::{Cut, OuterFrames};
 use super::process::Process;
 use crate::model::{Frame, FrameKind, Id, Library, Stack, MAX_DEPTH};
-use crate::source::{self, Host, Location};
+use crate::source::{self, Batch, Host, Location, ThreadId};
 use crate::unwind::{self, Arch, Call, Code, Registers, Rule, Snapshot, Stop};
 use perfmon::buffer::{Sample, Words};
 use perfmon::gap::Kind;
@@ -45,6 +45,7 @@ impl KernelSpace {
 /// The sample's stack, and whether it is cut short. It asked for a copy of `stack_bytes`.
 pub(super) fn of(
     sample: &source::Sample<'_>,
+    batch: &Batch<'_>,
     stack_bytes: usize,
     process: &mut Process,
     kernel: &mut KernelSpace,
@@ -54,7 +55,7 @@ pub(super) fn of(
     cx.state.begin_stack();
     let truncation = match &sample.location {
         Location::Stack(copied) => {
-            let stop = add_stack(copied, sample.registers, process, kernel, outer, cx);
+            let stop = add_stack(copied, sample.registers, batch, process, kernel, outer, cx);
             truncation(stop, cx.state.frames.len(), copied.stack.len() < stack_bytes)
         }
         &Location::Pc(pc) => {
@@ -121,6 +122,7 @@ fn add_address(address: u64, cx: &mut Context<'_>) {
 fn add_stack(
     sample: &Sample<'_>,
     general: Words<'_>,
+    batch: &Batch<'_>,
     process: &mut Process,
     kernel: &mut KernelSpace,
     outer: &mut OuterFrames,
@@ -143,7 +145,7 @@ fn add_stack(
     let in_exec = sample.in_kernel && process.is_starting;
     cx.state.kernel_frames = Some(cx.state.frames.len());
     let mut code = UserCode { process, cx, is_innermost: !in_exec, asked: 0, stopped_at: None };
-    let Some(sampled) = sample.registers else {
+    let Some(registers) = registers(sample, general) else {
         let pc = if sample.in_kernel { sample.user_frames.iter().next() } else { Some(sample.pc) };
         // With no user mode at all, it is one of the kernel's own threads.
         let Some(pc) = pc else { return whole_if(sample.kernel_frames.iter().len() > 0) };
@@ -153,22 +155,32 @@ fn add_stack(
     // Inside `exec` the registers are the old program's, whose stack is gone, and whose addresses
     // may by now be the new one's.
     if in_exec && sample.stack.is_empty() {
-        return whole_if(!code.process.has_mapped(sampled.pc));
-    }
-    let mut registers = Registers::new(Arch::HOST, sampled.pc, sampled.sp, sampled.fp, sampled.lr);
-    for (number, value) in (0..).zip(general.iter().take(Registers::COUNT)) {
-        registers.set(gimli::Register(number), Some(value));
+        return whole_if(!code.process.has_mapped(registers.pc()));
     }
     let snapshot = Snapshot { registers, stack: sample.stack, chain: sample.user_frames.iter() };
-    let mut addresses = Vec::new();
-    match unwind::walk(snapshot, &mut code, MAX_DEPTH, &mut addresses) {
-        Stop::CopyUsedUp { .. } if code.add_inferred(sample.tid, &addresses, outer).is_some() => {
-            Stop::Outermost
+    let (thread, end, mut addresses) = ((sample.pid, sample.tid), snapshot.end(), Vec::new());
+    let stop = unwind::walk(snapshot, &mut code, MAX_DEPTH, &mut addresses);
+    if !matches!(stop, Stop::CopyUsedUp { .. }) {
+        outer.was_enough(thread, code.cx.time, end);
+    }
+    match stop {
+        Stop::CopyUsedUp { .. } => {
+            code.add_inferred(thread, &addresses, batch, outer).map_or(stop, |()| Stop::Outermost)
         }
         // Inside `exec`, the old program's frames are gone and the new one has none yet.
         Stop::Unmapped => whole_if(sample.in_kernel && code.process.is_starting),
         stop => stop,
     }
+}
+
+/// The user-mode registers of `sample`, which has `general` ones too.
+pub(super) fn registers(sample: &Sample<'_>, general: Words<'_>) -> Option<Registers> {
+    let sampled = sample.registers?;
+    let mut registers = Registers::new(Arch::HOST, sampled.pc, sampled.sp, sampled.fp, sampled.lr);
+    for (number, value) in (0..).zip(general.iter().take(Registers::COUNT)) {
+        registers.set(gimli::Register(number), Some(value));
+    }
+    Some(registers)
 }
 
 /// Adds the frames of each address that the unwinder asks about.
@@ -185,12 +197,16 @@ struct UserCode<'a, 'b> {
 
 impl UserCode<'_, '_> {
     /// Adds the callers beyond `addresses`, which a walk found before the copy ran out.
-    fn add_inferred(&mut self, tid: u32, addresses: &[u64], outer: &mut OuterFrames) -> Option<()> {
+    fn add_inferred(
+        &mut self,
+        thread: ThreadId,
+        addresses: &[u64],
+        batch: &Batch<'_>,
+        outer: &mut OuterFrames,
+    ) -> Option<()> {
         let ((frame, depth), Self { process, cx, .. }) = (self.stopped_at?, self);
-        let (thread, time, host) = ((process.pid, tid), cx.time, cx.host);
-        let callers = outer.callers(thread, time, frame, &mut Rules { process, cx }, host)?;
-        // What the kernel found by frame pointers is certain, and must agree.
-        let callers = callers.strip_prefix(addresses.get(depth..)?)?;
+        let (cut, host) = (Cut { time: cx.time, frame, chain: addresses.get(depth..)? }, cx.host);
+        let callers = outer.callers(thread, &cut, batch, &mut Rules { process, cx }, host)?;
         cx.state.is_inferring = true;
         cx.state.flag(Kind::InferredCallers);
         callers.iter().try_for_each(|&address| process.add_frames(address, cx).ok().map(drop))
@@ -205,10 +221,7 @@ struct Rules<'a, 'b> {
 
 impl Code for Rules<'_, '_> {
     fn rule(&mut self, address: u64) -> Option<Rule> {
-        let frames = self.cx.state.frames.len();
-        let rule = self.process.add_frames(address, self.cx);
-        self.cx.state.frames.truncate(frames);
-        rule.ok()
+        self.process.rule(address, self.cx)
     }
 
     fn call_before(&mut self, address: u64) -> Option<Call> {

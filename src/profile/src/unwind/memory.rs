@@ -9,7 +9,8 @@ const MAX_STACK_BYTES: u64 = 256 << 20;
 pub(super) struct Memory<'a> {
     /// The address of the first byte.
     pub start: u64,
-    pub bytes: &'a [u8],
+    /// The eight bytes at an address, if they are in the copy.
+    pub read: &'a dyn Fn(u64) -> Option<u64>,
 }
 
 impl Memory<'_> {
@@ -17,8 +18,6 @@ impl Memory<'_> {
     pub fn word(self, address: u64) -> Result<u64, Stop> {
         let offset = address.checked_sub(self.start).filter(|&offset| offset < MAX_STACK_BYTES);
         let offset = offset.ok_or(Stop::OtherStack)?;
-        let rest = usize::try_from(offset).ok().and_then(|offset| self.bytes.get(offset..));
-        let word = rest.and_then(<[u8]>::first_chunk).map(|word| u64::from_le_bytes(*word));
-        word.ok_or(Stop::CopyUsedUp { needed: offset.saturating_add(8) })
+        (self.read)(address).ok_or(Stop::CopyUsedUp { needed: offset.saturating_add(8) })
     }
 }

@@ -32,6 +32,9 @@ pub(crate) trait Code {
     /// Where the function at `address` begins, if that is known.
     fn function_start(&mut self, address: u64) -> Option<u64>;
 
+    /// The latest frame has this stack pointer. That of a frame from the kernel's chain is unknown.
+    fn reached(&mut self, _sp: u64) {}
+
     /// The next frame is a guess that the code does not confirm: a caller may have been skipped.
     fn guessed(&mut self) {}
 
@@ -47,6 +50,19 @@ pub(crate) struct Snapshot<'a, Chain> {
     /// The addresses that the kernel found by frame pointers, from the program counter on. They
     /// reach past the copy. It may be empty.
     pub chain: Chain,
+}
+
+impl<Chain> Snapshot<'_, Chain> {
+    /// The eight bytes at `address`, if they are in the copy.
+    pub fn word(&self, address: u64) -> Option<u64> {
+        let offset = usize::try_from(address.checked_sub(self.registers.sp())?).ok()?;
+        self.stack.get(offset..)?.first_chunk().map(|word| u64::from_le_bytes(*word))
+    }
+
+    /// The address that follows the copy.
+    pub fn end(&self) -> u64 {
+        self.registers.sp().saturating_add(self.stack.len() as u64)
+    }
 }
 
 /// Why a walk stopped. Each says only what was observed.
@@ -90,14 +106,28 @@ pub(crate) fn walk(
     limit: usize,
     addresses: &mut Vec<u64>,
 ) -> Stop {
-    let Snapshot { registers: sampled, stack, chain } = snapshot;
+    let Snapshot { registers, stack, chain } = snapshot;
+    let copy = Snapshot { registers, stack, chain: () };
+    walk_in(&|address| copy.word(address), registers, chain, code, limit, addresses)
+}
+
+/// As [`walk`], in a stack whose words `read` gives.
+pub(crate) fn walk_in(
+    read: &dyn Fn(u64) -> Option<u64>,
+    sampled: Registers,
+    chain: impl Iterator<Item = u64>,
+    code: &mut impl Code,
+    limit: usize,
+    addresses: &mut Vec<u64>,
+) -> Stop {
     let (mut registers, arch) = (sampled, sampled.arch);
-    let memory = Memory { start: sampled.sp(), bytes: stack };
+    let memory = Memory { start: sampled.sp(), read };
     let (mut has_called, mut previous, mut left_signal_stack) = (false, Step::Exact, false);
     for depth in 1..=limit {
         let address = registers.pc.wrapping_sub(has_called.into());
         let Some(mut rule) = code.rule(address) else { return Stop::Unmapped };
         addresses.push(address);
+        code.reached(registers.sp());
         if previous == Step::FramePointer && arch == Arch::Arm64 && matches!(rule, Rule::Table(_)) {
             if !rule.keeps_frame_pointer(arch) {
                 return Stop::UnknownRegister;

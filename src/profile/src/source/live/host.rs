@@ -1,20 +1,23 @@
 //! This machine, as `/proc` shows it.
 
 use super::mapped_file::{Search, CLOCK_LAG};
+use super::stack_watcher::StackWatcher;
 use super::{maps, runtimes};
 use crate::regular_file::{modified, open_regular};
-use crate::source::{Command, FileRef, Host, JitDumpFile, PerfMapFinder, Running, RunningMapping};
+use crate::source::{
+    Command, FileRef, Host, JitDumpFile, PerfMapFinder, Running, RunningMapping, StackReading,
+    ThreadId,
+};
 use object::elf::{FileHeader64, ELF_NOTE_GNU, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 use object::NativeEndian;
 use perfmon::buffer::Mapping;
 use perfmon::Refusal;
 use perfmon_linux::system::{self, Proc};
-use procfs::process::{MMapPath, Process, Stat};
+use procfs::process::{Process, Stat};
 use rustix::time::{clock_gettime, ClockId};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind, Read};
-use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
@@ -64,11 +67,12 @@ pub(crate) struct LiveHost {
     origin: Origin,
     /// Without this proof no process is looked up, since its number would mean another.
     proc: Result<Proc, Refusal>,
+    stacks: StackWatcher,
 }
 
 impl LiveHost {
     pub fn new(origin: Origin) -> Self {
-        Self { origin, proc: Proc::check() }
+        Self { origin, proc: Proc::check(), stacks: StackWatcher::default() }
     }
 
     pub fn processes(&self) -> Vec<u32> {
@@ -227,10 +231,18 @@ impl Host for LiveHost {
         bytes
     }
 
-    fn stack_range(&self, pid: u32, address: u64) -> Option<Range<u64>> {
-        let maps = self.directory(pid)?.maps().ok()?;
-        let map = maps.into_iter().find(|map| (map.address.0..map.address.1).contains(&address))?;
-        (!matches!(map.pathname, MMapPath::Path(_))).then_some(map.address.0..map.address.1)
+    fn watch_stack(&self, thread: ThreadId, sp: u64) {
+        if self.proc.is_ok() {
+            self.stacks.watch(thread, sp, self.origin);
+        }
+    }
+
+    fn unwatch_stack(&self, thread: ThreadId) {
+        self.stacks.unwatch(thread);
+    }
+
+    fn stack_readings(&self, thread: ThreadId, until: u64) -> Vec<StackReading> {
+        self.stacks.readings(thread, until)
     }
 
     fn kernel_symbols(&self) -> Option<Box<dyn BufRead>> {

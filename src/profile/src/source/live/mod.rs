@@ -7,6 +7,7 @@ pub(crate) mod maps;
 mod options;
 mod plan;
 mod runtimes;
+mod stack_watcher;
 mod usage;
 
 pub(crate) use host::{LiveHost, Origin};

@@ -47,7 +47,6 @@ enum Contents {
 struct Place {
     /// Innermost first.
     frames: Box<[Id<Frame>]>,
-    rule: Rule,
     is_named: bool,
 }
 
@@ -66,6 +65,7 @@ pub(in crate::symbolize) struct Image {
     library: Option<Id<Library>>,
     /// By offset, and whether the frames are inferred.
     places: FxHashMap<(u64, bool), Place>,
+    rules: FxHashMap<u64, Rule>,
     /// By return address.
     calls: FxHashMap<u64, Option<Call>>,
     /// The sampled functions, by the offset of each one's start, with that of its end.
@@ -113,6 +113,12 @@ impl Image {
         *self.calls.entry(offset).or_insert_with(|| elf.call_before(offset))
     }
 
+    /// How to leave the code at `offset`. The file must have been read.
+    pub fn rule(&mut self, offset: u64) -> Rule {
+        let Contents::Elf(elf) = &self.contents else { return Rule::Missing };
+        self.rules.entry(offset).or_insert_with(|| elf.rule(offset)).clone()
+    }
+
     pub fn function_start(&self, offset: u64) -> Option<u64> {
         self.elf()?.function_start(offset)
     }
@@ -158,7 +164,6 @@ impl Image {
     fn look_up(&mut self, offset: u64, cx: &mut Context<'_>) -> Place {
         let library = self.library.unwrap_or_else(|| self.library(cx));
         self.library = Some(library);
-        let rule = self.elf().map_or(Rule::Missing, |elf| elf.rule(offset));
         let (sources, start) = match self.elf().and_then(|elf| elf.function(offset)) {
             Some(function) => (function.sources, function.start),
             None => (vec![Source::default()], offset),
@@ -189,7 +194,7 @@ impl Image {
                 ..Frame::new(function)
             })
         });
-        Place { frames: frames.collect(), rule, is_named }
+        Place { frames: frames.collect(), is_named }
     }
 
     /// Keeps the code of the function at `offset`, which has just been sampled.
@@ -223,12 +228,12 @@ impl CodeSource for Image {
             if cx.state.is_at_sampled_code() && !place.is_named && self.elf().is_some() {
                 cx.state.count_nameless(&self.path.to_string_lossy());
             }
-            let (rule, wants_code) = (place.rule.clone(), cx.state.wants_code());
+            let wants_code = cx.state.wants_code();
             cx.state.frames.extend_from_slice(&place.frames);
             if wants_code {
                 self.keep_code(offset, cx);
             }
-            return rule;
+            return self.rule(offset);
         }
         let place = self.look_up(offset, cx);
         self.places.insert(key, place);
@@ -322,6 +327,7 @@ impl Images {
             segment: 0,
             library: None,
             places: FxHashMap::default(),
+            rules: FxHashMap::default(),
             calls: FxHashMap::default(),
             code: BTreeMap::new(),
             idle_sweeps: 0,
