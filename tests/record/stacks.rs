@@ -199,3 +199,27 @@ fn callers_beyond_the_copy_are_inferred_only_while_they_stay_the_same() {
         assert!(inferred > 0 || turn == "0.001");
     }
 }
+
+#[test]
+fn the_copy_grows_for_a_program_that_needs_it_and_the_count_goes_on() {
+    if !has_unprivileged_perf() {
+        return;
+    }
+    let scratch = Scratch::new();
+    scratch.compile("outgrown.c", &[]);
+    // The shell's child inherits the counters that take over.
+    std::fs::write(scratch.join("run"), "./outgrown 3; true").unwrap();
+    let profile = record(&scratch, "-F 200 -e cpu-clock sh run");
+    let last = profile.samples().map(|(sample, _)| sample).skip(profile.samples().len() - 50);
+    for sample in last.filter(|sample| stack(&profile, sample).contains("_leaf;")) {
+        let stack = stack(&profile, sample);
+        assert!(
+            stack.contains(";left;large;left_leaf;") || stack.contains(";right;large;right_leaf;"),
+            "{stack}"
+        );
+        assert!(profile.frames_of(sample.stack).all(|it| !profile.frames[it].inferred), "{stack}");
+    }
+    let total = profile.facts.events[0].total.unwrap() as f64 / 1e9;
+    let sampled = (profile.facts.samples + profile.facts.lost) as f64 / 200.0;
+    assert!(total > 2.97 && (0.9..1.01).contains(&(sampled / total)), "{sampled} of {total} s");
+}

@@ -54,6 +54,12 @@ pub trait ExtendedController: Controller {
         Err(Refusal::new(Status::NOT_SUPPORTED, "this controller cannot pause"))
     }
 
+    /// Has the samples of a running session copy [`MAX_STACK_BYTES`] from now on. That takes a plan
+    /// whose [`stacks_may_grow`](Plan::stacks_may_grow), and may be refused even so.
+    fn grow_stacks(&mut self) -> Result<(), Refusal> {
+        Err(Refusal::new(Status::NOT_SUPPORTED, "this controller cannot copy more of a stack"))
+    }
+
     /// The names that [`resolve`](Self::resolve) takes on this machine.
     fn list(&mut self, _which: Listing) -> Result<Vec<ListedEvent>, Refusal> {
         Err(Refusal::new(Status::NOT_SUPPORTED, "this controller cannot list its events"))
@@ -280,6 +286,8 @@ pub struct Plan {
     pub stack_bytes: u32,
     /// Whether the session starts paused: see [`ExtendedController::set_paused`].
     pub paused: bool,
+    /// Whether to prepare for [`ExtendedController::grow_stacks`].
+    pub stacks_may_grow: bool,
 }
 
 /// How far a plan will be met.

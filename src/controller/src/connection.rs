@@ -202,10 +202,20 @@ impl<K: ExtendedKernel> Connection<K> {
     /// Pauses or resumes a plan that is running.
     #[doc(hidden)]
     pub fn set_paused(&mut self, paused: bool) -> Result<(), Error> {
+        self.check_plan_runs()?;
+        self.controller.lock().kernel.set_paused(paused)
+    }
+
+    /// Has the samples of a plan that is running copy more of the stack.
+    #[doc(hidden)]
+    pub fn grow_stacks(&mut self) -> Result<(), Error> {
+        self.check_plan_runs()?;
+        self.controller.lock().kernel.grow_stacks()
+    }
+
+    fn check_plan_runs(&self) -> Result<(), Error> {
         match &self.session {
-            Some(Session { running: true, sent: None, .. }) => {
-                self.controller.lock().kernel.set_paused(paused)
-            }
+            Some(Session { running: true, sent: None, .. }) => Ok(()),
             _ => Err(Error::BadState("no plan is running; stage and start one first")),
         }
     }

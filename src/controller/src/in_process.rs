@@ -78,6 +78,10 @@ where
         Ok(Connection::set_paused(self, paused)?)
     }
 
+    fn grow_stacks(&mut self) -> Result<(), Refusal> {
+        Ok(Connection::grow_stacks(self)?)
+    }
+
     fn release(&mut self, ids: &[EventId]) -> Result<(), Refusal> {
         Connection::release(self, ids);
         Ok(())

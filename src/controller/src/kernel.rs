@@ -61,6 +61,11 @@ pub trait ExtendedKernel: Kernel {
     fn set_paused(&mut self, _paused: bool) -> Result<(), Error> {
         Err(Refusal::new(Status::NOT_SUPPORTED, "this kernel cannot pause").into())
     }
+    /// Has a running session's samples copy as much of the stack as can be.
+    #[doc(hidden)]
+    fn grow_stacks(&mut self) -> Result<(), Error> {
+        Err(Refusal::new(Status::NOT_SUPPORTED, "this kernel cannot copy more of a stack").into())
+    }
     /// The names that `resolve` takes.
     #[doc(hidden)]
     fn list(&mut self, _which: Listing) -> Result<Vec<ListedEvent>, Error> {

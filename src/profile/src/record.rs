@@ -116,6 +116,9 @@ impl Recorder {
     /// Appends to `out` all that has been sampled so far.
     pub fn flush(&mut self, out: &mut impl Write) -> Result<(), RecordError> {
         self.symbolize()?;
+        if self.symbolizer.has_just_outgrown_copies() {
+            self.session.grow_stacks();
+        }
         self.sweep();
         Ok(self.commit(out)?)
     }

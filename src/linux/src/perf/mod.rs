@@ -215,6 +215,12 @@ impl ExtendedKernel for PerfEvent {
         Ok(done?)
     }
 
+    fn grow_stacks(&mut self) -> Result<(), Error> {
+        let collector = self.collector()?;
+        let done = lock(&collector).grow_stacks();
+        Ok(done?)
+    }
+
     fn list(&mut self, which: Listing) -> Result<Vec<ListedEvent>, Error> {
         Ok(self.resolver.machine.list(which)?)
     }
@@ -239,6 +245,7 @@ impl ExtendedKernel for PerfEvent {
             split,
             stack_bytes,
             starts_paused: plan.paused,
+            stacks_may_grow: plan.stacks_may_grow,
             ..Job::default()
         })?;
         staged.refused.extend(unknown);

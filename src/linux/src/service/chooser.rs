@@ -238,6 +238,10 @@ impl ExtendedController for Fallback {
         self.controller.set_paused(paused)
     }
 
+    fn grow_stacks(&mut self) -> Result<(), Refusal> {
+        self.controller.grow_stacks()
+    }
+
     fn release(&mut self, ids: &[EventId]) -> Result<(), Refusal> {
         if let Some(setup) = &mut self.setup {
             setup.names.retain(|(_, id)| !ids.contains(id));

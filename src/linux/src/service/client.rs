@@ -83,6 +83,14 @@ impl Client {
         }
     }
 
+    /// Likewise, for a method of the latest revision. An earlier service would hang up at it.
+    fn attempt_latest<T: Wire>(&mut self, call: &Call) -> Result<T, Refusal> {
+        match self.has_revision(REVISION)? {
+            true => self.attempt(call),
+            false => Err(epitaph(&self.path, Status::NOT_SUPPORTED)),
+        }
+    }
+
     /// Calls a method whose answer cannot tell of a failure, and sends `GetRefusal` right behind it.
     fn checked<T: Wire>(&mut self, call: &Call) -> Result<(T, Option<OwnedFd>), Refusal> {
         let (first, second) = (self.send(call)?, self.send(&Call::GetRefusal)?);
@@ -216,7 +224,12 @@ impl ExtendedController for Client {
                 format!("there are too many events; ask for at most {MAX_PLAN_EVENTS}")
             }
             Err(refusal) => refusal.cause,
-            Ok(()) => return self.attempt(&Call::Stage(plan.clone())),
+            Ok(()) => {
+                // It measures the same without this, which an earlier service would refuse.
+                let mut plan = plan.clone();
+                plan.stacks_may_grow = plan.stacks_may_grow && self.has_revision(REVISION)?;
+                return self.attempt(&Call::Stage(plan));
+            }
         };
         // No message can hold this plan. A refused plan discards the staged one, so an empty one is sent.
         let _ = self.call::<Result<Staged, Status>>(&Call::Stage(Plan::default()))?;
@@ -228,10 +241,11 @@ impl ExtendedController for Client {
     }
 
     fn set_paused(&mut self, paused: bool) -> Result<(), Refusal> {
-        match self.has_revision(REVISION)? {
-            true => self.attempt(&Call::SetPaused(paused)),
-            false => Err(epitaph(&self.path, Status::NOT_SUPPORTED)),
-        }
+        self.attempt_latest(&Call::SetPaused(paused))
+    }
+
+    fn grow_stacks(&mut self) -> Result<(), Refusal> {
+        self.attempt_latest(&Call::GrowStacks)
     }
 
     fn release(&mut self, ids: &[EventId]) -> Result<(), Refusal> {

@@ -153,6 +153,10 @@ impl Handler<'_> {
                 let done = connection.set_paused(paused).map_err(Refusal::from);
                 self.result(header, done)
             }
+            Call::GrowStacks => {
+                let done = connection.grow_stacks().map_err(Refusal::from);
+                self.result(header, done)
+            }
             Call::GetRefusal => header.with(&previous.unwrap_or(Refusal::new(Status::OK, ""))),
             Call::CheckRevision(_) => self.result(header, Ok(EventInfo::new(EventId::NONE))),
             Call::List(query) => {

@@ -30,6 +30,8 @@ pub struct Setup {
     pub split: Split,
     /// How much of the user stack each sample copies; 0 for no stacks.
     pub stack_bytes: u32,
+    /// Whether to prepare for [`Stream::grow_stacks`].
+    pub stacks_may_grow: bool,
     /// The size of each CPU's buffer, in 4 KiB pages, half of which one flush can fill. `None`
     /// gives enough for counting. A service that cannot spare so much gives less.
     pub buffer_pages: Option<u32>,
@@ -157,7 +159,7 @@ impl Stream {
         plan.events = events.iter_mut().filter_map(planned).collect();
         plan.scope = setup.scope.clone();
         plan.split = setup.split;
-        plan.stack_bytes = setup.stack_bytes;
+        (plan.stack_bytes, plan.stacks_may_grow) = (setup.stack_bytes, setup.stacks_may_grow);
         (plan.paused, self.starts_paused) = (setup.paused, setup.paused);
         if !plan.events.is_empty() {
             let staged = self.stage_within_memory(&plan, setup.pages())?;
@@ -292,6 +294,12 @@ impl Stream {
             self.has_stayed_paused &= paused;
         }
         Ok(())
+    }
+
+    /// Has samples copy as much of the stack as Linux can, from now on. It is refused unless the one
+    /// event is a clock or a core's, and the kernel's buffers have room for such samples.
+    pub fn grow_stacks(&mut self) -> Result<(), Refusal> {
+        self.controller.grow_stacks()
     }
 
     /// When it has been paused since it started.

@@ -191,9 +191,14 @@ impl<S: Sink> Symbolizer<S> {
     /// Has the callers beyond a sample's copy inferred from other samples and from live stacks.
     pub fn infer_outer_frames(&mut self) {
         let rate = self.interner.sink.facts().rate;
-        self.outer.is_enabled = true;
+        (self.outer.is_enabled, self.outer.copies.bytes) = (true, self.stack_bytes);
         self.outer.reads_stacks =
             !matches!(rate, Some(Rate::Frequency(..MIN_HERTZ_TO_READ_STACKS)));
+    }
+
+    /// True once: when enough stacks have been cut where a larger copy would have gone on.
+    pub fn has_just_outgrown_copies(&mut self) -> bool {
+        self.outer.is_enabled && self.outer.copies.are_just_outgrown()
     }
 
     /// Whether outer frames are being inferred, for which batches should be frequent.

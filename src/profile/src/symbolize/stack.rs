@@ -56,7 +56,10 @@ pub(super) fn of(
     let truncation = match &sample.location {
         Location::Stack(copied) => {
             let stop = add_stack(copied, sample.registers, batch, process, kernel, outer, cx);
-            truncation(stop, cx.state.frames.len(), copied.stack.len() < stack_bytes)
+            // The copy may since have grown to the largest.
+            let length = copied.stack.len();
+            let is_short = length != stack_bytes && (length as u64) < LARGEST_COPY;
+            truncation(stop, cx.state.frames.len(), is_short)
         }
         &Location::Pc(pc) => {
             add_instruction(pc, process, kernel, cx);
@@ -160,6 +163,8 @@ fn add_stack(
     let snapshot = Snapshot { registers, stack: sample.stack, chain: sample.user_frames.iter() };
     let (thread, end, mut addresses) = ((sample.pid, sample.tid), snapshot.end(), Vec::new());
     let stop = unwind::walk(snapshot, &mut code, MAX_DEPTH, &mut addresses);
+    let would_fit = matches!(stop, Stop::CopyUsedUp { needed: ..LARGEST_COPY });
+    outer.copies.count(sample.stack.len(), would_fit);
     if !matches!(stop, Stop::CopyUsedUp { .. }) {
         outer.was_enough(thread, code.cx.time, end);
     }

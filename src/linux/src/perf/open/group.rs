@@ -16,6 +16,9 @@ pub struct Group {
     pub site: Site,
     /// One for each member, or none while the site's CPU is offline.
     pub counters: Vec<Counter>,
+    /// See [`GroupSpec::deeper_twin`]. Linux fixes the size of the copy when a counter is opened,
+    /// and a child inherits only what was open when it began. So the twin is open from the start.
+    pub twin: Option<Box<Group>>,
 }
 
 pub struct Counter {
@@ -24,6 +27,8 @@ pub struct Counter {
     pub totals: Totals,
     /// As read the time before.
     pub earlier: Totals,
+    /// What the counter that this one took over from had counted.
+    carried: Totals,
     pub _charge: Charge,
 }
 
@@ -37,7 +42,7 @@ pub enum OpenError {
 
 impl Group {
     pub fn closed(spec: &Arc<GroupSpec>, site: Site) -> Self {
-        Self { spec: Arc::clone(spec), site, counters: Vec::new() }
+        Self { spec: Arc::clone(spec), site, counters: Vec::new(), twin: None }
     }
 
     /// The leader's role.
@@ -71,6 +76,7 @@ impl Group {
                 fd,
                 totals: Totals::default(),
                 earlier: Totals::default(),
+                carried: Totals::default(),
                 _charge,
             });
         }
@@ -80,6 +86,17 @@ impl Group {
 
     pub fn set_enabled(&self, enabled: bool) -> Result<(), Errno> {
         self.counters.first().map_or(Ok(()), |leader| leader.fd.set_enabled(enabled))
+    }
+
+    /// Puts the twin's counters in the place of its own, which must be disabled and have been read.
+    /// Returns those.
+    pub fn become_twin(&mut self) -> Vec<Counter> {
+        let Some(mut twin) = self.twin.take() else { return Vec::new() };
+        for (new, old) in twin.counters.iter_mut().zip(&self.counters) {
+            (new.totals, new.earlier, new.carried) = (old.totals, old.earlier, old.totals);
+        }
+        self.spec = twin.spec;
+        std::mem::replace(&mut self.counters, twin.counters)
     }
 
     /// Reads every member. One that cannot be read keeps its totals, and makes this return false.
@@ -99,7 +116,7 @@ impl Group {
                     break;
                 }
                 counter.earlier = counter.totals;
-                counter.totals = totals.unwrap_or(counter.totals);
+                counter.totals = totals.map_or(counter.totals, |it| it + counter.carried);
                 next += 1;
             }
         }

@@ -81,6 +81,7 @@ impl<'a> Staging<'a> {
             staging.open_event_group(event_group, &mut pending)?;
         }
         staging.open_helpers()?;
+        staging.open_twins();
         staging.note_caveats();
         staging.groups.sort_by_key(Group::role);
         let others = staging.groups.partition_point(|group| group.role() != Role::NoSwap);
@@ -340,6 +341,33 @@ impl<'a> Staging<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Gives every group that can have a twin one, or else none. The job measures the same without.
+    fn open_twins(&mut self) {
+        /// Past this, the descriptors and the time are better spared.
+        const MAX_GROUPS: usize = 2048;
+
+        if !self.job.stacks_may_grow || self.groups.len() > MAX_GROUPS {
+            return;
+        }
+        let mut twins = Vec::new();
+        for same in self.groups.chunk_by(|a, b| Arc::ptr_eq(&a.spec, &b.spec)) {
+            let spec = same[0].spec.deeper_twin().map(Arc::new);
+            for group in same {
+                let mut twin = spec.as_ref().map(|spec| Group::closed(spec, group.site));
+                let open = |twin: &mut Group| {
+                    twin.open(|member, site| self.grant.admit_attr(&member.attr, site))
+                };
+                if !group.counters.is_empty()
+                    && twin.as_mut().map(open).is_some_and(|it| it.is_err())
+                {
+                    return;
+                }
+                twins.push(twin.map(Box::new));
+            }
+        }
+        self.groups.iter_mut().zip(twins).for_each(|(group, twin)| group.twin = twin);
     }
 
     fn open_helper(&mut self, spec: GroupSpec) -> Result<(), Refusal> {

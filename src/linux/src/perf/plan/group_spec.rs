@@ -6,7 +6,7 @@ use crate::perf::sys::attr::{
     Attr, Flags, ReadFormat, SampleType, Site, BRANCH_ANY, UNWIND_REGISTERS,
 };
 use crate::perf::sys::host::Host;
-use perfmon_abi::extended::{GuestFilter, Modes, Rate, Scope};
+use perfmon_abi::extended::{GuestFilter, Modes, Rate, Scope, MAX_STACK_BYTES};
 use perfmon_abi::Refusal;
 use std::ffi::CString;
 
@@ -21,6 +21,31 @@ pub struct GroupSpec {
     /// The events that were planned together, by index in the job. Where there are several core
     /// types, each has a spec with the same list.
     pub events: Vec<usize>,
+}
+
+impl GroupSpec {
+    /// The same with the largest copy of the stack, to take this one's place while a session runs.
+    ///
+    /// Nothing counts for the moment in between. That is far less than a clock's or a core event's
+    /// period, but would make an exact count wrong, so no other group has a twin.
+    pub fn deeper_twin(&self) -> Option<Self> {
+        let &[Member { role, mut attr, class: class @ Some(Class::Clock | Class::Core), .. }] =
+            &self.members[..]
+        else {
+            return None;
+        };
+        let can_grow = matches!(role, Role::Count { .. })
+            && (1..MAX_STACK_BYTES).contains(&attr.sample_stack_user);
+        attr.sample_stack_user = MAX_STACK_BYTES;
+        attr.flags.remove(Flags::ENABLE_ON_EXEC);
+        can_grow.then(|| Self {
+            members: vec![Member { role, attr, class, filter: None }],
+            sites: self.sites.clone(),
+            multiplexing: self.multiplexing,
+            pmu: self.pmu.clone(),
+            events: self.events.clone(),
+        })
+    }
 }
 
 pub struct Member {

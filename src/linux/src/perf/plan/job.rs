@@ -17,6 +17,7 @@ pub struct Job {
     pub cgroups: Vec<Arc<OpenCgroup>>,
     pub split: Split,
     pub stack_bytes: u32,
+    pub stacks_may_grow: bool,
     pub starts_paused: bool,
     /// Whether the client speaks only upstream's protocol, and so gets version-0 buffers.
     pub upstream: bool,

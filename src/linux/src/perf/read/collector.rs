@@ -52,7 +52,7 @@ impl Collector {
         let Opened {
             job,
             mut grant,
-            groups,
+            mut groups,
             no_swap: _no_swap,
             pollers,
             mut watches,
@@ -62,6 +62,9 @@ impl Collector {
         let polls = pollers.into_iter().map(|(event, poller)| Poll::new(event, poller)).collect();
         watches.retain(|watch| groups.iter().any(|group| group.is_bound_to(watch.cpu)));
         let (rings, shortfall) = RingSet::map(&groups, grant.as_mut())?;
+        if !groups.iter().filter_map(|it| it.twin.as_ref()).all(|twin| rings.has_room_for(twin)) {
+            groups.iter_mut().for_each(|group| group.twin = None);
+        }
         (groups.iter().try_for_each(|group| rings.attach(group)))
             .map_err(|errno| system_failure("attach a ring", errno))?;
         let demux = Demux::new(&job, &groups, &rings);
@@ -166,6 +169,34 @@ impl Collector {
         }
         self.is_paused = paused;
         done.map_err(|errno| system_failure("pause or resume a counter", errno))
+    }
+
+    /// Has each group that has a twin hand over to it.
+    pub fn grow_stacks(&mut self) -> Result<(), Refusal> {
+        let twinned = (0..self.groups.len()).filter(|&index| self.groups[index].twin.is_some());
+        let (twinned, failure) =
+            (Vec::from_iter(twinned), |it| system_failure("swap a counter", it));
+        if twinned.is_empty() {
+            return Err(Refusal::new(Status::NOT_SUPPORTED, "these stacks cannot grow"));
+        }
+        let mut twins = self.groups.iter().filter_map(|group| group.twin.as_deref());
+        twins.try_for_each(|twin| self.rings.attach(twin)).map_err(failure)?;
+        // This shortens the second pass, during which nothing counts.
+        self.drain(system::now());
+        let mut done = twinned.iter().try_for_each(|&index| self.groups[index].set_enabled(false));
+        let now = system::now();
+        self.drain(now);
+        self.collect(now, |group| group.role() != Role::Tracking);
+        let replaced = Vec::from_iter(twinned.into_iter().map(|index| {
+            let group = &mut self.groups[index];
+            let replaced = group.become_twin();
+            self.demux.restart(&self.rings, group);
+            done = done.and(group.set_enabled(!self.is_paused));
+            replaced
+        }));
+        // Closing an inherited counter can take milliseconds.
+        drop(replaced);
+        done.map_err(failure)
     }
 
     fn enable_cgroups(&mut self, enabled: bool) -> Result<(), Errno> {
@@ -307,6 +338,7 @@ impl Collector {
         for (index, group) in self.groups.iter_mut().enumerate() {
             if group.is_bound_to(cpu) {
                 group.counters.clear();
+                group.twin.iter_mut().for_each(|twin| twin.counters.clear());
                 self.readings.restart(index);
             }
         }
@@ -322,6 +354,7 @@ impl Collector {
         for group in self.groups.iter_mut().filter(|group| group.is_bound_to(cpu)) {
             // Staging had this attr admitted for this site.
             group.open(|_, _| Ok(None)).ok()?;
+            group.twin.iter_mut().try_for_each(|twin| twin.open(|_, _| Ok(None))).ok()?;
             self.rings.attach(group).ok()?;
             let is_paused = self.is_paused && group.role().pauses();
             group.set_enabled(self.state == State::Running && !is_paused).ok()?;

@@ -189,6 +189,15 @@ impl Demux {
         routes.iter_mut().filter_map(|route| Some((route.key.site.cpu, route.increases.as_mut()?)))
     }
 
+    /// Notes that `group` has other counters now, whose totals begin at 0.
+    pub fn restart(&mut self, rings: &RingSet, group: &Group) {
+        let leader = &group.spec.members[0];
+        if let Some(ring) = Key::of(leader, group.site).and_then(|key| rings.find(key)) {
+            self.routes[ring].attr = leader.attr;
+            self.routes[ring].increases.iter_mut().for_each(Increases::restart);
+        }
+    }
+
     /// Reports the lost records that `group`'s latest read counted.
     pub fn note_read(
         &mut self,

@@ -160,6 +160,16 @@ impl RingSet {
         Ok(())
     }
 
+    /// Whether the ring of `group`'s leader is large enough for its samples.
+    pub fn has_room_for(&self, group: &Group) -> bool {
+        /// With fewer, a larger copy would lose more samples than it completes.
+        const RECORDS: usize = 30;
+
+        let leader = &group.spec.members[0];
+        let ring = Key::of(leader, group.site).and_then(|key| self.find(key));
+        ring.is_none_or(|ring| self.rings[ring].ring.room() >= RECORDS * record_size(&leader.attr))
+    }
+
     pub fn owners(&self) -> impl ExactSizeIterator<Item = BorrowedFd<'_>> {
         self.rings.iter().map(|keyed| keyed.ring.owner())
     }

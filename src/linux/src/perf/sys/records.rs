@@ -92,6 +92,20 @@ pub struct Totals {
     pub lost: u64,
 }
 
+impl std::ops::Add for Totals {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        Self {
+            value: self.value.wrapping_add(other.value),
+            enabled: self.enabled.wrapping_add(other.enabled),
+            running: self.running.wrapping_add(other.running),
+            lost: self.lost.wrapping_add(other.lost),
+        }
+    }
+}
+
 /// What a `read`, or a record's copy of one, holds: one counter, or a group in opening order.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Values<'a> {

@@ -263,6 +263,7 @@ impl Wire for Plan {
             unless_default(&self.split),
             unless_default(&self.stack_bytes),
             unless_default(&self.paused),
+            unless_default(&self.stacks_may_grow),
         ];
         out.table(at, &fields);
     }
@@ -275,6 +276,7 @@ impl Wire for Plan {
             plan.split = table.field()?;
             plan.stack_bytes = table.field()?;
             plan.paused = table.field()?;
+            plan.stacks_may_grow = table.field()?;
             Ok(plan)
         })
     }

@@ -36,6 +36,7 @@ pub fn wire_seeds() -> Vec<Vec<u8>> {
         Call::Start,
         Call::Release(vec![event.id]),
         Call::SetPaused(true),
+        Call::GrowStacks,
     ];
 
     let (mut staged, mut info) = (Staged::default(), EventInfo::new(event.id));

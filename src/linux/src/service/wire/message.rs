@@ -12,7 +12,7 @@ pub const MAX_MESSAGE_BYTES: usize = 192 << 10;
 
 /// The revision of the protocol that brought `List`, `Describe` and `Release`.
 pub const LISTING_REVISION: u32 = 1;
-/// The latest revision, which brought `SetPaused`.
+/// The latest revision, which brought `SetPaused` and `GrowStacks`.
 pub const REVISION: u32 = 2;
 
 /// The first 63 bits of SHA-256 over `library/Protocol.Method`.
@@ -35,6 +35,7 @@ mod ordinal {
     pub const DESCRIBE: u64 = 0x3824_8f1d_d1c7_8090;
     pub const RELEASE: u64 = 0x565b_3ab3_75e2_5a6a;
     pub const SET_PAUSED: u64 = 0x672c_a5b9_735f_aa05;
+    pub const GROW_STACKS: u64 = 0x4163_ee77_0008_9f45;
 }
 
 const MAGIC: u8 = 1;
@@ -99,6 +100,7 @@ pub enum Call {
     Describe,
     Release(Vec<EventId>),
     SetPaused(bool),
+    GrowStacks,
 }
 
 /// Why a packet is not a request.
@@ -141,6 +143,7 @@ impl Call {
             Self::Describe => ordinal::DESCRIBE,
             Self::Release(_) => ordinal::RELEASE,
             Self::SetPaused(_) => ordinal::SET_PAUSED,
+            Self::GrowStacks => ordinal::GROW_STACKS,
         };
         let header = Header { txid, ordinal };
         let bytes = match self {
@@ -193,6 +196,7 @@ impl Request {
             ordinal::DESCRIBE => Call::Describe,
             ordinal::RELEASE => Call::Release(input.object::<Released>()?.ids),
             ordinal::SET_PAUSED => Call::SetPaused(input.object::<Pause>()?.paused),
+            ordinal::GROW_STACKS => Call::GrowStacks,
             other => return Err(BadRequest::UnknownMethod(other)),
         };
         input.finish()?;

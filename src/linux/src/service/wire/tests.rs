@@ -114,7 +114,7 @@ fn largest_plan() -> Plan {
     let mut full = event(0x2801, Rate::Period(u64::MAX));
     (full.modes, full.group, full.timebase) = (Modes::Both, 7, true);
     let mut plan = plan(vec![full; MAX_PLAN_EVENTS], Scope::Processes(vec![9; MAX_SCOPE_ENTRIES]));
-    (plan.split, plan.stack_bytes) = (Split::Thread, 64);
+    (plan.split, plan.stack_bytes, plan.stacks_may_grow) = (Split::Thread, 64, true);
     plan
 }
 
@@ -126,6 +126,7 @@ fn calls() -> Vec<Call> {
         Call::StageConfig(Box::new(config)),
         Call::GetBufferHandle(5),
         Call::SetPaused(true),
+        Call::GrowStacks,
         Call::Stage(plan(vec![], Scope::Threads(vec![3, 4]))),
         Call::Stage(plan(vec![], Scope::Cgroups { ids: vec![1 << 40], cpus: vec![1] })),
         Call::Resolve("cpu/event=0x3c,name=é/".into()),

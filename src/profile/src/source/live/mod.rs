@@ -135,6 +135,12 @@ impl Session {
         self.plan.stack_bytes
     }
 
+    /// Has samples copy more of the stack from now on, where that can be done.
+    pub fn grow_stacks(&mut self) {
+        // What is cut short without it is a gap of its own.
+        let _ = self.stream.grow_stacks();
+    }
+
     /// The command that is about to begin, if that is what is measured.
     pub fn command(&self) -> Option<u32> {
         match *self.stream.scope() {

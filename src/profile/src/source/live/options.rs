@@ -27,7 +27,7 @@ pub struct Options {
     /// or a software event such as `page-faults`, then takes a sample at every occurrence.
     pub auto_rate: bool,
     /// Whether `stack_bytes` is only a default. Less is then copied if every occurrence is sampled,
-    /// and callers beyond the copy may be inferred.
+    /// and more once stacks prove deep. Callers beyond the copy may be inferred.
     pub auto_stack: bool,
     /// The runtimes that were asked to write perf maps for this recording, which are then removed.
     pub asked_runtimes: Vec<Runtime>,

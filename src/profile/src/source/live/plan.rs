@@ -117,6 +117,7 @@ fn setup(stream: &mut Stream, options: &Options) -> Result<Setup, Refusal> {
         }
         _ => options.stack_bytes,
     };
+    setup.stacks_may_grow = options.auto_stack && rate != Rate::Period(1);
     setup.buffer_pages = Some(buffer_pages(rate, setup.stack_bytes));
     // Followers are grouped with the timebase whatever braces say.
     setup.events.iter_mut().for_each(|event| event.group = 0);

@@ -4,6 +4,7 @@
 //! Neither is of the sample's own moment. So callers are taken only if what was seen before and after
 //! it agrees, and only where such agreement has proved right.
 
+mod copies;
 mod deep;
 mod history;
 mod links;
@@ -16,6 +17,7 @@ pub(super) use deep::Cut;
 
 use crate::source::{Batch, Host, Location, Record, Sample, ThreadId};
 use crate::unwind::{Code, Snapshot};
+use copies::Copies;
 use deep::{Deep, Short};
 use rustc_hash::FxHashMap;
 use walk::Places;
@@ -51,6 +53,7 @@ pub(super) struct OuterFrames {
     pub is_enabled: bool,
     /// Whether live stacks may be read.
     pub reads_stacks: bool,
+    pub copies: Copies,
     threads: FxHashMap<ThreadId, Thread>,
     batch: u64,
 }
