@@ -8,14 +8,22 @@ use crate::recording::{
 };
 use crate::table::separated;
 use anstyle::{AnsiColor, Style};
-use cpuperf_profile::analysis::{Change, Diff, DiffGap, DiffOptions, FunctionChange, Measure};
+use cpuperf_profile::analysis::{
+    self, Change, Diff, DiffGap, DiffOptions, FunctionChange, Measure,
+};
 use cpuperf_profile::export;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+const EXAMPLES: &str = "\
+Examples:
+  cpuperf diff old.rec new.rec
+  cpuperf diff old.rec new.rec --focus parse --html diff.html";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The earlier recording, or a folder of them
     #[arg(required_unless_present = "all_before", conflicts_with_all = ["all_before", "all_after"])]
@@ -33,7 +41,7 @@ pub struct Args {
     #[arg(long = "after", value_name = "FILE", num_args = 1.., requires = "all_before")]
     all_after: Vec<PathBuf>,
 
-    /// Compare this counter, and order by it [default: time]
+    /// Compare this counter, and order by it [default: time, or wall-time]
     #[arg(short, long, value_name = "NAME")]
     event: Option<String>,
 
@@ -63,6 +71,12 @@ pub struct Args {
     /// Also write a page with a differential flame graph
     #[arg(long, value_name = "OUT")]
     html: Option<PathBuf>,
+
+    // perf's users type these, and they ask for what happens anyway.
+    #[arg(long, hide = true)]
+    stdio: bool,
+    #[arg(short, long, hide = true)]
+    force: bool,
 
     #[command(flatten)]
     filter: FilterArgs,
@@ -103,6 +117,7 @@ pub fn run(args: Args) -> Outcome {
     let after = later.open(&symbols)?;
     let [mut before, mut after] = [before, after].map(|profile| args.inline.shown(profile));
     args.filter.apply([&mut before, &mut after])?;
+    [&mut before, &mut after].into_iter().for_each(analysis::name_waits_by_caller);
     let mut options = DiffOptions::default();
     options.inlined = args.inline.inlined();
     options.per_second = (args.per_second || args.per_run).then_some(args.per_second);
@@ -134,7 +149,7 @@ impl<'a> Ranking<'a> {
         let (names, places): (Vec<_>, Vec<_>) = diff.measure_names().into_iter().unzip();
         let measure = match &args.event {
             Some(name) => places[recording::find_event(&names, name)?],
-            None => 0,
+            None => diff.main_measure(),
         };
         let part = if args.total { total_of } else { self_of };
         let rows = (diff.ranked(|function| part(function)[measure]).into_iter())

@@ -10,7 +10,14 @@ use cpuperf_profile::{export, fxt};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
+const EXAMPLES: &str = "\
+Examples:
+  cpuperf export -o profile.html
+  cpuperf export --format folded -e page-faults --focus load
+  cpuperf export -o wall.fxt wall.rec";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
     input: FilesArgs,
@@ -23,8 +30,8 @@ pub struct Args {
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
 
-    /// For `folded`: the counter to weigh stacks by [default: samples or, if their periods
-    /// differ, the timebase]
+    /// For `folded`: the counter to weigh stacks by [default: samples; the timebase if their
+    /// periods differ; wall-time if there are waits]
     #[arg(short, long, value_name = "NAME")]
     event: Option<String>,
 

@@ -6,11 +6,13 @@ mod export;
 mod filters;
 mod gaps;
 mod growth;
+mod keys;
 mod large;
 mod pprof;
 mod report;
 mod several;
 mod synthetic;
+mod waits;
 
 use cpuperf_profile::{file, model::Profile};
 use serde_json::Value;

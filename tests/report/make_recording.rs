@@ -10,6 +10,7 @@ fn main() -> io::Result<()> {
     let profile = match std::env::args().nth(1).as_deref() {
         Some("hostile") => synthetic::hostile(600),
         Some("slower") => synthetic::hostile(900),
+        Some("waiting") => synthetic::waiting(800, 200),
         Some("empty") => synthetic::empty(),
         Some("large") => large::mixed(500_000),
         Some("varied") => large::varied(500_000),
@@ -17,7 +18,7 @@ fn main() -> io::Result<()> {
         Some("deep") => large::deep_threads(),
         _ => {
             return Err(io::Error::other(
-                "name hostile, slower, empty, large, varied, wide or deep",
+                "name hostile, slower, waiting, empty, large, varied, wide or deep",
             ))
         }
     };

@@ -48,6 +48,13 @@ class Pprof(unittest.TestCase):
         self.assertEqual(pprof_top(path, "page-faults")["touch"], (1000, 1000))
         self.assertIn("caveat: cpu-clock: 3 samples were lost", run("go", "tool", "pprof", "-comments", path))
 
+    def test_waits(self):
+        path = export("waiting", "pprof")
+        self.assertEqual(pprof_top(path, "wall-time")["main"], (0, 1_225_000_000))
+        self.assertEqual(pprof_top(path, "blocked")["take_lock"], (0, 800_000_000))
+        self.assertEqual(pprof_top(path, "preempted")["[preempted]"], (5_000_000, 5_000_000))
+        self.assertIn("Type: wall-time", run("go", "tool", "pprof", "-top", path))
+
     def test_a_real_recording(self):
         path, expected = export("real", "pprof"), report("real")
         samples = pprof_top(path, "samples")
@@ -146,6 +153,13 @@ class Firefox(unittest.TestCase):
         # The profiler drops weights when it merges threads, so this asks about one.
         first = self.ask("thread", "functions", "--thread", "t-0")["functions"][0]
         self.assertEqual((first["name"], first["selfSamples"]), ("hot", 600))
+
+    def test_waits_are_milliseconds_off_the_cpu_and_markers_with_stacks(self):
+        self.load("waiting")
+        functions = self.ask("thread", "functions", "--thread", "t-0", "--limit", "0")["functions"]
+        totals = {it["name"]: it["totalSamples"] for it in functions}
+        for name, milliseconds in (("take_lock", 800), ("read_pipe", 400), ("compute", 25), ("[preempted]", 5)):
+            self.assertAlmostEqual(totals[name], milliseconds, places=3)
 
     def test_a_real_recording(self):
         self.load("real")

@@ -35,7 +35,7 @@ pub fn empty() -> Profile {
     Profile::new(facts("true", 0))
 }
 
-fn frame(profile: &mut Profile, name: &str, library: &str) -> Id<Frame> {
+pub fn frame(profile: &mut Profile, name: &str, library: &str) -> Id<Frame> {
     let file = profile.files.intern(format!("/src/{library}.c"));
     let library = profile.libraries.intern(Library::new(format!("/lib/{library}")));
     let mut frame = Frame::new(profile.functions.intern(Function::new(name, library)));
@@ -73,4 +73,53 @@ pub fn hostile(hot: u64) -> Profile {
         }
     }
     profile
+}
+
+/// A `--wall` run of process 10, whose main thread is, in order:
+/// - blocked for `lock` ms in `main;take_lock;pthread_mutex_lock`, on a futex;
+/// - blocked twice for 200 ms in `main;read_pipe;read`, and then in the kernel's `schedule`;
+/// - preempted for 5 ms, with no stack;
+/// - running for 25 ms, in `main;compute`.
+///
+/// `parked` more threads sleep throughout in `pool_worker;pthread_cond_wait`.
+pub fn waiting(lock: u64, parked: u32) -> Profile {
+    let mut facts = facts("./app", 25);
+    facts.events.truncate(1);
+    facts.add_wall_events();
+    facts.duration = (lock + 430) * PERIOD;
+    let mut profile = Profile::new(facts);
+    let [main, take_lock, read_pipe, compute, pool_worker] =
+        ["main", "take_lock", "read_pipe", "compute", "pool_worker"]
+            .map(|it| frame(&mut profile, it, "app"));
+    let [mutex, read, condition] = ["pthread_mutex_lock", "read", "pthread_cond_wait"]
+        .map(|it| frame(&mut profile, it, "libc.so.6"));
+    let schedule = kernel_frame(&mut profile, "schedule");
+    let thread = profile.threads.intern(Thread::new(10, 10, "app", "app"));
+    let mut now = 0;
+    let mut next = |length: u64| {
+        now += length * PERIOD;
+        now - length * PERIOD..now
+    };
+    let (futex, pipe) = ((State::Blocked, Some("futex")), (State::Blocked, Some("read")));
+    profile.add_wait(thread, next(lock), futex, Ok(&[main, take_lock, mutex]));
+    for _ in 0..2 {
+        profile.add_wait(thread, next(200), pipe, Ok(&[main, read_pipe, read, schedule]));
+    }
+    profile.add_wait(thread, next(5), (State::Preempted, None), Err(NoStack::Unprivileged));
+    let stack = profile.intern_stack([main, compute], false);
+    for _ in 0..25 {
+        profile.add_sample(Sample::new(next(1).end - 1, 0, thread, stack), &[PERIOD, PERIOD, 0, 0]);
+    }
+    for tid in 100..100 + parked {
+        let thread = profile.threads.intern(Thread::new(10, tid, "pool", "app"));
+        profile.add_wait(thread, 0..now, futex, Ok(&[pool_worker, condition]));
+    }
+    profile
+}
+
+pub fn kernel_frame(profile: &mut Profile, name: &str) -> Id<Frame> {
+    let library = profile.libraries.intern(Library::new(Library::KERNEL));
+    let mut frame = Frame::new(profile.functions.intern(Function::new(name, library)));
+    frame.kind = FrameKind::Kernel;
+    profile.frames.intern(frame)
 }

@@ -120,5 +120,20 @@ class Perfetto(unittest.TestCase):
         self.assertTrue(any(f"samples: {samples} kept" in mark for mark in self.marks))
         self.assertTrue(any(r"</script>\u{1b}[2J\n名前" in mark for mark in self.marks))
 
+    def test_a_wall_recording_has_the_reports_states(self) -> None:
+        recording, fxt = self.dir / "out.rec", self.dir / "out.fxt"
+        program = "import time; sum(range(5_000_000)); time.sleep(0.5); sum(range(5_000_000))"
+        run("cpuperf", "record", "--wall", "-o", recording, "--", "python3", "-c", program)
+        run("cpuperf", "export", "-o", fxt, recording)
+        trace = json.loads(run("node", HERE / "perfetto.js", os.environ["PERFETTO_ENGINE"], fxt))
+        self.assertEqual(trace["errors"], [])
+        thread = json.loads(run("cpuperf", "report", "--json", recording))["threads"][0]
+        states = {state: time for tid, state, time in trace["states"] if tid == thread["tid"]}
+        for state, name in (("Running", "running"), ("R", "preempted"), ("S", "blocked")):
+            self.assertAlmostEqual(states.get(state, 0), thread[name], delta=0.02 * thread["wall-time"], msg=name)
+        waits = [it for it in trace["waits"] if it[0] == "[blocked: clock_nanosleep]"]
+        self.assertGreater(sum(length for _, length, _ in waits), 0.49e9)
+        self.assertIn("clock_nanosleep < ", waits[0][2])
+
 
 unittest.main()

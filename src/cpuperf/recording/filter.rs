@@ -3,7 +3,7 @@
 use super::names::{distinct, offer, FunctionPattern};
 use crate::failure::Failure;
 use crate::target::cpu_list;
-use cpuperf_profile::analysis::Filter;
+use cpuperf_profile::analysis::{Filter, Selection};
 use cpuperf_profile::model::{Function, Id, Library, Profile, Thread};
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -39,6 +39,10 @@ pub struct FilterArgs {
     /// Only samples that fell in these programs or libraries, as in `libc` or `kernel`
     #[arg(short = 'd', long = "library", aliases = ["dsos", "dso"], value_name = "NAME")]
     libraries: Vec<String>,
+
+    /// Leave out the threads that slept throughout a --wall recording
+    #[arg(long)]
+    awake: bool,
 }
 
 impl FilterArgs {
@@ -77,7 +81,8 @@ impl FilterArgs {
             ("--library", self.libraries.clone()),
         ];
         let given = options.into_iter().filter(|(_, values)| !values.is_empty());
-        Vec::from_iter(given.map(|(flag, values)| format!("{flag} {}", values.join(",")))).join(" ")
+        let given = given.map(|(flag, values)| format!("{flag} {}", values.join(",")));
+        Vec::from_iter(given.chain(self.awake.then(|| "--awake".into()))).join(" ")
     }
 
     fn filters(&self, profiles: &[&Profile]) -> Result<Vec<Filter>, Failure> {
@@ -94,16 +99,18 @@ impl FilterArgs {
             let mut filter = Filter::default();
             filter.time.clone_from(&self.time);
             filter.cpus = self.cpus.as_ref().map(|cpus| cpus.iter().copied().collect());
-            let chosen = profile.threads.iter().filter(|(_, thread)| is_chosen(thread));
+            let parked = if self.awake { parked(profile, &filter)? } else { BTreeSet::new() };
+            let chosen =
+                profile.threads.iter().filter(|it| is_chosen(it.1) && !parked.contains(&it.0));
             filter.threads = Some(chosen.map(|(id, _)| id).collect());
             filter.focus = (!focus.is_empty()).then(|| functions(profile, &focus));
             filter.ignore = functions(profile, &ignore);
             let named = |library: &Library| libraries.iter().any(|name| is_library(library, name));
             let chosen = profile.libraries.iter().filter(|(_, library)| named(library));
             filter.libraries = (!libraries.is_empty()).then(|| chosen.map(|it| it.0).collect());
-            filter
+            Ok(filter)
         };
-        Ok(profiles.iter().map(filter).collect())
+        profiles.iter().map(filter).collect()
     }
 
     fn check_times(&self, profiles: &[&Profile]) -> Result<(), Failure> {
@@ -150,6 +157,16 @@ impl FilterArgs {
             )
         })
     }
+}
+
+/// The threads that slept throughout the time that `filter` has.
+fn parked(profile: &Profile, filter: &Filter) -> Result<BTreeSet<Id<Thread>>, Failure> {
+    let mut by_time = Filter::default();
+    by_time.time.clone_from(&filter.time);
+    let waits = Selection::new(profile, by_time).waits().ok_or_else(|| {
+        Failure::usage("--awake needs a file that has waits\n`cpuperf record --wall` keeps them.")
+    })?;
+    Ok(waits.threads.into_iter().filter(|it| it.is_parked).flat_map(|it| it.ids).collect())
 }
 
 /// For a file that does not say `what` of its samples.

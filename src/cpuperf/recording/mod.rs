@@ -10,7 +10,7 @@ mod symbols;
 pub use filter::{untimed, FilterArgs};
 pub use json::{scaled, FactsJson, Lazy};
 pub use names::FunctionPattern;
-pub use screen::{amount, write_heading, Screen};
+pub use screen::{amount, width, write_heading, Screen};
 pub use several::{merge, Files, FilesArgs};
 pub use symbols::{LoadedFile, SymbolArgs};
 
@@ -51,7 +51,8 @@ pub struct InlineArgs {
     #[arg(long)]
     inline: bool,
 
-    /// Show the frames of Python's, Node's and the JVM's own code, and of standard libraries' lines
+    /// Show the frames of Python's, Node's and the JVM's own code, standard libraries' lines, and
+    /// the kernel's frames at which page faults and the like were read
     #[arg(long)]
     pub native: bool,
 }
@@ -61,6 +62,7 @@ impl InlineArgs {
     pub fn shown(&self, mut profile: Profile) -> Profile {
         if !self.native {
             profile.hide_runtime_frames();
+            profile.charge_followers_to_user_code();
         }
         profile
     }

@@ -84,22 +84,38 @@ impl Screen {
     pub fn write(&self, out: &mut Output, mut rows: Vec<Vec<(String, Style)>>) -> io::Result<()> {
         const NARROWEST_WITHIN: usize = 10;
         const WIDEST_WITHIN: usize = 28;
-        const NARROWEST_NAME: usize = 20;
 
-        let (within, name) = (rows[0].len() - 2, rows[0].len() - 1);
-        let taken = |rows: &[Vec<(String, Style)>], column: usize| {
-            rows.iter().map(|row| width(&row[column].0) + 2).max().unwrap_or(0)
-        };
-        let numbers: usize = (0..within).map(|column| taken(&rows, column)).sum();
-        let left = self.columns.unwrap_or(usize::MAX).saturating_sub(numbers);
-        let room = (left / 4).clamp(NARROWEST_WITHIN, WIDEST_WITHIN);
+        let within = rows[0].len() - 2;
+        let room = (self.room(&rows, within) / 4).clamp(NARROWEST_WITHIN, WIDEST_WITHIN);
         for row in &mut rows {
             row[within] = (shorten(&row[within].0, room), Style::new().dimmed());
         }
-        let room = left.saturating_sub(taken(&rows, within)).max(NARROWEST_NAME);
-        rows.iter_mut().for_each(|row| row[name].0 = shorten(&row[name].0, room));
+        let names = Vec::from_iter(rows.iter().skip(1).map(|row| row[within + 1].0.clone()));
+        self.write_fitted(out, rows, 2, |row, _| names[row].clone())
+    }
 
-        let alignments = [vec![Align::Right; within], vec![Align::Left; 2]].concat();
+    /// Writes rows that end in `texts` columns of text, which share the room. `name` gives the
+    /// last of those, from the row's place below the headings and the room that is left.
+    pub fn write_fitted(
+        &self,
+        out: &mut Output,
+        mut rows: Vec<Vec<(String, Style)>>,
+        texts: usize,
+        name: impl Fn(usize, usize) -> String,
+    ) -> io::Result<()> {
+        const NARROWEST: usize = 20;
+
+        let (numbers, last) = (rows[0].len() - texts, rows[0].len() - 1);
+        for column in numbers..last {
+            let room = (self.room(&rows, column) / (last + 2 - column)).max(NARROWEST);
+            rows.iter_mut().for_each(|row| row[column].0 = shorten(&row[column].0, room));
+        }
+        let room = self.room(&rows, last).max(NARROWEST);
+        for (index, row) in rows.iter_mut().skip(1).enumerate() {
+            row[last].0 = shorten(&name(index, room), room);
+        }
+
+        let alignments = [vec![Align::Right; numbers], vec![Align::Left; texts]].concat();
         let mut table = Table::new(alignments);
         for (index, row) in rows.into_iter().enumerate() {
             if index == 0 {
@@ -110,9 +126,16 @@ impl Screen {
         }
         table.write(out)
     }
+
+    /// The width that is left for `column` and those after it.
+    fn room(&self, rows: &[Vec<(String, Style)>], column: usize) -> usize {
+        let widest = |column: usize| rows.iter().map(|row| width(&row[column].0) + 2).max();
+        self.columns.unwrap_or(usize::MAX).saturating_sub((0..column).filter_map(widest).sum())
+    }
 }
 
-fn width(text: &str) -> usize {
+/// The columns that `text` takes on a terminal.
+pub fn width(text: &str) -> usize {
     for_terminal(text).chars().filter_map(char::width).sum()
 }
 

@@ -22,6 +22,10 @@ pub struct FilesArgs {
 }
 
 impl FilesArgs {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.input.is_empty()
+    }
+
     pub fn list(&self) -> Result<Files, Failure> {
         match [&self.files[..], &self.input].concat() {
             paths if paths.is_empty() => Ok(Files(vec![file::DEFAULT_PATH.into()])),

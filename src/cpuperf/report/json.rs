@@ -1,14 +1,14 @@
 //! The report as programs read it.
 
-use super::{branches, By, Report, View};
+use super::{branches, waits, By, Report, View};
 use crate::output::Output;
 use crate::recording::{scaled, FactsJson, Lazy};
-use clap::ValueEnum;
-use cpuperf_profile::analysis::{Row, Weight};
+use cpuperf_profile::analysis::{Group, Row, Waits, Weight};
+use cpuperf_profile::model::State;
 use perfmon::gap::Gap;
 use perfmon::linux::metrics::Derived;
 use serde::Serialize;
-use serde_json::Number;
+use serde_json::{Number, Value};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
@@ -27,6 +27,20 @@ struct Document<'a, Functions, Rows, Tree, Branches> {
     tree: Option<Tree>,
     #[serde(skip_serializing_if = "Option::is_none")]
     branches: Option<Branches>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    threads: Option<Vec<Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waits: Option<Vec<Value>>,
+}
+
+/// A row of `--by`.
+#[derive(Serialize)]
+struct Keyed<'a> {
+    #[serde(flatten)]
+    entry: Entry<'a>,
+    keys: BTreeMap<String, &'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command_line: Option<&'a [String]>,
 }
 
 #[derive(Serialize)]
@@ -65,12 +79,12 @@ pub fn write(report: &Report, view: &View, out: &mut Output) -> io::Result<()> {
     let metrics = selection.metrics();
     let entry = &|row, is_function| Entry::new(report, &metrics, row, is_function);
 
-    let other_rows;
+    let other_groups;
     let functions = match view {
-        View::Rows(By::Function, rows) => rows,
+        View::Rows(columns, groups) if columns[..] == [By::Function] => groups,
         _ => {
-            other_rows = report.rows(By::Function);
-            &other_rows
+            other_groups = report.groups(&[By::Function]);
+            &other_groups
         }
     };
     let profile = selection.profile();
@@ -78,17 +92,29 @@ pub fn write(report: &Report, view: &View, out: &mut Output) -> io::Result<()> {
         facts: FactsJson::new(&profile.facts),
         gaps,
         caveats,
-        functions: Lazy(|| functions.iter().take(limit).map(|row| entry(row, true))),
+        functions: Lazy(|| functions.iter().take(limit).map(|it| entry(&it.row, true))),
         by: None,
         rows: None,
         tree: None,
         branches: None,
+        threads: None,
+        waits: None,
     };
     match view {
-        View::Rows(By::Function, _) => {}
-        View::Rows(by, rows) => {
-            document.by = by.to_possible_value().map(|value| value.get_name().to_owned());
-            document.rows = Some(Lazy(|| rows.iter().take(limit).map(|row| entry(row, false))));
+        View::Rows(columns, _) if columns[..] == [By::Function] => {}
+        View::Rows(columns, groups) => {
+            let typed = args.by.iter().filter(|&&by| by != By::Overhead);
+            document.by = Some(Vec::from_iter(typed.map(|by| by.name())).join(","));
+            document.rows = Some(Lazy(|| {
+                groups.iter().take(limit).map(|it| Keyed::new(entry(&it.row, false), it, columns))
+            }));
+        }
+        View::Waits(Waits { threads, places, parked, .. }) => {
+            document.threads = Some(threads.iter().take(limit).map(waits::thread_json).collect());
+            let awake = places.iter().filter(|place| place.state != State::Running).take(limit);
+            let all =
+                awake.map(|it| (it, false)).chain(parked.iter().take(limit).map(|it| (it, true)));
+            document.waits = Some(all.map(|it| waits::place_json(profile, it.0, it.1)).collect());
         }
         View::Tree(calls) => {
             document.tree = Some(Lazy(|| {
@@ -106,6 +132,18 @@ pub fn write(report: &Report, view: &View, out: &mut Output) -> io::Result<()> {
     }
     serde_json::to_writer(&mut *out, &document)?;
     writeln!(out)
+}
+
+impl<'a> Keyed<'a> {
+    fn new(entry: Entry<'a>, group: &'a Group, columns: &[By]) -> Self {
+        let names = group.outer.iter().chain([&group.row.name]).map(|name| &**name);
+        let keys = columns.iter().map(|by| by.name()).zip(names).collect();
+        Self {
+            entry,
+            keys,
+            command_line: columns.contains(&By::Process).then_some(group.command_line),
+        }
+    }
 }
 
 impl<'a> Entry<'a> {

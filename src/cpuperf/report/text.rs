@@ -1,85 +1,124 @@
 //! The report as people read it.
 
+use super::command_lines::CommandLines;
 use super::outline::outline;
-use super::{branches, By, Report, View};
+use super::{branches, waits, By, Report, View};
 use crate::output::Output;
 use crate::recording::{amount, write_heading, Screen};
 use crate::table::separated;
 use anstyle::{AnsiColor, Style};
-use cpuperf_profile::analysis::{Cost, Row, Weight};
+use cpuperf_profile::analysis::{Call, Cost, Group, Inlined, Row, Weight};
 use perfmon::linux::metrics::Derived;
 use std::io::{self, Write};
 
 /// Deeper levels of a tree are numbered, not indented further.
 const DEEPEST_INDENT: usize = 24;
+const NOTHING: &str = "There are no samples to show.";
 
 pub fn write(report: &Report, view: &View, out: &mut Output) -> io::Result<()> {
-    let counts_total = report.args.total || matches!(view, View::Tree(_));
-    let mut lines = heading(report);
-    if counts_total {
-        lines.push(("counts", "are totals, with all that is called".into()));
+    let (args, profile) = (report.args, report.selection.profile());
+    let (lines, caveats) = match args.quiet {
+        true => (Vec::new(), &[][..]),
+        false => (heading(report, view), &report.caveats[..]),
+    };
+    let screen = Screen::new(args.limit(), &lines, caveats);
+    if !args.quiet {
+        write_heading(out, lines, caveats)?;
     }
-    let has_branches = report.selection.profile().branches().next().is_some();
-    if has_branches && !matches!(view, View::Branches(_)) {
-        lines.push(("branches", "were recorded; --branches shows the hottest".into()));
-    }
-    let screen = Screen::new(report.args.limit, &lines, &report.caveats);
-    write_heading(out, lines, &report.caveats)?;
-
-    let (titles, named, count): ([&str; 2], Vec<(&Row, String)>, usize) = match view {
-        View::Rows(by, rows) => {
-            let shown = rows.iter().take(screen.rows).map(|row| (row, row.name.to_string()));
-            (titles(*by), shown.collect(), rows.len())
-        }
+    match view {
+        _ if args.header_only => Ok(()),
+        View::Rows(keys, groups) => write_groups(report, keys, groups, &screen, out),
+        View::Tree(calls) => write_tree(report, calls, &screen, out),
+        View::Waits(all) => waits::write(profile, all, (&screen, args.limit.is_some()), out),
         View::Branches(all) => {
-            branches::write_table(report.selection.profile(), all, &screen, out)?;
-            return write_rest(all.len().saturating_sub(screen.rows), out);
+            branches::write_table(profile, all, &screen, out)?;
+            write_rest(all.len().saturating_sub(screen.rows), out)
         }
-        View::Tree(calls) => {
-            // Going up, the nearest callers matter most, and they are the middle of a run.
-            let upwards = report.args.callers.is_some();
-            let shown =
-                outline(calls, report.weight, screen.rows, !upwards).into_iter().map(|line| {
-                    let call = &calls[line.call];
-                    let mut name = " ".repeat(line.level.min(DEEPEST_INDENT));
-                    if line.level > DEEPEST_INDENT {
-                        name += &format!("[{}] ", line.level);
-                    }
-                    if line.skipped > 0 {
-                        name += &format!("({} more) ", line.skipped);
-                    }
-                    let inlined = if call.inlined { " [inlined]" } else { "" };
-                    (&call.row, format!("{name}{}{inlined}", call.row.name))
-                });
-            let title = if upwards { "called by" } else { "calls" };
-            let count = calls.iter().filter(|call| call.row.total.of(report.weight) > 0).count();
-            (["library", title], shown.collect(), count)
-        }
-    };
-    if named.is_empty() {
-        return writeln!(out, "There are no samples to show.");
     }
+}
 
-    let columns = Columns {
-        report,
-        metrics: report.selection.metrics(),
-        has_total: !matches!(view, View::Rows(By::Thread | By::Process | By::Cpu, _)),
-        counts_total,
-    };
-    let plain = |text: String| (text, Style::new());
-    let mut rows =
-        vec![columns.titles().into_iter().chain(titles.map(String::from)).map(plain).collect()];
-    for (row, name) in &named {
-        let mut cells: Vec<_> = columns.cells(row);
-        cells.extend([plain(row.within.to_string()), plain(name.clone())]);
-        rows.push(cells);
+fn write_groups(
+    report: &Report,
+    keys: &[By],
+    groups: &[Group],
+    screen: &Screen,
+    out: &mut Output,
+) -> io::Result<()> {
+    let shown = &groups[..groups.len().min(screen.rows)];
+    if shown.is_empty() {
+        return writeln!(out, "{NOTHING}");
     }
-    screen.write(out, rows)?;
-    write_rest(count - named.len(), out)
+    let has_total = keys.iter().any(|key| key.grouping(Inlined::Apart).is_of_code());
+    let columns = Columns::new(report, has_total, report.args.total);
+    let table = |titles, texts: fn(&Group) -> Vec<String>| {
+        columns.table(titles, shown.iter().map(|group| (&group.row, texts(group))))
+    };
+    match keys {
+        [By::Process] if shown.iter().any(|group| !group.command_line.is_empty()) => {
+            let titles = vec!["process".into(), "command line".into()];
+            let rows = table(titles, |it| vec![it.row.name.to_string(), String::new()]);
+            let lines = CommandLines::new(shown);
+            screen.write_fitted(out, rows, 2, |row, room| lines.text(shown[row].command_line, room))
+        }
+        [key] => {
+            let titles = vec![key.within().into(), key.title()];
+            screen.write(
+                out,
+                table(titles, |it| vec![it.row.within.to_string(), it.row.name.to_string()]),
+            )
+        }
+        _ => {
+            let titles = keys.iter().map(|key| key.title()).collect();
+            let rows = table(titles, |it| {
+                it.outer.iter().chain([&it.row.name]).map(ToString::to_string).collect()
+            });
+            screen.write_fitted(out, rows, keys.len(), |row, _| shown[row].row.name.to_string())
+        }
+    }?;
+    write_rest(groups.len() - shown.len(), out)
+}
+
+fn write_tree(
+    report: &Report,
+    calls: &[Call],
+    screen: &Screen,
+    out: &mut Output,
+) -> io::Result<()> {
+    // Going up, the nearest callers matter most, and they are the middle of a run.
+    let upwards = report.args.goes_upwards();
+    let lines = outline(calls, report.weight, screen.rows, !upwards);
+    if lines.is_empty() {
+        return writeln!(out, "{NOTHING}");
+    }
+    let named = lines.iter().map(|line| {
+        let call = &calls[line.call];
+        let mut name = " ".repeat(line.level.min(DEEPEST_INDENT));
+        if line.level > DEEPEST_INDENT {
+            name += &format!("[{}] ", line.level);
+        }
+        if line.skipped > 0 {
+            name += &format!("({} more) ", line.skipped);
+        }
+        let inlined = if call.inlined { " [inlined]" } else { "" };
+        (&call.row, vec![call.row.within.to_string(), format!("{name}{}{inlined}", call.row.name)])
+    });
+    let titles = vec!["library".into(), if upwards { "called by" } else { "calls" }.into()];
+    let bottom_up = report.args.bottom_up;
+    screen.write(out, Columns::new(report, !bottom_up, !bottom_up).table(titles, named))?;
+    let count = calls.iter().filter(|call| call.row.total.of(report.weight) > 0).count();
+    write_rest(count - lines.len(), out)
+}
+
+/// A share, which is 0.0% only if it is none.
+pub(super) fn percent(share: f64) -> String {
+    match share * 100.0 {
+        percent if percent > 0.0 && percent < 0.05 => "<0.1%".into(),
+        percent => format!("{percent:.1}%"),
+    }
 }
 
 /// Says how many rows were left out.
-fn write_rest(rest: usize, out: &mut Output) -> io::Result<()> {
+pub(super) fn write_rest(rest: usize, out: &mut Output) -> io::Result<()> {
     if rest == 0 {
         return Ok(());
     }
@@ -87,27 +126,21 @@ fn write_rest(rest: usize, out: &mut Output) -> io::Result<()> {
     writeln!(out, "{style}and {} more; --limit 0 shows all{style:#}", separated(rest))
 }
 
-fn heading(report: &Report) -> Vec<(&'static str, String)> {
+fn heading(report: &Report, view: &View) -> Vec<(&'static str, String)> {
     let Report { args, selection, weight, .. } = report;
-    let facts = &selection.profile().facts;
-    let mut lines = facts.summary();
-    if args.event.is_some() {
+    let mut lines = selection.profile().facts.summary();
+    let is_timebase = matches!(weight, Weight::Samples | Weight::Event(0));
+    if args.event.is_some() || !(is_timebase || matches!(view, View::Waits(_))) {
         let event = selection.counters().find(|(counter, _)| counter == weight);
         lines.push(("shares", format!("of {}", event.map_or("samples", |it| &it.1.name))));
     }
-    lines
-}
-
-/// The headings of what a row is within, and of its name.
-fn titles(by: By) -> [&'static str; 2] {
-    match by {
-        By::Function => ["library", "function"],
-        By::Thread => ["process", "thread"],
-        By::Process => ["", "process"],
-        By::Cpu => ["", "CPU"],
-        By::Library => ["directory", "library"],
-        By::Line => ["function", "line"],
+    if !args.bottom_up && (args.total || matches!(view, View::Tree(_))) {
+        lines.push(("counts", "are totals, with all that is called".into()));
     }
+    if selection.profile().branches().next().is_some() && !matches!(view, View::Branches(_)) {
+        lines.push(("branches", "were recorded; --branches shows the hottest".into()));
+    }
+    lines
 }
 
 /// The columns of numbers.
@@ -120,7 +153,26 @@ struct Columns<'a> {
     counts_total: bool,
 }
 
-impl Columns<'_> {
+impl<'a> Columns<'a> {
+    fn new(report: &'a Report<'a>, has_total: bool, counts_total: bool) -> Self {
+        let counts_total = counts_total && has_total;
+        Self { report, metrics: report.selection.metrics(), has_total, counts_total }
+    }
+
+    /// The headings, and then for each row its numbers and its texts.
+    fn table<'r>(
+        &self,
+        titles: Vec<String>,
+        rows: impl Iterator<Item = (&'r Row<'r>, Vec<String>)>,
+    ) -> Vec<Vec<(String, Style)>> {
+        let plain = |text: String| (text, Style::new());
+        let titles = self.titles().into_iter().chain(titles).map(plain).collect();
+        let cells = |(row, texts): (_, Vec<String>)| {
+            self.cells(row).into_iter().chain(texts.into_iter().map(plain)).collect()
+        };
+        [titles].into_iter().chain(rows.map(cells)).collect()
+    }
+
     fn titles(&self) -> Vec<String> {
         let shares: &[&str] = if self.has_total { &["self", "total"] } else { &["share"] };
         let counters = self.report.selection.counters().map(|(_, event)| event.name.as_str());
@@ -153,15 +205,11 @@ impl Columns<'_> {
         let Some(share) = self.report.selection.share(cost, self.report.weight) else {
             return ("-".into(), Style::new());
         };
-        let percent = share * 100.0;
-        let style = match percent {
+        let style = match share * 100.0 {
             10.0.. if leading => AnsiColor::Red.on_default().bold(),
             2.0.. if leading => AnsiColor::Yellow.on_default(),
             _ => Style::new(),
         };
-        match percent {
-            _ if percent > 0.0 && percent < 0.05 => ("<0.1%".into(), style),
-            _ => (format!("{percent:.1}%"), style),
-        }
+        (percent(share), style)
     }
 }

@@ -151,6 +151,8 @@ kinds! {
     /// The event is read at the timebase's samples, so its rows are approximate. `subject` is
     /// `kernel` if samples in the kernel are hidden.
     Follower = "follower", LITTLE;
+    /// What the follower counted at samples in the kernel goes to the function that entered it.
+    ChargedToUserCode = "charged-to-user-code", LITTLE;
     /// The event takes samples of its own, as this kernel cannot read it at the timebase's.
     SampledAlone = "sampled-alone", LITTLE;
     /// The event has its `total`, and no rows.

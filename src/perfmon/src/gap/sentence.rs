@@ -100,7 +100,8 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::ForkedDuringAttach => format!("{count} of the children began while counters were being attached, and may be left out"),
         Kind::AlreadyExited => format!("process {subject} had already exited, and is left out"),
         Kind::OffCpu => format!(
-            "the target was off the CPU, waiting or preempted, for at least {part}"
+            "the target was off the CPU, waiting or preempted, for at least {part}; \
+             `cpuperf record --wall` shows where"
         ),
 
         Kind::Paused => match gap.count {
@@ -138,6 +139,7 @@ pub(super) fn clause(gap: &Gap) -> String {
              to sample it where it occurs",
             if subject.is_empty() { "" } else { ", more so with the kernel hidden" }
         ),
+        Kind::ChargedToUserCode => "what was read in the kernel goes to the function that entered it; --native shows the kernel's frames".into(),
         Kind::SampledAlone => "sampled by itself, since Linux before 6.12 cannot read counters at \
                                the samples of a program's threads and children"
             .into(),

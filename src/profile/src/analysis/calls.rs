@@ -98,9 +98,24 @@ impl<'a> Selection<'a> {
         let inside = places.iter().enumerate().filter(|(_, place)| place.inside);
         let own = inside.filter_map(|(stack, it)| Some((stack, it.end?)));
         let own = self.by_stack.gather(tree.len(), own);
-        let total = inclusive(profile, &self.by_stack).gather(tree.len(), entries);
+        let total = inclusive(&profile.stacks, &self.by_stack).gather(tree.len(), entries);
         let parent = |node| tree.parent(node);
         self.list(&tree, own.inclusive(parent), total.inclusive(parent), order)
+    }
+
+    /// Each function that has a cost of its own, with the paths by which that came, for `levels`
+    /// levels of callers.
+    pub fn bottom_up(&self, levels: usize, inlined: Inlined, order: Weight) -> Vec<Call<'a>> {
+        let (profile, mut tree) = (self.profile, Tree::new());
+        let sampled = profile.stacks.iter().filter(|(id, _)| self.by_stack.has(id.index()));
+        let ends = Vec::from_iter(sampled.map(|(id, stack)| {
+            let labels = profile.frames_of(id).filter_map(|it| label(&profile.frames[it], inlined));
+            let path = labels.chain(stack.cut_short.then_some(Label::CutShort));
+            let path = path.take(levels.saturating_add(1));
+            (id.index(), path.fold(Tree::ROOT, |node, label| tree.child(node, label)))
+        }));
+        let total = self.by_stack.gather(tree.len(), ends).inclusive(|node| tree.parent(node));
+        self.list(&tree, total.clone(), total, order)
     }
 
     fn frames_named(&self, name: &str) -> Vec<bool> {

@@ -30,14 +30,15 @@ impl Filter {
         profile.retain_samples(|sample, weights| matcher.select(sample, weights));
         let samples = profile.samples().filter(|(sample, _)| sample.event == 0);
         let samples = samples.map(|(sample, _)| sample.count).fold(0, u64::saturating_add);
+        let (time, whole_threads) = (self.time.clone(), matcher.keeps_threads_whole());
         profile.facts.selected =
-            Some(Selected { filter: description.into(), samples, time: self.time.clone() });
+            Some(Selected { filter: description.into(), samples, time, whole_threads });
     }
 }
 
 /// A [`Filter`], with its verdict on each thread and stack of one recording.
 pub(super) struct Matcher {
-    time: Range<u64>,
+    pub time: Range<u64>,
     cpus: Option<Vec<u32>>,
     threads: Vec<bool>,
     stacks: Option<Vec<bool>>,
@@ -55,6 +56,11 @@ impl Matcher {
             threads: listed(profile.threads.len(), filter.threads.as_deref()),
             stacks: is_by_stack.then(|| passing_stacks(filter, profile)),
         }
+    }
+
+    /// Whether it goes by time and thread alone.
+    pub fn keeps_threads_whole(&self) -> bool {
+        self.cpus.is_none() && self.stacks.is_none()
     }
 
     /// Whether any of `sample` passes. If it is a wait, it is cut to the part that does.

@@ -10,12 +10,15 @@ mod counts;
 mod diff;
 mod filter;
 mod groups;
+mod keys;
 mod metrics;
+mod own_frames;
 mod preorder;
 mod rollup;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod waits;
 
 pub use branches::HotBranch;
 pub use calls::Call;
@@ -24,15 +27,19 @@ pub use diff::{
     Change, Diff, DiffGap, DiffOptions, FunctionChange, Measure, NothingInCommon, Side,
 };
 pub use filter::Filter;
-pub use groups::Grouping;
+pub use groups::Group;
+pub use keys::Grouping;
+pub use waits::{name_waits_by_caller, Place, ThreadTimes, Waits};
 
 pub(crate) use counts::Counts;
+pub(crate) use own_frames::own_frames;
 pub(crate) use tree::{Label, Tree, CUT_SHORT};
 
 use crate::model::{retain_samples, Attribution, Event, Profile, Sample};
 use filter::Matcher;
 use perfmon::gap::{self, Gap};
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Who gets the self cost of code that was inlined. Totals are the same either way.
@@ -128,11 +135,18 @@ impl<'a> Selection<'a> {
         Some(cost.of(weight) as f64 / whole as f64)
     }
 
-    /// What shares are taken of unless the user says: the timebase's count, because at a fixed
-    /// frequency one sample may stand for more cycles than another.
+    /// What shares are taken of unless the user says: `wall-time` if the recording has waits.
+    /// Otherwise it is the timebase's count, because at a fixed frequency one sample may stand for
+    /// more cycles than another.
     pub fn main_weight(&self) -> Weight {
-        let timebase = Some(Weight::Event(0)).filter(|_| !self.profile.facts.events.is_empty());
-        timebase.filter(|&weight| self.whole.of(weight) > 0).unwrap_or(Weight::Samples)
+        let facts = &self.profile.facts;
+        let event = Weight::Event(facts.wall_events().map_or(0, |events| events.wall_time));
+        let is_counted = !facts.events.is_empty() && self.whole.of(event) > 0;
+        if is_counted {
+            event
+        } else {
+            Weight::Samples
+        }
     }
 
     /// For a format with one number for each stack: samples if they all stand for the same
@@ -147,7 +161,7 @@ impl<'a> Selection<'a> {
             let [samples, amount] = [Weight::Samples, main].map(|it| amount(sample, weights, it));
             (amount as f64 - samples as f64 * mean).abs() <= amount as f64 * EVEN
         };
-        if self.samples().all(is_even) {
+        if self.profile.facts.wall_events().is_none() && self.samples().all(is_even) {
             Weight::Samples
         } else {
             main
@@ -156,6 +170,18 @@ impl<'a> Selection<'a> {
 
     fn samples(&self) -> impl Iterator<Item = (&Sample, &[u64])> {
         self.samples.iter().zip(self.weights.chunks_exact(self.profile.facts.events.len().max(1)))
+    }
+
+    /// The part of the run that was selected.
+    fn time(&self) -> Range<u64> {
+        let (applied, own) = (self.profile.facts.selected_time(), &self.matcher.time);
+        applied.start.max(own.start)..applied.end.min(own.end)
+    }
+
+    /// Whether each thread has all its samples in that part, or none.
+    fn is_of_whole_threads(&self) -> bool {
+        let applied = self.profile.facts.selected.as_ref();
+        self.matcher.keeps_threads_whole() && applied.is_none_or(|it| it.whole_threads)
     }
 
     pub(crate) fn by_stack(&self) -> &Counts {

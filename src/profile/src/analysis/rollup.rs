@@ -9,20 +9,22 @@
 use super::counts::{Amount, Counts};
 use super::preorder::Preorder;
 use super::Inlined;
-use crate::model::{Frame, Id, Profile};
+use crate::model::{Id, Profile, Stack, Table};
 
-/// Each stack with the group that gets its self cost. `group_of` says which group a frame is in.
+/// Each stack with the group that gets its self cost. `group_of` says which group a stack's
+/// innermost frame is in.
 pub(super) fn owners<'a>(
     profile: &'a Profile,
-    group_of: impl Fn(Id<Frame>) -> usize + 'a,
+    stacks: &'a Table<Stack>,
+    group_of: impl Fn(Id<Stack>) -> usize + 'a,
     inlined: Inlined,
 ) -> impl Iterator<Item = (usize, usize)> + 'a {
-    let mut owners: Vec<u32> = Vec::with_capacity(profile.stacks.len());
-    profile.stacks.iter().map(move |(id, stack)| {
+    let mut owners: Vec<u32> = Vec::with_capacity(stacks.len());
+    stacks.iter().map(move |(id, stack)| {
         let hidden = inlined == Inlined::InCaller && profile.frames[stack.frame].inlined;
         let owner = match stack.caller.filter(|_| hidden) {
             Some(caller) => owners[caller.index()] as usize,
-            None => group_of(stack.frame),
+            None => group_of(id),
         };
         owners.push(owner as u32);
         (id.index(), owner)
@@ -31,13 +33,13 @@ pub(super) fn owners<'a>(
 
 /// Each stack that has no caller in its own group, with that group.
 pub(super) fn outermost(
-    profile: &Profile,
+    stacks: &Table<Stack>,
     groups: usize,
-    group_of: impl Fn(Id<Frame>) -> usize,
+    group_of: impl Fn(Id<Stack>) -> usize,
 ) -> impl Iterator<Item = (usize, usize)> {
-    let order = Preorder::new(profile.stacks.len(), |stack| caller(profile, stack), |_| {});
+    let order = Preorder::new(stacks.len(), |stack| caller(stacks, stack), |_| {});
     let stacks = order.arrange(|stack| {
-        let group = group_of(profile.stacks[Id::new(stack)].frame);
+        let group = group_of(Id::new(stack));
         [stack as u32, group as u32, order.sizes[stack]]
     });
     // For each group, the place at which the subtree of its latest outermost stack ends.
@@ -52,10 +54,10 @@ pub(super) fn outermost(
 }
 
 /// Each stack's row together with those of the stacks that it leads to.
-pub(super) fn inclusive<T: Amount>(profile: &Profile, by_stack: &Counts<T>) -> Counts<T> {
-    by_stack.clone().inclusive(|stack| caller(profile, stack))
+pub(super) fn inclusive<T: Amount>(stacks: &Table<Stack>, by_stack: &Counts<T>) -> Counts<T> {
+    by_stack.clone().inclusive(|stack| caller(stacks, stack))
 }
 
-fn caller(profile: &Profile, stack: usize) -> Option<usize> {
-    profile.stacks[Id::new(stack)].caller.map(Id::index)
+fn caller(stacks: &Table<Stack>, stack: usize) -> Option<usize> {
+    stacks[Id::new(stack)].caller.map(Id::index)
 }

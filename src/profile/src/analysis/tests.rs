@@ -171,8 +171,8 @@ fn additions_follow_the_stacks_and_not_their_depth() {
     add(&mut profile, "app", &Vec::from_iter((0..1000).map(|it| format!("f{it}"))).join(";"), 1, 1);
     let mut by_stack = Counts::new(1000, 1);
     (0..1000).for_each(|stack| by_stack.add(stack, [Counted]));
-    rollup::inclusive(&profile, &by_stack)
-        .gather(1000, rollup::outermost(&profile, 1000, Id::index));
+    rollup::inclusive(&profile.stacks, &by_stack)
+        .gather(1000, rollup::outermost(&profile.stacks, 1000, Id::index));
     assert_eq!(ADDITIONS.get(), 1000 + 999 + 1000);
 }
 

@@ -22,7 +22,8 @@ pub fn csv(profile: &Profile, inlined: Inlined, out: impl Write) -> io::Result<(
     out.write_record(FIXED.map(String::from).into_iter().chain(counters)).map_err(cause)?;
 
     let mut rows = selection.rows(Grouping::Function(inlined));
-    rows.sort_by_cached_key(|row| Reverse([&row.own, &row.total].map(|it| it.of(Weight::Samples))));
+    let order = facts.wall_events().map_or(Weight::Samples, |it| Weight::Event(it.wall_time));
+    rows.sort_by_cached_key(|row| Reverse([&row.own, &row.total].map(|it| it.of(order))));
     // The words are long, so only the first row has them.
     let mut run = remarks(profile).join(" | ");
     for row in rows {

@@ -4,10 +4,11 @@
 //! earlier ones, the file grows with the threads times their depth. The profiler upgrades any
 //! older version as it loads it.
 
-use super::json::{list, object, Object};
+use super::firefox_waits as waits;
+use super::json::{list, milliseconds, object, Object};
 use super::remarks;
 use crate::analysis::{amount, Label, Selection, Tree, Weight, CUT_SHORT};
-use crate::model::{Event, Facts, Id, Profile, Rate, Sample, Thread};
+use crate::model::{Event, Facts, Function, Id, Library, Profile, Rate, Sample, State, Thread};
 use perfmon::text::for_terminal;
 use rustc_hash::FxHashMap;
 use serde_json::json;
@@ -19,6 +20,8 @@ const VERSION: u32 = 60;
 const OTHER: u8 = 0;
 const USER: u8 = 1;
 const KERNEL: u8 = 2;
+const BLOCKED: u8 = 3;
+const PREEMPTED: u8 = 4;
 /// The name of the markers, and of their schema.
 const MARKER: &str = "cpuperf";
 
@@ -74,7 +77,8 @@ impl<'a> Export<'a> {
             "startTime": milliseconds(facts.started),
             "interval": milliseconds(interval(facts)),
             "categories":
-                [category("Other", "grey"), category("User", "yellow"), category("Kernel", "orange")],
+                [category("Other", "grey"), category("User", "yellow"), category("Kernel", "orange"),
+                category("Blocked", "blue"), category("Preempted", "red")],
             "sampleUnits": {"time": "ms", "eventDelay": "ms", "threadCPUDelta": "µs"},
             "markerSchema": [{
                 "name": MARKER,
@@ -82,7 +86,7 @@ impl<'a> Export<'a> {
                 "chartLabel": "{marker.data.text}",
                 "tableLabel": "{marker.data.text}",
                 "fields": [{"key": "text", "label": "About this run", "format": "unique-string"}],
-            }],
+            }, waits::marker_schema()],
             "processType": 0,
             "debug": false,
             "symbolicated": true,
@@ -110,8 +114,7 @@ impl<'a> Export<'a> {
             same(table, &["source", "lineNumber", "columnNumber"], (), length)
         })?;
         object(shared.field("frameTable")?, |table| {
-            let in_kernel = functions().map(|it| profile.libraries[it.library].is_kernel());
-            let categories = in_kernel.map(|in_kernel| if in_kernel { KERNEL } else { USER });
+            let categories = functions().map(|function| category(profile, function));
             table.value("length", length)?;
             table.values("func", 0..length)?;
             table.values("category", categories.chain([OTHER]))?;
@@ -137,8 +140,12 @@ impl<'a> Export<'a> {
     }
 
     fn write_threads(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut samples: Vec<_> =
-            self.profile.samples().filter(|it| it.0.event == 0 && it.0.count > 0).collect();
+        let wall = self.profile.facts.wall_events();
+        let is_shown = |(sample, weights): &Weighed| match wall {
+            Some(wall) => weights[wall.wall_time] > 0,
+            None => sample.event == 0 && sample.count > 0,
+        };
+        let mut samples: Vec<_> = self.profile.samples().filter(is_shown).collect();
         samples.sort_by_cached_key(|(sample, _)| (sample.thread, sample.time));
         let mut rest = &samples[..];
 
@@ -159,7 +166,6 @@ impl<'a> Export<'a> {
                     "pid": pids.of(thread.pid, process),
                     "tid": tids.of(thread.tid, id.index()),
                     "isMainThread": is_main,
-                    "markers": self.markers(if id.index() == 0 { self.remarks.len() } else { 0 }),
                     "processType": "default",
                     "processStartupTime": 0,
                     "processShutdownTime": null,
@@ -167,7 +173,13 @@ impl<'a> Export<'a> {
                     "unregisterTime": null,
                     "pausedRanges": [],
                 }))?;
-                self.write_samples(object.field("samples")?, own, weight)
+                let remarks = if id.index() == 0 { self.remarks.len() } else { 0 };
+                self.write_markers(object.field("markers")?, remarks, own)?;
+                let (out, stack) = (object.field("samples")?, |it: &Sample| self.stack(it));
+                match wall {
+                    Some(wall) => waits::write_samples(out, &self.profile.facts, wall, own, stack),
+                    None => self.write_samples(out, own, weight),
+                }
             })
         })
     }
@@ -190,7 +202,7 @@ impl<'a> Export<'a> {
         let amounts = samples.iter().map(|&(sample, weights)| amount(sample, weights, weight));
         object(out, |table| {
             table.value("length", samples.len())?;
-            table.values("stack", samples.iter().map(|it| self.node_of[it.0.stack.index()] - 1))?;
+            table.values("stack", samples.iter().map(|it| self.stack(it.0)))?;
             match self.profile.facts.untimed {
                 // The format needs times. A marker says that the file has none.
                 true => table.values(
@@ -208,19 +220,41 @@ impl<'a> Export<'a> {
         })
     }
 
-    /// The first `count` remarks, each over the whole run.
-    fn markers(&self, count: usize) -> serde_json::Value {
+    fn stack(&self, sample: &Sample) -> usize {
+        self.node_of[sample.stack.index()] - 1
+    }
+
+    /// The first `remarks` remarks, each over the whole run, and then the waits among `samples`.
+    fn write_markers(
+        &self,
+        out: &mut impl Write,
+        remarks: usize,
+        samples: &[Weighed],
+    ) -> io::Result<()> {
         const INTERVAL_PHASE: u8 = 1;
-        let name = self.profile.functions.len() + 1;
-        let data = (1..=count).map(|remark| json!({"type": MARKER, "text": name + remark}));
-        json!({
-            "length": count,
-            "data": Vec::from_iter(data),
-            "name": vec![name; count],
-            "category": vec![OTHER; count],
-            "phase": vec![INTERVAL_PHASE; count],
-            "startTime": vec![0; count],
-            "endTime": vec![milliseconds(self.profile.facts.duration); count],
+
+        let (profile, name) = (self.profile, self.profile.functions.len() + 1);
+        let is_wait = |it: &&Weighed| it.0.state != State::Running && !profile.facts.untimed;
+        let waits = || samples.iter().filter(is_wait);
+        let function = |it: &Weighed| profile.frames[profile.stacks[it.0.stack].frame].function;
+        let end = |(wait, weights): &Weighed| wait.time.saturating_add(wait.wait_length(weights));
+        let length = remarks + waits().count();
+        object(out, |table| {
+            let texts = (1..=remarks).map(|remark| json!({"type": MARKER, "text": name + remark}));
+            let data = waits().map(|it| waits::marker_data(profile, it.0, self.stack(it.0)));
+            table.value("length", length)?;
+            table.values("data", texts.chain(data))?;
+            table.values(
+                "name",
+                repeat_n(name, remarks).chain(waits().map(|it| function(it).index())),
+            )?;
+            let categories = waits().map(|it| category(profile, &profile.functions[function(it)]));
+            table.values("category", repeat_n(OTHER, remarks).chain(categories))?;
+            table.values("phase", repeat_n(INTERVAL_PHASE, length))?;
+            let starts = repeat_n(0, remarks).chain(waits().map(|it| it.0.time));
+            table.values("startTime", starts.map(milliseconds))?;
+            let ends = repeat_n(profile.facts.duration, remarks).chain(waits().map(end));
+            table.values("endTime", ends.map(milliseconds))
         })
     }
 
@@ -265,6 +299,15 @@ impl<'a> Export<'a> {
     }
 }
 
+fn category(profile: &Profile, function: &Function) -> u8 {
+    match (&*profile.libraries[function.library].path, State::of_frame_name(&function.name)) {
+        (Library::KERNEL, _) => KERNEL,
+        (Library::WAIT, Some(State::Blocked)) => BLOCKED,
+        (Library::WAIT, Some(State::Preempted)) => PREEMPTED,
+        _ => USER,
+    }
+}
+
 /// Writes columns whose values are all `value`.
 fn same(
     table: &mut Object<impl Write>,
@@ -296,10 +339,6 @@ impl UniqueIds {
 fn time_deltas<'a>(samples: &'a [Weighed]) -> impl Iterator<Item = f64> + 'a {
     let mut last = 0;
     samples.iter().map(move |(it, _)| milliseconds(it.time - std::mem::replace(&mut last, it.time)))
-}
-
-fn milliseconds(nanoseconds: u64) -> f64 {
-    nanoseconds as f64 / 1e6
 }
 
 /// The nanoseconds that a sample stands for; where that is unknown, the format's usual 1 ms.

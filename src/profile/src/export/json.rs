@@ -72,3 +72,8 @@ impl<W: Write> Object<'_, W> {
         fields.try_for_each(|(name, value)| self.value(name, value))
     }
 }
+
+/// Times in JavaScript's tools are in milliseconds.
+pub(super) fn milliseconds(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1e6
+}

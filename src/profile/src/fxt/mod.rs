@@ -5,6 +5,7 @@
 
 mod capture;
 mod recording;
+mod threads;
 mod writer;
 
 pub use capture::write_capture;

@@ -1,9 +1,9 @@
 //! A recording's tracks: for each event, its rate on each CPU and its running total.
 
 use super::writer::{Number, Track, Writer};
-use super::Intervals;
+use super::{threads, Intervals};
 use crate::export::remarks;
-use crate::model::{Attribution, Profile};
+use crate::model::{Attribution, Profile, Sample};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
@@ -14,7 +14,10 @@ pub fn write_profile(profile: &Profile, out: impl Write) -> io::Result<()> {
     let mut writer = Writer::new(out, NANOSECONDS_PER_SECOND)?;
     remarks(profile).iter().try_for_each(|remark| writer.note(0, remark))?;
     let mut samples: Vec<_> = profile.samples().collect();
-    samples.sort_by_key(|(sample, _)| sample.time);
+    // A wait has happened once it is over.
+    let end = |sample: &Sample, weights| sample.time.saturating_add(sample.wait_length(weights));
+    samples.sort_by_key(|(sample, weights)| end(sample, weights));
+    let wall = profile.facts.wall_events().map(|it| [it.wall_time, it.blocked, it.preempted]);
 
     for (index, event) in profile.facts.events.iter().enumerate() {
         let whole = Track { name: &event.name, thread: None, id: 0 };
@@ -31,10 +34,15 @@ pub fn write_profile(profile: &Profile, out: impl Write) -> io::Result<()> {
         };
         let mut total = 0u64;
         let mut cpus = BTreeMap::new();
-        for (sample, weights) in samples.iter().filter(|(it, _)| usize::from(it.event) == taken_by)
-        {
+        let carries =
+            |it: &&(&Sample, &[u64])| usize::from(it.0.event) == taken_by || it.1[index] > 0;
+        for (sample, weights) in samples.iter().filter(carries) {
             total = total.saturating_add(weights[index]);
-            writer.counter(whole, sample.time, &count(total))?;
+            writer.counter(whole, end(sample, weights), &count(total))?;
+            if wall.is_some_and(|events| events.contains(&index)) {
+                // Time off the CPUs has no rate on one.
+                continue;
+            }
             let intervals =
                 cpus.entry(sample.cpu).or_insert(Intervals { start: Some(0), amount: 0.0 });
             if let Some((start, rate)) = intervals.add(sample.time, weights[index] as f64) {
@@ -48,5 +56,5 @@ pub fn write_profile(profile: &Profile, out: impl Write) -> io::Result<()> {
             writer.counter(track, end, &[("rate", Number::Real(0.0))])?;
         }
     }
-    Ok(())
+    threads::write(profile, &mut writer)
 }

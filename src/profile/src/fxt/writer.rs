@@ -3,6 +3,7 @@
 use perfmon::text;
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
+use std::ops::Range;
 
 const MAGIC: u64 = 0x0016_5478_4604_0010;
 const CATEGORY: &str = "cpu:perf";
@@ -16,6 +17,7 @@ const THREAD: u64 = 3;
 const EVENT: u64 = 4;
 const BLOB: u64 = 5;
 const KERNEL_OBJECT: u64 = 7;
+const SCHEDULER: u64 = 8;
 
 /// Of 32,767 indices, this leaves enough for any one record.
 const MAX_STRINGS: usize = 32_000;
@@ -36,6 +38,21 @@ impl<'a> Track<'a> {
     pub fn on_cpu(name: &'a str, cpu: u32) -> Self {
         Self { name, thread: Some(cpu), id: u64::from(cpu) + 1 }
     }
+}
+
+/// A thread that was measured, as opposed to a CPU's made-up one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ThreadId {
+    pub pid: u64,
+    pub tid: u64,
+}
+
+/// The state in which a thread leaves a CPU, with Zircon's number for it.
+#[derive(Clone, Copy)]
+pub enum ThreadState {
+    Ready = 1,
+    Blocked = 3,
+    Dead = 5,
 }
 
 /// The value of an argument.
@@ -74,8 +91,7 @@ impl<W: Write> Writer<W> {
         writer.record(METADATA | provider_info, &words(provider.as_bytes()))?;
         writer.record(METADATA | 2 << 16 | id, &[])?;
         writer.record(INITIALIZATION, &[ticks_per_second])?;
-        let name = writer.string("cpu")?;
-        writer.record(KERNEL_OBJECT | 1 << 16 | name << 24, &[PROCESS_KOID])?;
+        writer.process_object(PROCESS_KOID, "cpu")?;
         Ok(writer)
     }
 
@@ -92,6 +108,55 @@ impl<W: Write> Writer<W> {
     /// A mark that says `note`.
     pub fn note(&mut self, time: u64, note: &str) -> io::Result<()> {
         self.event(note, None, time, &[], None)
+    }
+
+    /// Names a thread and its process.
+    pub fn name_thread(&mut self, id: ThreadId, process: &str, thread: &str) -> io::Result<()> {
+        self.make_room_for_strings();
+        self.process_object(id.pid, process)?;
+        self.thread_object(id, thread)
+    }
+
+    /// A slice on a thread's track, with `texts` as its arguments.
+    pub fn slice(
+        &mut self,
+        id: ThreadId,
+        name: &str,
+        during: Range<u64>,
+        texts: &[(&str, &str)],
+    ) -> io::Result<()> {
+        const COMPLETE_DURATION: u64 = 4;
+
+        self.make_room_for_strings();
+        let mut body = vec![during.start, id.pid, id.tid];
+        for (key, text) in texts {
+            body.push(6 | 1 << 4 | self.string(key)? << 16 | self.string(text)? << 32);
+        }
+        body.push(during.end);
+        let names = self.string(CATEGORY)? << 32 | self.string(name)? << 48;
+        self.record(EVENT | COMPLETE_DURATION << 16 | (texts.len() as u64) << 20 | names, &body)
+    }
+
+    /// A switch from the thread `tid` to the idle thread or, with no state, the other way.
+    pub fn switch(
+        &mut self,
+        time: u64,
+        cpu: u32,
+        tid: u64,
+        leaves_for: Option<ThreadState>,
+    ) -> io::Result<()> {
+        const CONTEXT_SWITCH: u64 = 1;
+        const IDLE_WEIGHT: u64 = i32::MIN as u32 as u64;
+
+        self.make_room_for_strings();
+        let (from, to, idle) = match leaves_for {
+            Some(_) => (tid, 0, "incoming_weight"),
+            None => (0, tid, "outgoing_weight"),
+        };
+        let idle = 1 | 1 << 4 | self.string(idle)? << 16 | IDLE_WEIGHT << 32;
+        let state = leaves_for.unwrap_or(ThreadState::Ready) as u64;
+        let fields = 1 << 16 | u64::from(cpu as u16) << 20 | state << 36 | CONTEXT_SWITCH << 60;
+        self.record(SCHEDULER | fields, &[time, from, to, idle])
     }
 
     /// A blob of upstream's last-branch type.
@@ -145,12 +210,20 @@ impl<W: Write> Writer<W> {
                 self.record(THREAD | index << 16, &[PROCESS_KOID, koid])?;
             }
             let name = koid.checked_sub(1).map_or("system".into(), |cpu| format!("cpu{cpu}"));
-            let name = self.string(&name)?;
-            let process = 8 | 2 << 4 | self.string("process")? << 16;
-            let fields = 2 << 16 | name << 24 | 1 << 40;
-            self.record(KERNEL_OBJECT | fields, &[koid, process, PROCESS_KOID])?;
+            self.thread_object(ThreadId { pid: PROCESS_KOID, tid: koid }, &name)?;
         }
         Ok(index)
+    }
+
+    fn process_object(&mut self, koid: u64, name: &str) -> io::Result<()> {
+        let name = self.string(name)?;
+        self.record(KERNEL_OBJECT | 1 << 16 | name << 24, &[koid])
+    }
+
+    fn thread_object(&mut self, id: ThreadId, name: &str) -> io::Result<()> {
+        let name = self.string(name)?;
+        let process = 8 | 2 << 4 | self.string("process")? << 16;
+        self.record(KERNEL_OBJECT | 2 << 16 | name << 24 | 1 << 40, &[id.tid, process, id.pid])
     }
 
     /// An index may be given a new string at any time, but not while a record is being built.

@@ -16,6 +16,10 @@ impl Facts {
     /// gaps that have that event and its unit add up to the total, with `overcounted` taken off.
     pub fn gaps(&self) -> Vec<Gap> {
         let mut gaps = self.stored.clone();
+        if self.wall_events().is_some() {
+            // That time is in rows of its own.
+            gaps.retain(|gap| gap.kind != Kind::OffCpu);
+        }
         if !self.complete && gaps.iter().all(|gap| gap.kind != Kind::Incomplete) {
             let mut gap = Gap::new(Kind::Incomplete);
             gap.from = (!self.losses_uncounted).then_some(Duration::from_nanos(self.duration));

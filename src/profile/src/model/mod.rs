@@ -5,6 +5,7 @@
 mod accounting;
 mod code;
 mod facts;
+mod followers;
 mod machine_code;
 mod merge;
 mod sample;
@@ -25,6 +26,7 @@ pub use merge::{DifferentEvents, Merger};
 pub use sample::{Branch, Sample, State};
 pub(crate) use selected::{retain_samples, Selected};
 pub use table::{Id, Table};
+pub(crate) use thread::with_id;
 pub use thread::{Exit, Process, Thread};
 pub(crate) use views::is_standard_source;
 pub use wall::{NoStack, WallEvents};
@@ -118,7 +120,7 @@ impl Profile {
 
     /// Every sample, with the raw count that it stands for of each of [`Facts::events`]. Each
     /// CPU's samples are in order of time; those of different CPUs, only roughly. Those of
-    /// `wall-time`, such as waits, may come any time after they began.
+    /// other events than the timebase, such as waits, may come any time after they began.
     pub fn samples(&self) -> impl ExactSizeIterator<Item = (&Sample, &[u64])> + Clone {
         self.samples.iter().zip(self.weights.chunks_exact(self.facts.events.len().max(1)))
     }

@@ -44,6 +44,17 @@ pub enum State {
     Blocked = 2,
 }
 
+impl State {
+    /// `running`, `preempted` or `blocked`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Preempted => "preempted",
+            Self::Blocked => "blocked",
+        }
+    }
+}
+
 /// A branch that was taken shortly before a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -11,6 +11,8 @@ pub(crate) struct Selected {
     /// How many samples of the timebase passed.
     pub samples: u64,
     pub time: Option<Range<u64>>,
+    /// Whether each thread kept all its samples in that time, or none.
+    pub whole_threads: bool,
 }
 
 impl Facts {

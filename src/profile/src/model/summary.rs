@@ -56,8 +56,11 @@ impl Facts {
         }
         let off_cpu = self.stored.iter().find(|gap| gap.kind == Kind::OffCpu);
         if let Some((time, share)) = off_cpu.and_then(|gap| gap.amount.zip(gap.share())) {
-            let (time, percent) = (span(time), (share * 100.0).floor());
-            lines.push(("off CPU", format!("at least {time} of the run ({percent}%)")));
+            let text = match (share * 100.0).floor() {
+                0.0 => "under 1% of the run, unless parallel work hides more".into(),
+                percent => format!("{} or more ({percent}% of the run)", span(time)),
+            };
+            lines.push(("off CPU", text));
         }
         if let Some(filter) = self.filter() {
             let selected = self.selected_samples();

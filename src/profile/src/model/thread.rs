@@ -2,6 +2,7 @@
 
 use super::Id;
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 
 /// A process while it runs one program. Each `exec` begins another entry.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -58,5 +59,22 @@ impl Thread {
     /// The thread `tid`, called `name`, of the process `pid`, called `process`.
     pub fn new(pid: u32, tid: u32, name: impl Into<String>, process: impl Into<String>) -> Self {
         Self { pid, tid, name: name.into(), process: process.into(), process_entry: None }
+    }
+
+    /// Its name and, if it has one, its id: `worker (12)`.
+    pub fn label(&self) -> Cow<'_, str> {
+        with_id(&self.name, self.tid)
+    }
+
+    /// The same of its process.
+    pub fn process_label(&self) -> Cow<'_, str> {
+        with_id(&self.process, self.pid)
+    }
+}
+
+pub(crate) fn with_id(name: &str, id: u32) -> Cow<'_, str> {
+    match (name, id) {
+        (Thread::UNKNOWN, 0) | (_, Thread::MERGED) => name.into(),
+        _ => format!("{name} ({id})").into(),
     }
 }

@@ -94,6 +94,12 @@ impl State {
             None => format!("[{state}]"),
         }
     }
+
+    /// The state of a wait whose innermost frame has this name.
+    pub(crate) fn of_frame_name(name: &str) -> Option<Self> {
+        let state = name.strip_prefix('[')?.split([':', ']']).next()?;
+        [Self::Preempted, Self::Blocked].into_iter().find(|it| it.name() == state)
+    }
 }
 
 impl Profile {

@@ -4,7 +4,7 @@ use super::decode::Decoded;
 use super::{proto, ReadError, UNDEFINED};
 use crate::analysis::CUT_SHORT;
 use crate::model::{
-    build_id_from_hex, Frame, FrameKind, Function, Id, Library, Profile, Stack, MAX_DEPTH,
+    build_id_from_hex, Frame, FrameKind, Function, Id, Library, Profile, Stack, State, MAX_DEPTH,
 };
 use rustc_hash::FxHashMap;
 use std::collections::HashMap;
@@ -158,7 +158,7 @@ impl<'a> Code<'a> {
         let kind = match profile.libraries[library].path.as_str() {
             Library::KERNEL => FrameKind::Kernel,
             Library::JIT => FrameKind::Generated,
-            Library::UNKNOWN => FrameKind::Unknown,
+            Library::UNKNOWN | Library::WAIT => FrameKind::Unknown,
             _ => FrameKind::Native,
         };
         let address = (location.address != 0).then(|| offset.unwrap_or(location.address));
@@ -184,6 +184,9 @@ impl<'a> Code<'a> {
                     profile.functions.intern(Function::new(self.charge(name)?, library))
                 }
             };
+            let is_wait = kind == FrameKind::Unknown
+                && State::of_frame_name(&profile.functions[function].name).is_some();
+            let kind = if is_wait { FrameKind::Wait } else { kind };
             let frame = Frame {
                 file: self.file(file, profile)?,
                 line: line.line.try_into().unwrap_or(0),

@@ -4,7 +4,7 @@ use super::code::Code;
 use super::decode::Decoded;
 use super::events::Layout;
 use super::{proto, stamp, ReadError};
-use crate::model::{Facts, Id, Profile, Sample, Thread};
+use crate::model::{Facts, Id, Profile, Sample, State, Thread};
 use perfmon::gap::{Gap, Kind};
 use std::collections::HashMap;
 use std::io::Read;
@@ -82,6 +82,7 @@ fn add_samples(
     facts: Facts,
     marks_inlined: bool,
 ) -> Result<Profile, ReadError> {
+    let wall = facts.wall_events();
     let mut profile = Profile::new(facts);
     let mut code = Code::new(decoded, marks_inlined, &mut profile)?;
     let mut threads: HashMap<ThreadKey, Id<Thread>> = HashMap::new();
@@ -104,7 +105,14 @@ fn add_samples(
             }
         };
         let stack = code.stack(&sample.location_id, &mut profile)?;
-        profile.add_sample(Sample { count, ..Sample::new(0, 0, thread, stack) }, &weights);
+        let mut sample = Sample { count, ..Sample::new(0, 0, thread, stack) };
+        if let Some(wall) = wall.filter(|_| count == 0) {
+            let function = profile.frames[profile.stacks[stack].frame].function;
+            sample.state =
+                State::of_frame_name(&profile.functions[function].name).unwrap_or_default();
+            sample.event = wall.wall_time as u16;
+        }
+        profile.add_sample(sample, &weights);
     }
     Ok(profile)
 }

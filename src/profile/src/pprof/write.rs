@@ -29,8 +29,10 @@ pub(crate) fn write(profile: &Profile, remarks: &[String], out: impl Write) -> i
         .collect();
     let main = weights.iter().position(|&weight| weight == selection.main_weight()).unwrap_or(0);
     rest.default_sample_type = rest.sample_type[main].name;
-    rest.period_type = Some(rest.sample_type[main].clone());
-    let [samples, count] = [Weight::Samples, weights[main]].map(|it| selection.whole().of(it));
+    // The default may be wall time, which has no period.
+    let timebase = if weights.get(1) == Some(&Weight::Event(0)) { main.min(1) } else { 0 };
+    rest.period_type = Some(rest.sample_type[timebase].clone());
+    let [samples, count] = [Weight::Samples, weights[timebase]].map(|it| selection.whole().of(it));
     rest.period = signed(count / samples.max(1));
     rest.time_nanos = signed(profile.facts.started);
     rest.duration_nanos =

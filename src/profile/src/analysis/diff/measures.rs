@@ -3,8 +3,11 @@
 use super::noise::{Leeway, Moments};
 use super::NothingInCommon;
 use crate::analysis::Counts;
-use crate::model::{Attribution, Facts, Profile};
+use crate::model::{Attribution, Facts, FrameKind, Library, Profile, Stack};
 use perfmon::gap::{Gap, Kind};
+
+/// The nanoseconds of a wait that count as one sample.
+const WAIT_STEP: f64 = 1e6;
 
 /// Something that both recordings measured.
 #[derive(Clone, Debug, PartialEq)]
@@ -128,6 +131,7 @@ fn time(facts: &Facts) -> Option<Source> {
 pub(super) fn sum_by_stack(profile: &Profile, sources: &[Source], factor: f64) -> Counts<Moments> {
     let facts = &profile.facts;
     let sample_time = facts.sampled_time.unwrap_or(0) as f64 / facts.samples.max(1) as f64;
+    let wall_time = facts.wall_events().map(|events| events.wall_time);
     let mut sums = Counts::new(profile.stacks.len(), sources.len());
     for (sample, weights) in profile.samples() {
         let is_idle = facts.idle_counted && profile.threads[sample.thread].pid == 0;
@@ -137,9 +141,33 @@ pub(super) fn sum_by_stack(profile: &Profile, sources: &[Source], factor: f64) -
                 Source::SampledTime if sample.event == 0 => sample.count as f64 * sample_time,
                 Source::SampledTime => 0.0,
             };
-            Moments::of(amount * factor, sample.count, is_idle)
+            // Exact times have no sampling noise, but no two runs repeat them. They are tested as
+            // if a clock had sampled them.
+            let is_exact = Some(usize::from(sample.event)) == wall_time;
+            match is_exact {
+                true => Moments::in_steps(amount * factor, WAIT_STEP * factor),
+                false => Moments::of(amount * factor, sample.count, is_idle),
+            }
         };
         sums.add(sample.stack.index(), sources.iter().map(moments));
+    }
+    sums
+}
+
+/// For each of `sources`, the amount in samples whose stack is only a stand-in for a missing one.
+pub(super) fn stackless(profile: &Profile, sources: &[Source]) -> Vec<f64> {
+    let is_stand_in = |stack: &Stack| {
+        let frame = &profile.frames[stack.frame];
+        let library = &profile.libraries[profile.functions[frame.function].library];
+        frame.kind == FrameKind::Unknown && library.path == Library::WAIT
+    };
+    let mut sums = vec![0.0; sources.len()];
+    let has_waits = profile.facts.wall_events().is_some();
+    for (sample, weights) in profile.samples().take_while(|_| has_waits) {
+        let stack = &profile.stacks[sample.stack];
+        if is_stand_in(stack.caller.map_or(stack, |caller| &profile.stacks[caller])) {
+            sums.iter_mut().zip(sources).for_each(|(sum, it)| *sum += weights[it.event()] as f64);
+        }
     }
     sums
 }

@@ -130,13 +130,17 @@ impl<'a> Diff<'a> {
         let by_rate = is_timed && options.per_second.unwrap_or(facts.iter().any(|it| it.window));
         let per_second = by_rate && (options.per_second.is_some() || lengths_differ(facts));
         let factors = seconds.map(|seconds| if per_second { 1.0 / seconds } else { 1.0 });
-        let by_stack = [0, 1].map(|side| {
-            let sources: Vec<Source> = measures.iter().map(|it| it.sources[side]).collect();
-            measures::sum_by_stack(profiles[side], &sources, factors[side])
-        });
+        let sources = [0, 1].map(|side| Vec::from_iter(measures.iter().map(|it| it.sources[side])));
+        let by_stack =
+            [0, 1].map(|it| measures::sum_by_stack(profiles[it], &sources[it], factors[it]));
+        let stackless = [0, 1].map(|side| measures::stackless(profiles[side], &sources[side]));
         let wholes = by_stack.each_ref().map(Counts::sum);
         let judge = |(index, measure): (usize, &Measure)| {
-            let leeway = measure.leeway(facts, &own_gaps);
+            let mut leeway = measure.leeway(facts, &own_gaps);
+            // Time that lacks a stack in one recording alone may belong to any function.
+            let [first, second] = [0, 1].map(|side| stackless[side][index] * factors[side]);
+            leeway[0].missing += (first - second).max(0.0) / factors[0];
+            leeway[1].missing += (second - first).max(0.0) / factors[1];
             Judge {
                 wholes: wholes.each_ref().map(|whole| whole.row(0)[index]),
                 leeway: [0, 1].map(|side| leeway[side].times(factors[side])),
@@ -156,10 +160,11 @@ impl<'a> Diff<'a> {
         }
 
         let [first, second] = [0, 1].map(|side| {
-            let function_of = |frame| matched[side][profiles[side].frames[frame].function.index()];
             let (profile, by_stack, rows) = (profiles[side], &by_stack[side], names.len());
-            let own = by_stack.gather(rows, owners(profile, function_of, options.inlined));
-            (own, inclusive(profile, by_stack).gather(rows, outermost(profile, rows, function_of)))
+            let stacks = &profile.stacks;
+            let function_of = |it| matched[side][profile.frames[stacks[it].frame].function.index()];
+            let own = by_stack.gather(rows, owners(profile, stacks, function_of, options.inlined));
+            (own, inclusive(stacks, by_stack).gather(rows, outermost(stacks, rows, function_of)))
         });
         let own = by_row(names.len(), &[first.0, second.0], &judges);
         let total = by_row(names.len(), &[first.1, second.1], &judges);
@@ -193,6 +198,13 @@ impl<'a> Diff<'a> {
     /// What is compared. There is at least one; time comes first if both recordings tell it.
     pub fn measures(&self) -> &[Measure] {
         &self.measures
+    }
+
+    /// The place in [`measures`](Self::measures) of the one to show unless the user says:
+    /// `wall-time` if both recordings have waits, and otherwise the first.
+    pub fn main_measure(&self) -> usize {
+        let wall_time = self.profiles[0].facts.wall_events().map(|it| Source::Event(it.wall_time));
+        self.measures.iter().position(|it| Some(it.sources[0]) == wall_time).unwrap_or(0)
     }
 
     /// Whether every amount is for one second of its run, and not for the whole run.

@@ -36,6 +36,11 @@ impl Moments {
         Self { sum, squares: sum * sum / count.max(1) as f64, has_idle: is_idle }
     }
 
+    /// Of samples that weigh `step` each, and `sum` together.
+    pub fn in_steps(sum: f64, step: f64) -> Self {
+        Self { sum, squares: sum * step, has_idle: false }
+    }
+
     /// The weight of the sample that a typical unit of the sum came from.
     fn typical_weight(self) -> Option<f64> {
         (self.sum > 0.0).then(|| self.squares / self.sum)
