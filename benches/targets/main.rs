@@ -7,6 +7,7 @@ mod commands;
 mod growth;
 mod lab;
 mod library;
+mod monitor;
 mod probes;
 mod scaling;
 
@@ -16,7 +17,7 @@ use procfs::{CpuTime, CurrentSI, KernelStats};
 type Group = (&'static str, fn(&Lab));
 
 // Peak memory is measured first, while this process is still smaller than what it launches.
-const GROUPS: [Group; 11] = [
+const GROUPS: [Group; 12] = [
     ("stat", commands::stat),
     ("service", commands::service),
     ("record", commands::record),
@@ -26,6 +27,7 @@ const GROUPS: [Group; 11] = [
     ("scaling", scaling::scaling),
     ("growth", growth::growth),
     ("probes", probes::probes),
+    ("monitor", monitor::monitor),
     ("region", library::region),
     ("decode", library::decode),
 ];

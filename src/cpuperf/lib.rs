@@ -14,6 +14,7 @@ mod failure;
 mod info;
 mod list;
 mod metric_args;
+mod monitor;
 mod output;
 mod record;
 mod recording;
@@ -77,6 +78,8 @@ enum Command {
     Compare(compare::Args),
     /// Compare two recordings, function by function
     Diff(diff::Args),
+    /// Run for good: serve counters to Prometheus, and write a recording each period
+    Monitor(monitor::Args),
     /// Show the events and metrics, and which of them this user can count here
     List(list::Args),
     /// Describe this machine, what this user may measure on it, and how to allow the rest
@@ -103,6 +106,7 @@ fn run(cli: Cli) -> Outcome {
         Some(Command::Export(args)) => export::run(args),
         Some(Command::Compare(args)) => compare::run(args, connector),
         Some(Command::Diff(args)) => diff::run(args),
+        Some(Command::Monitor(args)) => monitor::run(args, connector),
         Some(Command::List(args)) => list::run(args, connector),
         Some(Command::Info(args)) => info::run(args, connector),
         Some(Command::Verify(args)) => verify::run(args, connector),

@@ -99,6 +99,16 @@ impl TargetArgs {
         !self.command.is_empty() || self.duration.is_some()
     }
 
+    /// Makes the target every CPU, unless another was given.
+    pub fn default_to_all_cpus(&mut self) {
+        self.all_cpus |=
+            !(self.names_processes() || self.names_cgroups()) && self.command.is_empty();
+    }
+
+    pub fn has_schedule(&self) -> bool {
+        self.delay.is_some() || self.control.is_some()
+    }
+
     pub fn is_whole_machine(&self) -> bool {
         self.all_cpus && self.cpus.is_none() && !self.names_cgroups()
     }

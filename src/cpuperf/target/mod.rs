@@ -6,7 +6,7 @@ mod schedule;
 mod selection;
 
 pub use args::{cpu_list, seconds, TargetArgs, NOT_PROCESSES};
-pub use running::{cannot_wait, Finished, Running};
+pub use running::{cannot_wait, Finished, NoCounters, Running};
 
 use crate::connect::Connector;
 use crate::failure::Failure;
@@ -20,7 +20,7 @@ use perfmon_linux::launch::{self, Descendants, Held, Orphans, Run};
 use perfmon_linux::system::Proc;
 use rustix::io::Errno;
 use schedule::Schedule;
-use selection::Selection;
+use selection::{Selection, Watched};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
@@ -92,7 +92,7 @@ impl Staging {
         setup
     }
 
-    fn options(self, description: &str) -> Options {
+    pub fn options(self, description: &str) -> Options {
         let Placed { events, scope, is_begun_command, .. } = self.placed;
         let mut options = Options::new(scope, description);
         (options.events, options.is_begun_command) = (events, is_begun_command);
@@ -260,6 +260,25 @@ impl Target {
         let lasting = self.selection.gaps.extract_if(.., |gap| gap.count.is_none());
         lasting.for_each(|gap| recorder.add_gap(gap));
         Ok(recorder)
+    }
+
+    /// Has the run go on when its cgroups are removed, as they may be made anew.
+    pub fn outlive_cgroups(&mut self) {
+        if matches!(self.selection.watched, Watched::Cgroups(..)) {
+            self.selection.watched = Watched::Nothing;
+        }
+    }
+
+    /// What is known to be left out once it is staged, for a run that has no end to say it at.
+    pub fn known_gaps(&self) -> Vec<Gap> {
+        let mut gaps = self.selection.gaps.clone();
+        if let (Scope::Processes(roots), Ok(proc)) = (&self.selection.scope, Proc::check()) {
+            let Census { pids, descendants } = self.census(proc, roots);
+            let first = pids.first().filter(|_| descendants.is_some() && !self.with_children);
+            let gap = |pid| Gap::new(Kind::ChildrenLeftOut).subject(pid).count(pids.len() as u64);
+            gaps.extend(first.map(gap));
+        }
+        gaps
     }
 
     /// Lets the command go, once the counters have started.

@@ -35,6 +35,15 @@ impl Pausable for Recorder {
     }
 }
 
+/// For a run that has nothing to pause.
+pub struct NoCounters;
+
+impl Pausable for NoCounters {
+    fn set_paused(&mut self, _: bool) -> Result<(), Refusal> {
+        Ok(())
+    }
+}
+
 /// A [`Target`] that has been released.
 pub struct Running {
     target: Target,
@@ -144,12 +153,6 @@ impl Running {
     /// Prints `failure`, which has ended the measurement. A command is the user's work, so it is
     /// still waited for, and still gets our signals and our acknowledgements.
     pub fn abandon(mut self, failure: Failure) -> Failure {
-        struct NoCounters;
-        impl Pausable for NoCounters {
-            fn set_paused(&mut self, _: bool) -> Result<(), Refusal> {
-                Ok(())
-            }
-        }
         let status = output::report(failure);
         if self.target.command.is_some() {
             let _ = self.wait(None, &mut NoCounters).and_then(|_| self.finish());

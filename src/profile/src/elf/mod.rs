@@ -69,11 +69,13 @@ pub(crate) struct Origin<'a> {
     pub root: Option<&'a Path>,
     /// More places to look for debug files.
     pub debug_dirs: &'a [PathBuf],
+    /// Whether to do without lines and inlined functions.
+    pub skips_dwarf: bool,
 }
 
 impl<'a> Origin<'a> {
     pub fn new(path: &'a Path) -> Self {
-        Self { path, build_id: None, offset: 0, root: None, debug_dirs: &[] }
+        Self { path, build_id: None, offset: 0, root: None, debug_dirs: &[], skips_dwarf: false }
     }
 }
 
@@ -158,7 +160,8 @@ impl Elf {
         let is_stripped = file.section(".debug_info").is_none() && !is_all_go;
         let debug = is_stripped.then(|| search.debug_file(&file)).flatten();
         let embedded = debug.is_none().then(|| debug_file::embedded(&file)).flatten();
-        let names = Names::read(&file, debug.as_ref(), embedded.as_ref(), &search, !is_all_go);
+        let wants_dwarf = !is_all_go && !origin.skips_dwarf;
+        let names = Names::read(&file, debug.as_ref(), embedded.as_ref(), &search, wants_dwarf);
         let rules =
             Rules::read(&file, debug.as_ref().map(|(debug, _)| debug).or(embedded.as_ref()));
         let plt = with_parsed!(file.input, |elf| Some(plt::Plt::read(&elf, &names.symbols)));

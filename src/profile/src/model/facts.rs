@@ -118,6 +118,9 @@ pub struct Event {
     /// Whether it measures the whole machine, whatever the target.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub system_wide: bool,
+    /// Whether it is a level or a share, whose totals do not add up.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_level: bool,
     /// The core types that count it. Empty means all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub core_types: Vec<String>,
@@ -153,6 +156,7 @@ impl Event {
             total: None,
             modes: None,
             system_wide: false,
+            is_level: false,
             core_types: Vec::new(),
             precision: None,
             estimated: 0,

@@ -34,9 +34,9 @@ pub(crate) fn write(profile: &Profile, remarks: &[String], out: impl Write) -> i
     rest.period_type = Some(rest.sample_type[timebase].clone());
     let [samples, count] = [Weight::Samples, weights[timebase]].map(|it| selection.whole().of(it));
     rest.period = signed(count / samples.max(1));
-    rest.time_nanos = signed(profile.facts.started);
-    rest.duration_nanos =
-        signed(profile.facts.duration - profile.facts.paused_within(0..profile.facts.duration));
+    let (started, time) = (profile.facts.started, profile.facts.selected_time());
+    rest.time_nanos = if started == 0 { 0 } else { signed(started.saturating_add(time.start)) };
+    rest.duration_nanos = signed(time.end - time.start - profile.facts.paused_within(time));
     let comments = remarks.iter().cloned().chain([stamp::comment(&profile.facts)]);
     rest.comment = comments.map(|comment| strings.id(&comment)).collect();
     rest.string_table = strings.0.iter().map(|(_, text)| text.clone()).collect();

@@ -188,6 +188,11 @@ impl<S: Sink> Symbolizer<S> {
         self.state.code_after = samples;
     }
 
+    /// Has files that are mapped from now on named by their symbols alone.
+    pub fn skip_dwarf(&mut self) {
+        self.processes.images.skips_dwarf = true;
+    }
+
     /// Has the callers beyond a sample's copy inferred from other samples and from live stacks.
     pub fn infer_outer_frames(&mut self) {
         let rate = self.interner.sink.facts().rate;

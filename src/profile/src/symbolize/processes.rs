@@ -32,7 +32,7 @@ struct Unconfirmed {
 #[derive(Default)]
 pub(super) struct Processes {
     processes: FxHashMap<u32, Process>,
-    images: Images,
+    pub images: Images,
     /// The measured command's id, and its latest entry.
     command: Option<(u32, Option<Id<model::Process>>)>,
     /// The processes that the host described before the first batch, and when.

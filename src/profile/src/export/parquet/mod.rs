@@ -268,3 +268,37 @@ fn cause(error: ParquetError) -> io::Error {
         error => io::Error::other(error),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Attribution, Facts, Frame, Function, Library};
+    use parquet::file::reader::{FileReader, SerializedFileReader};
+    use parquet::file::statistics::Statistics;
+
+    #[test]
+    fn row_groups_cover_separate_times_whatever_the_order_of_samples() {
+        let events = vec![Event::new("cpu-clock", "ns", Attribution::Sampled)];
+        let mut profile =
+            Profile::new(Facts { started: 1000, events, complete: true, ..Facts::default() });
+        let library = profile.libraries.push(Library::new("app"));
+        let function = profile.functions.push(Function::new("f", library));
+        let frame = profile.frames.push(Frame::new(function));
+        let stack = profile.intern_stack([frame], false);
+        let thread = profile.threads.push(Thread::new(1, 1, "app", "app"));
+        for microsecond in (1..40_000).rev() {
+            profile.add_sample(Sample::new(microsecond * 1000, 0, thread, stack), &[1000]);
+        }
+        let mut file = tempfile::tempfile().unwrap();
+        parquet(&profile, &mut file).unwrap();
+        let reader = SerializedFileReader::new(file).unwrap();
+        let ranges = reader.metadata().row_groups().iter().map(|group| {
+            let Some(Statistics::Int64(times)) = group.column(Field::Time as usize).statistics()
+            else {
+                panic!("times have no statistics")
+            };
+            (*times.min_opt().unwrap(), *times.max_opt().unwrap())
+        });
+        assert_eq!(Vec::from_iter(ranges), [(1, 32_768), (32_769, 40_000)]);
+    }
+}

@@ -123,6 +123,7 @@ impl MergedFacts {
             // A recording that was cut off may lack its totals. The gap for that says so, and the
             // other recordings' rows can still be checked.
             let total = event.total.or((!facts.complete).then_some(charged));
+            let total = total.filter(|_| !event.is_level);
             sum.total = sum.total.zip(total).map(|(sum, total)| sum.saturating_add(total));
             add(&mut sum.estimated, event.estimated);
             sum.precision = sum.precision.min(event.precision);

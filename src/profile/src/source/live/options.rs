@@ -4,6 +4,7 @@ use crate::model::Rate;
 use crate::runtime::Runtime;
 use perfmon::linux::{EventSpec, Scope};
 use perfmon::Refusal;
+use std::collections::BTreeMap;
 
 /// What to record.
 #[derive(Clone, Debug)]
@@ -17,6 +18,12 @@ pub struct Options {
     pub scope: Scope,
     /// The same in words, for [`Facts::target`](crate::model::Facts::target).
     pub target: String,
+    /// What to call this machine, if not by its host name.
+    pub host: Option<String>,
+    /// For [`Facts::labels`](crate::model::Facts::labels).
+    pub labels: BTreeMap<String, String>,
+    /// Whether to read DWARF, for lines and inlined functions. It can take gigabytes.
+    pub lines: bool,
     /// How much of the stack each sample copies; a multiple of 8.
     pub stack_bytes: u32,
     /// As [`Setup::obstacle`](perfmon::linux::Setup::obstacle).
@@ -56,6 +63,9 @@ impl Options {
             rate: Rate::Frequency(Self::DEFAULT_FREQUENCY),
             scope,
             target: target.into(),
+            lines: true,
+            host: None,
+            labels: BTreeMap::new(),
             stack_bytes: Self::DEFAULT_STACK_BYTES,
             obstacle: None,
             branches: false,

@@ -194,6 +194,7 @@ fn describe(
             // A clock counts in both modes, but as the timebase weighs only what it samples.
             modes: Some(if staged == 0 { sampled_modes } else { modes(event.modes()) }),
             system_wide: info.system_wide,
+            is_level: info.kind != Kind::Counter,
             core_types: Vec::from_iter(
                 info.parts.iter().filter(|part| !event.parts_left_out.contains(part)).cloned(),
             ),
@@ -220,7 +221,11 @@ fn describe(
     let facts = Facts {
         target: shortened(&options.target),
         machine: machine(),
-        host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+        host: options
+            .host
+            .clone()
+            .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned()),
+        labels: options.labels.clone(),
         boot_id: boot_id.trim().into(),
         events,
         rate: Some(match timebase.spec.rate {

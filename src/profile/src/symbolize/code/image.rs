@@ -57,6 +57,7 @@ pub(in crate::symbolize) struct Image {
     /// An offset that was mapped, which in an archive tells the member.
     offset: u64,
     is_anonymous: bool,
+    skips_dwarf: bool,
     /// Whether it is the program or library of a [`Runtime`].
     pub is_runtime: bool,
     contents: Contents,
@@ -95,7 +96,8 @@ impl Image {
             Contents::File(found, held) => {
                 let held = held.take().map(|(file, _)| file);
                 let held = held.filter(|file| found.stamp.holds_for(file, build_id.is_some()));
-                let origin = Origin { root: found.root.as_deref(), ..origin };
+                let (root, skips_dwarf) = (found.root.as_deref(), self.skips_dwarf);
+                let origin = Origin { root, skips_dwarf, ..origin };
                 held.or_else(|| found.open()).and_then(|file| Elf::read(file, &origin).ok())
             }
             &mut Contents::Vdso(address) => {
@@ -257,6 +259,8 @@ pub(in crate::symbolize) struct Images {
     images: FxHashMap<(PathBuf, Key), SharedImage>,
     /// Its count of owners is the number of files held open.
     held: Rc<()>,
+    /// Whether files are read without their lines and inlined functions.
+    pub skips_dwarf: bool,
 }
 
 impl Images {
@@ -322,6 +326,7 @@ impl Images {
             build_id,
             offset: mapping.offset,
             is_anonymous,
+            skips_dwarf: self.skips_dwarf,
             is_runtime: Runtime::of_file(&key.0).is_some(),
             contents,
             segment: 0,
