@@ -16,11 +16,28 @@ expect() {
         }'
 }
 
-expect 99 ';heavy' '_start;.*;main;outer;heavy' ./gnu shares 0.1
+# three_to_one: `heavy` and `light` lead the latest recording at 75% and 25%, within 3 points.
+three_to_one() {
+    ./cpuperf export --format folded 2>/dev/null | awk '
+        /^#/ { next }
+        { all += $NF }
+        /heavy/ { heavy += $NF }
+        /light/ { light += $NF }
+        END {
+            heavy *= 100 / all; light *= 100 / all
+            printf "heavy %.1f%%, light %.1f%%\n", heavy, light
+            if (heavy < 72 || heavy > 78 || light < 22 || light > 28) exit 1
+        }'
+}
+
+expect 99 ';heavy' '_start;.*;main;outer;heavy' ./gnu shares 0.5
+three_to_one
 grep 'cycles at 999 Hz' summary
 grep -E 'CPU time \((9[5-9]|100)\.' summary
-expect 99 '::heavy' '_start;.*;shares::outer;shares::heavy' ./rust 0.1
-expect 99 'main.heavy' 'goexit;runtime.main;main.main;main.outer;main.heavy' ./go 0.1
+expect 99 '::heavy' '_start;.*;shares::outer;shares::heavy' ./rust 0.5
+three_to_one
+expect 99 'main.heavy' 'goexit;runtime.main;main.main;main.outer;main.heavy' ./go 0.5
+three_to_one
 for layout in gnu lld; do
     expect 99 'labs@plt' '_start;.*;main;call_libc;labs@plt' "./$layout" plt 0.1
     expect 99 ';worker' '_start;.*;main;sort;.*;compare;work;worker' "./$layout" sort 0.05

@@ -57,6 +57,41 @@ fn a_perf_maps_names_outlast_a_fork() {
     }
 }
 
+/// Records a scene that waits for its input to end, which it does once its samples are named.
+fn record_while_alive(scratch: &Scratch, scene: &str) -> Profile {
+    let _ = fs::remove_file(scratch.join(RECORDING));
+    let mut command = unprivileged(scratch, &format!("./generated {scene}"));
+    let mut recorder = Running::new(command.stdin(Stdio::piped()));
+    wait_until("its samples are named", || {
+        try_load(scratch).is_some_and(|it| it.facts.samples >= 50)
+    });
+    drop(recorder.0.stdin.take());
+    assert!(recorder.0.wait().unwrap().success());
+    load(scratch)
+}
+
+#[test]
+fn generated_code_with_no_frame_keeps_its_caller() {
+    if has_unprivileged_perf() {
+        let scratch = Scratch::new();
+        scratch.compile("generated.c", &["-fno-omit-frame-pointer", "-fno-optimize-sibling-calls"]);
+        let profile = record_while_alive(&scratch, "frameless");
+        assert!(count(&profile, ";run;0x") >= 45 && count(&profile, ";frameless;0x") == 0);
+    }
+}
+
+#[test]
+fn code_that_was_copied_before_attaching_has_its_names() {
+    if has_root() {
+        let scratch = generated();
+        let mut program = scratch.command("./generated");
+        let running = Running::new(program.arg("attached").stdin(Stdio::null()));
+        wait_until("it has made the copy", || scratch.join("ready").exists());
+        let mut command = privileged(&scratch, &format!("-p {} --duration 1", running.0.id()));
+        assert_callers(&record_with(&scratch, &mut command), ";copied;", &[";main;run;copied;"]);
+    }
+}
+
 #[test]
 fn memory_over_a_file_has_its_names_only_if_it_is_a_copy() {
     if !has_unprivileged_perf() {
@@ -64,15 +99,7 @@ fn memory_over_a_file_has_its_names_only_if_it_is_a_copy() {
     }
     let scratch = generated();
     for scene in ["copied", "replaced"] {
-        let _ = fs::remove_file(scratch.join(RECORDING));
-        let mut command = unprivileged(&scratch, &format!("./generated {scene}"));
-        let mut recorder = Running::new(command.stdin(Stdio::piped()));
-        wait_until("its samples are named", || {
-            try_load(&scratch).is_some_and(|it| it.facts.samples >= 50)
-        });
-        drop(recorder.0.stdin.take());
-        assert!(recorder.0.wait().unwrap().success());
-        let profile = load(&scratch);
+        let profile = record_while_alive(&scratch, scene);
         match scene {
             "copied" => assert_callers(&profile, ";copied;", &[";main;cover;run;copied;"]),
             _ => assert!(count(&profile, ";copied;") == 0 && count(&profile, ";0x") >= 20),

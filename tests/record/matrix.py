@@ -66,12 +66,26 @@ def by_perf(command: str) -> float:
     return called_share([(";".join(reversed(sample.splitlines())), 1) for sample in samples])
 
 
+def check_diff(cpuperf: str, runtime: str, script: str) -> None:
+    """The same script in two folders has the same functions."""
+    for folder in ("one", "two"):
+        run(f"install -D {WORKLOADS}/{script} {folder}/{script}")
+        run(f"{cpuperf} record -o {folder}.rec -- {runtime} {Path(folder, script).resolve()} 0.3")
+    rows = [row for row in run(f"{cpuperf} diff one.rec two.rec").splitlines() if "heavy (" in row]
+    if len(rows) != 1 or re.search(r"\b(new|gone)\b", rows[0]):
+        sys.exit(f"diff does not match {script} across folders: {rows}")
+
+
 def main() -> int:
     cpuperf, *rest = sys.argv[1:]
     cpuperf, failed = os.path.abspath(cpuperf), False
     with tempfile.TemporaryDirectory() as directory:
         os.chdir(directory)
-        for title, command in programs([word for word in rest if word != "--perf"]):
+        pythons = [word for word in rest if word != "--perf"]
+        check_diff(cpuperf, "node", "shares.cjs")
+        for python in pythons[:1]:
+            check_diff(cpuperf, python, "shares.py")
+        for title, command in programs(pythons):
             run(f"{cpuperf} record -- {command}")
             report = json.loads(run(f"{cpuperf} report --json"))
             whole = 100 - 100 * report["cut_short"] / report["samples"]

@@ -113,7 +113,7 @@ pub(crate) struct Running {
     pub parent: Option<u32>,
     /// Their ids and names.
     pub threads: Vec<(u32, String)>,
-    /// The executable ones.
+    /// The executable ones. One may replace an earlier one.
     pub mappings: Vec<RunningMapping>,
 }
 

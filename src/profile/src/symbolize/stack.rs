@@ -236,6 +236,10 @@ impl Code for Rules<'_, '_> {
     fn function_start(&mut self, address: u64) -> Option<u64> {
         self.process.function_start(address, self.cx)
     }
+
+    fn bytes_at(&mut self, address: u64, length: usize) -> Vec<u8> {
+        self.cx.host.memory(self.process.pid, address, length)
+    }
 }
 
 impl Code for UserCode<'_, '_> {
@@ -260,6 +264,10 @@ impl Code for UserCode<'_, '_> {
 
     fn function_start(&mut self, address: u64) -> Option<u64> {
         self.process.function_start(address, self.cx)
+    }
+
+    fn bytes_at(&mut self, address: u64, length: usize) -> Vec<u8> {
+        self.cx.host.memory(self.process.pid, address, length)
     }
 
     fn guessed(&mut self) {

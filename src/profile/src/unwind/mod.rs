@@ -6,6 +6,7 @@
 
 mod arch;
 mod call;
+mod generated;
 mod guess;
 mod memory;
 mod rule;
@@ -31,6 +32,11 @@ pub(crate) trait Code {
 
     /// Where the function at `address` begins, if that is known.
     fn function_start(&mut self, address: u64) -> Option<u64>;
+
+    /// Up to `length` bytes of generated code. Empty if they are not to be had.
+    fn bytes_at(&mut self, _address: u64, _length: usize) -> Vec<u8> {
+        Vec::new()
+    }
 
     /// The latest frame has this stack pointer. That of a frame from the kernel's chain is unknown.
     fn reached(&mut self, _sp: u64) {}
@@ -140,6 +146,7 @@ pub(crate) fn walk_in(
         let left = match &rule {
             Rule::Outermost => return Stop::Outermost,
             Rule::FramePointer if ends_chain => return Stop::Outermost,
+            Rule::FramePointer if !has_called => generated::leave(&mut registers, memory, code),
             Rule::FramePointer => follow_frame_pointer(&mut registers, memory),
             Rule::Missing => match guess::leave(&mut registers, has_called, memory, code) {
                 Err(Stop::NoRule) if ends_chain => return Stop::Outermost,

@@ -118,7 +118,7 @@ impl Host for LiveHost {
         // A main thread that has ended shows no mappings, though its process goes on.
         for tid in &tids {
             match fs::read(format!("/proc/{pid}/task/{tid}/maps")) {
-                Ok(text) if !text.is_empty() => mappings.extend(maps::parse(&text)),
+                Ok(text) if !text.is_empty() => mappings = maps::parse_with_originals(&text),
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                     return Err(
                         "this user may not read the mappings of other users' processes that \

@@ -5,19 +5,45 @@ use perfmon::buffer::FileId;
 
 /// The executable mappings.
 pub(crate) fn parse(maps: &[u8]) -> impl Iterator<Item = RunningMapping> + '_ {
+    all(maps).filter_map(|(is_executable, mapping)| is_executable.then_some(mapping))
+}
+
+/// The same, as they may have come about. A program can copy its code to anonymous memory in the same
+/// place, for huge pages. So such memory that adjoins a file comes after the part that it would replace.
+pub(super) fn parse_with_originals(maps: &[u8]) -> Vec<RunningMapping> {
+    let is_anonymous =
+        |it: &RunningMapping| it.path.is_empty() || it.path.starts_with(b"/anon_huge");
+    let (all, mut found) = (Vec::from_iter(all(maps)), Vec::new());
+    for (index, (_, mapping)) in all.iter().enumerate().filter(|(_, (is_code, _))| *is_code) {
+        let &RunningMapping { start, length, .. } = mapping;
+        let neighbours = all[index.saturating_sub(1)..].iter().take(3).filter(|(_, it)| {
+            let adjoins = it.start + it.length == start || it.start == start + length;
+            adjoins && is_anonymous(mapping) && it.path.starts_with(b"/") && !is_anonymous(it)
+        });
+        let original = neighbours.max_by_key(|(is_code, _)| is_code).and_then(|(_, file)| {
+            let offset = file.offset.checked_add(start)?.checked_sub(file.start)?;
+            Some(RunningMapping { start, length, offset, ..file.clone() })
+        });
+        found.extend(original.into_iter().chain([mapping.clone()]));
+    }
+    found
+}
+
+/// Every mapping, and whether it is executable.
+fn all(maps: &[u8]) -> impl Iterator<Item = (bool, RunningMapping)> + '_ {
     maps.split(|&byte| byte == b'\n').filter_map(move |line| {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut text = || str::from_utf8(fields.next()?).ok();
         let hex = |text| u64::from_str_radix(text, 16).ok();
         let (start, end) = text()?.split_once('-')?;
-        text().filter(|permissions| permissions.contains('x'))?;
+        let is_executable = text()?.contains('x');
         let offset = hex(text()?)?;
         let (major, minor) = text()?.split_once(':')?;
         let (major, minor) = (hex(major)? as u32, hex(minor)? as u32);
         let file = FileId::Inode { major, minor, inode: text()?.parse().ok()? };
         let (start, path) = (hex(start)?, fields.next().unwrap_or_default().trim_ascii_start());
         let length = hex(end)?.checked_sub(start)?;
-        Some(RunningMapping { start, length, offset, file, path: path.into() })
+        Some((is_executable, RunningMapping { start, length, offset, file, path: path.into() }))
     })
 }
 

@@ -82,6 +82,10 @@ impl<C: Code> Code for Walker<'_, '_, C> {
         self.places.code.function_start(address)
     }
 
+    fn bytes_at(&mut self, address: u64, length: usize) -> Vec<u8> {
+        self.places.code.bytes_at(address, length)
+    }
+
     fn reached(&mut self, sp: u64) {
         let frame = self.places.frame(sp, self.address);
         self.walk.frames.push(frame);
