@@ -28,7 +28,7 @@ pub struct Counter {
     /// As read the time before.
     pub earlier: Totals,
     /// What the counter that this one took over from had counted.
-    carried: Totals,
+    pub carried: Totals,
     pub _charge: Charge,
 }
 

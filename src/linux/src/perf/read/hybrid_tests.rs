@@ -77,6 +77,7 @@ fn readings(job: &Job, counters: &[[u64; 3]]) -> Vec<(u16, u64, u64, u64)> {
                 fd: fd.into(),
                 totals: Default::default(),
                 earlier: Default::default(),
+                carried: Default::default(),
                 _charge: None,
             };
             groups.push(Group { counters: vec![counter], ..Group::closed(&spec, site) });
