@@ -113,23 +113,30 @@ fn only_the_latest_seconds_are_written_on_a_signal_and_at_the_end() {
     output(scratch.command("mkfifo").arg("go"), 0);
     let phase =
         |name: &str| format!("WORKER_NAME={name} ./known_work spin 100; : >{name}; read x <go");
-    let script =
-        format!("{}; sleep 4; {}; sleep 4; {}; exit 3", phase("old"), phase("stall"), phase("end"));
+    let script = format!(
+        "{}; sleep 3.5; {}; sleep 3.5; {}; exit 3",
+        phase("old"),
+        phase("stall"),
+        phase("end")
+    );
     let mut recorder = Running::new(privileged(&scratch, "--last 3 -- sh -c").arg(script));
     let finish = |name: &str, then: &dyn Fn()| {
         wait_until("a phase ends", || scratch.join(name).exists());
         then();
         std::fs::write(scratch.join("go"), "\n").unwrap();
     };
-    finish("old", &|| assert!(try_load(&scratch).is_none()));
-    finish("stall", &|| {
+    let ask = |for_file: &str| {
+        assert!(!scratch.join(for_file).exists());
         kill_process(Pid::from_child(&recorder.0), Signal::USR2).unwrap();
-        wait_until("the snapshot is written", || try_load(&scratch).is_some());
-    });
+        wait_until("the snapshot is written", || scratch.join(for_file).exists());
+    };
+    // The first snapshot shows that the recorder has caught up, after reading symbols.
+    finish("old", &|| ask(RECORDING));
+    finish("stall", &|| ask("cpuperf.1.rec"));
     finish("end", &|| {});
     assert_eq!(recorder.0.wait().unwrap().code(), Some(3));
 
-    let snapshot = File::open(scratch.join("cpuperf.1.rec")).unwrap();
+    let snapshot = File::open(scratch.join("cpuperf.2.rec")).unwrap();
     let snapshot = cpuperf_profile::file::read(snapshot).unwrap();
     for (profile, name) in [(snapshot, "stall-1"), (load(&scratch), "end-1")] {
         let names = profile.samples().map(|(sample, _)| &*profile.threads[sample.thread].name);

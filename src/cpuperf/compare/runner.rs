@@ -90,7 +90,7 @@ impl<'a> Runner<'a> {
         // Each run has its own session. The next fork would inherit the descriptors of a kept one,
         // and closing them at `exec` would add to that command's time.
         let mut stream = Stream::new(self.connector.connect()?);
-        target.stage(probes, |staging| Ok(stream.stage(&staging.setup())?))?;
+        target.count(probes, &mut stream, |_| {})?;
 
         let (tally, finished) = if stream.events().iter().any(|event| event.info.is_ok()) {
             stream.start()?;

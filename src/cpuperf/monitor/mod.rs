@@ -6,7 +6,7 @@ use crate::connect::Connector;
 use crate::event_args::EventArgs;
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
-use crate::target::{NoCounters, TargetArgs};
+use crate::target::TargetArgs;
 use cpuperf_monitor::{Config, Folder, Monitor};
 use cpuperf_profile::model::Rate;
 use cpuperf_profile::record::Options;
@@ -239,7 +239,7 @@ pub fn run(mut args: Args, connector: &Connector) -> Outcome {
         monitor.serve(listener);
         log(&format!("serving http://{address}/metrics"));
     }
-    while running.wait(Some(Instant::now() + CHECK_INTERVAL), &mut NoCounters)? == Wake::Tick {
+    while running.wait(Some(Instant::now() + CHECK_INTERVAL))? == Wake::Tick {
         if let Err(refusal) = monitor.check() {
             drop(monitor);
             return Err(running.abandon(refusal.into()));

@@ -30,7 +30,12 @@ const FIRST_FLUSH: Duration = Duration::from_millis(10);
 
 #[derive(clap::Args)]
 #[command(after_help = "The first event is the timebase, which takes the samples: by default \
-    cycles, or cpu-clock where there is no PMU. The other events are read at each sample.")]
+    cycles, or cpu-clock where there is no PMU. The other events are read at each sample.
+
+Examples:
+  cpuperf record -- ./app                       Profile a command
+  cpuperf record --unit nginx --duration 10     Profile a service
+  cpuperf record --last 10 --name '^postgres$'  Keep ten seconds, until SIGUSR2 asks for them")]
 pub struct Args {
     #[command(flatten)]
     events: EventArgs,
@@ -167,7 +172,7 @@ fn follow(
     let mut status = StatusLine::new(quiet);
     let mut interval = FIRST_FLUSH;
     let mut next = Instant::now() + interval;
-    while running.wait(Some(next), recorder)? == Wake::Tick {
+    while running.wait(Some(next))? == Wake::Tick {
         interval = recorder.flush_interval().min(interval * 2);
         let now = Instant::now();
         next = now + interval;

@@ -39,7 +39,7 @@ impl Counting {
             now + period
                 - Duration::from_nanos(((now - started).as_nanos() % period.as_nanos()) as u64)
         });
-        let woken = self.run.wait(tick, &mut self.stream);
+        let woken = self.run.wait(tick);
         if woken.map_err(|failure| self.failure = Some(failure)) != Ok(Wake::Tick) {
             return None;
         }
@@ -49,8 +49,8 @@ impl Counting {
         self.failure.is_none().then(|| now - started)
     }
 
-    pub fn intervals(&self) -> &Intervals {
-        &self.run.intervals
+    pub fn intervals(&self) -> Intervals {
+        self.run.intervals()
     }
 
     fn flush(&mut self) -> Result<(), Failure> {

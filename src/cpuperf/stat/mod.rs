@@ -43,6 +43,10 @@ const DETAILED_EVENTS: [&str; 4] =
 const THREAD_FLUSH_PERIOD: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cpuperf stat -- ./app                       Count a command
+  cpuperf stat -I 1000 --unit nginx           Count a service, second by second
+  cpuperf stat -a --per-cgroup --duration 5   Split the machine's counts by cgroup")]
 pub struct Args {
     #[command(flatten)]
     events: EventArgs,
@@ -148,7 +152,7 @@ impl Args {
     }
 
     /// Adds the split, and the default events, which are shown only if they work.
-    fn complete(&self, mut setup: Setup) -> Setup {
+    fn complete(&self, setup: &mut Setup) {
         let mut defaults = Vec::new();
         if setup.events.is_empty() && self.metrics.is_empty() {
             defaults.push(if setup.scope.is_cpus() { "cpu-clock" } else { "task-clock" });
@@ -163,7 +167,6 @@ impl Args {
             (Split::Cgroup, Scope::Processes(_)) => Split::Total,
             (split, _) => split,
         };
-        setup
     }
 }
 
@@ -206,13 +209,12 @@ fn stage(
     // Connecting first lets a service check our credentials while we fork the command.
     let mut stream = Stream::new(connector.connect()?);
     let mut target = args.target.prepare(connector)?;
-    let asked = target.stage(asked, |staging| {
-        let setup = staging.setup();
-        let asked = setup.events.len();
-        stream.stage(&args.complete(setup))?;
-        Ok(asked)
+    let mut named = 0;
+    target.count(asked, &mut stream, |setup| {
+        named = setup.events.len();
+        args.complete(setup);
     })?;
-    let mut view = View::new(&stream, asked, metrics.clone(), target.describe().into());
+    let mut view = View::new(&stream, named, metrics.clone(), target.describe().into());
     view.cpu_groups = args.level().map(places::cpu_groups);
     view.matched = target.matches().map(String::from);
     if stream.split() != args.split() {
@@ -262,7 +264,7 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         if period.is_none() {
             continue;
         }
-        let mut report = view.interval(&counting.latest, start..end, counting.intervals());
+        let mut report = view.interval(&counting.latest, start..end, &counting.intervals());
         report.gaps.append(&mut gaps);
         if let Err(failure) = printer.print(&report) {
             return Err(counting.abandon(failure));

@@ -6,14 +6,14 @@ mod schedule;
 mod selection;
 
 pub use args::{cpu_list, seconds, TargetArgs, NOT_PROCESSES};
-pub use running::{cannot_wait, Finished, NoCounters, Running};
+pub use running::{cannot_wait, Finished, Running};
 
 use crate::connect::Connector;
 use crate::failure::Failure;
 use cpuperf_profile::probes::{Placed, Probes};
 use cpuperf_profile::record::{Options, Recorder};
 use perfmon::gap::{Gap, Kind};
-use perfmon::linux::{EventSpec, Setup, Stream};
+use perfmon::linux::{EventSpec, Pauser, Setup, Stream};
 use perfmon_abi::extended::Scope;
 use perfmon_abi::Refusal;
 use perfmon_linux::launch::{self, Descendants, Held, Orphans, Run};
@@ -70,6 +70,7 @@ impl TargetArgs {
 pub struct Target {
     selection: Selection,
     schedule: Schedule,
+    pauser: Pauser,
     run: Run,
     /// The process of the command, if there is one.
     command: Option<u32>,
@@ -132,7 +133,15 @@ impl Target {
             description: words.join(" ".as_ref()).to_string_lossy().into_owned(),
             ..Selection::default()
         });
-        Ok(Self { selection, schedule: Schedule::default(), run, command, with_children, obstacle })
+        Ok(Self {
+            selection,
+            schedule: Schedule::default(),
+            pauser: Pauser::default(),
+            run,
+            command,
+            with_children,
+            obstacle,
+        })
     }
 
     /// Has the run end with the processes of `-p` or `--name`, and drops those that have ended.
@@ -170,6 +179,7 @@ impl Target {
     }
 
     /// Has `open` open counters for the events of `probes`, once they have their places.
+    /// They cannot be paused, as those of [`count`](Self::count) and [`record`](Self::record) can.
     pub fn stage<T>(
         &mut self,
         probes: &mut Probes,
@@ -243,6 +253,21 @@ impl Target {
         }
     }
 
+    /// Stages `stream` on the scope, with the setup that `adjust` leaves.
+    pub fn count(
+        &mut self,
+        probes: &mut Probes,
+        stream: &mut Stream,
+        mut adjust: impl FnMut(&mut Setup),
+    ) -> Result<(), Failure> {
+        self.pauser = stream.pauser();
+        self.stage(probes, |staging| {
+            let mut setup = staging.setup();
+            adjust(&mut setup);
+            Ok(stream.stage(&setup)?)
+        })
+    }
+
     /// Starts a recorder on the scope, with the options that `adjust` leaves.
     pub fn record(
         &mut self,
@@ -256,6 +281,7 @@ impl Target {
             adjust(&mut options);
             Ok(Recorder::start(Stream::new(connector.connect()?), &options)?)
         })?;
+        self.pauser = recorder.pauser();
         // These hold for every segment. One with a count would be counted again in each.
         let lasting = self.selection.gaps.extract_if(.., |gap| gap.count.is_none());
         lasting.for_each(|gap| recorder.add_gap(gap));

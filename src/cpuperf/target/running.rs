@@ -1,171 +1,117 @@
 //! A run from its release to its end, with its pauses.
 
-use super::selection::Watched;
+use super::schedule::{Log, Scheduler};
+use super::selection::{Selection, Watched};
 use super::Target;
 use crate::failure::Failure;
 use crate::output;
-use cpuperf_profile::record::Recorder;
 use cpuperf_runs::ending::{self, Intervals};
 use perfmon::gap::{Gap, Kind};
-use perfmon::linux::Stream;
 use perfmon_abi::extended::Scope;
-use perfmon_abi::Refusal;
-use perfmon_linux::launch::{Children, Control, Ending, Request, Wake};
+use perfmon_linux::launch::{Children, Ending, Wake};
 use std::io;
-use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 /// How often to look whether threads or cgroups are still there.
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Counters that `-D` and `--control` can turn off and on.
-pub trait Pausable {
-    fn set_paused(&mut self, paused: bool) -> Result<(), Refusal>;
-}
-
-impl Pausable for Stream {
-    fn set_paused(&mut self, paused: bool) -> Result<(), Refusal> {
-        Stream::set_paused(self, paused)
-    }
-}
-
-impl Pausable for Recorder {
-    fn set_paused(&mut self, paused: bool) -> Result<(), Refusal> {
-        Recorder::set_paused(self, paused)
-    }
-}
-
-/// For a run that has nothing to pause.
-pub struct NoCounters;
-
-impl Pausable for NoCounters {
-    fn set_paused(&mut self, _: bool) -> Result<(), Refusal> {
-        Ok(())
-    }
-}
-
 /// A [`Target`] that has been released.
 pub struct Running {
     target: Target,
-    pub intervals: Intervals,
+    scheduler: Scheduler,
+    /// Whether the scheduler's alarm has been acted on.
+    is_ending: bool,
     next_watch: Option<Instant>,
-    was_stopped: bool,
-    wants_snapshot: bool,
 }
 
 impl Running {
-    pub(super) fn new(target: Target) -> Self {
-        let mut intervals = Intervals::default();
-        intervals.set_paused(target.schedule.starts_paused, Duration::ZERO);
+    pub(super) fn new(mut target: Target) -> Self {
+        let schedule = std::mem::take(&mut target.schedule);
+        let scheduler = Scheduler::start(schedule, target.pauser.clone(), target.run.started());
         let is_watched = !matches!(target.selection.watched, Watched::Nothing);
         let next_watch = is_watched.then(|| Instant::now() + WATCH_INTERVAL);
-        Self { target, intervals, next_watch, was_stopped: false, wants_snapshot: false }
+        Self { target, scheduler, is_ending: false, next_watch }
     }
 
     pub fn started(&self) -> Instant {
         self.target.run.started()
     }
 
-    /// Sleeps until the run ends or `tick` comes, and meanwhile pauses and resumes `counters`.
-    pub fn wait(
-        &mut self,
-        tick: Option<Instant>,
-        counters: &mut impl Pausable,
-    ) -> Result<Wake, Failure> {
+    /// Sleeps until the run ends or `tick` comes.
+    pub fn wait(&mut self, tick: Option<Instant>) -> Result<Wake, Failure> {
         loop {
-            let (started, Target { run, schedule, .. }) = (self.started(), &mut self.target);
-            let next_change = schedule.changes.front().map(|&(time, _)| started + time);
-            let pending = schedule.control.as_ref().filter(|it| it.has_pending()).map(|_| started);
-            let until = [tick, next_change, pending, self.next_watch].into_iter().flatten().min();
-            let input = schedule.control.as_ref().map(AsFd::as_fd);
-            if run.wait_or_read(until, input).map_err(cannot_wait)? == Wake::Ended {
+            let mut log = self.scheduler.log();
+            if let Some(failure) = log.failure.take() {
+                self.is_ending = true;
+                return Err(failure);
+            }
+            let Target { selection, run, command, .. } = &mut self.target;
+            if log.was_stopped {
+                self.is_ending = true;
+                run.expire();
+            }
+            drop(log);
+            let until = [tick, self.next_watch].into_iter().flatten().min();
+            let alarm = self.scheduler.alarm().filter(|_| !self.is_ending);
+            if run.wait_or_read(until, alarm).map_err(cannot_wait)? == Wake::Ended {
                 return Ok(Wake::Ended);
             }
             let now = Instant::now();
-            let has_come = |time: Option<Instant>| time.is_some_and(|time| time <= now);
-            if let Some((_, paused)) = schedule.changes.pop_front_if(|_| has_come(next_change)) {
-                self.set_paused(paused, counters)?;
-            }
-            if let Some(request) = self.target.schedule.control.as_mut().and_then(Control::take) {
-                self.obey(request, counters)?;
-            }
-            if has_come(self.next_watch) {
+            if self.next_watch.is_some_and(|time| time <= now) {
                 self.next_watch = Some(now + WATCH_INTERVAL);
-                self.watch();
+                // With no command, the run ends with its last thread or cgroup.
+                if selection.watched.poll(&mut selection.gaps) && command.is_none() {
+                    run.expire();
+                }
             }
-            if has_come(tick) {
+            if tick.is_some_and(|time| time <= now) {
                 return Ok(Wake::Tick);
             }
         }
     }
 
-    fn set_paused(&mut self, paused: bool, counters: &mut impl Pausable) -> Result<(), Failure> {
-        // A pause is noted as lying within the time that the counters were off.
-        let before = self.started().elapsed();
-        counters.set_paused(paused)?;
-        self.intervals.set_paused(paused, if paused { self.started().elapsed() } else { before });
-        Ok(())
-    }
-
-    /// Every command is acknowledged, so that no program waits for ever.
-    fn obey(&mut self, request: Request, counters: &mut impl Pausable) -> Result<(), Failure> {
-        let mut done = Ok(());
-        match request {
-            Request::Enable => done = self.set_paused(false, counters),
-            Request::Disable => done = self.set_paused(true, counters),
-            Request::Ping => {}
-            Request::Snapshot => self.wants_snapshot = true,
-            Request::Stop => {
-                self.was_stopped = true;
-                self.target.run.expire();
-            }
-            Request::Unknown(text) => {
-                let gaps = &mut self.target.selection.gaps;
-                if gaps.iter().all(|gap| gap.kind != Kind::UnknownCommand) {
-                    gaps.push(Gap::new(Kind::UnknownCommand).subject(text));
-                }
-            }
-        }
-        self.target.schedule.control.iter_mut().for_each(Control::acknowledge);
-        done
-    }
-
-    /// With no command, the run ends with its last thread or cgroup.
-    fn watch(&mut self) {
-        let Target { selection, run, command, .. } = &mut self.target;
-        if selection.watched.poll(&mut selection.gaps) && command.is_none() {
-            run.expire();
-        }
+    /// Has the run end now. A command is terminated.
+    pub fn stop(&mut self) {
+        self.target.run.expire();
     }
 
     /// Whether the control command `snapshot` has come since the last call.
     pub fn take_snapshot_request(&mut self) -> bool {
-        std::mem::take(&mut self.wants_snapshot)
+        std::mem::take(&mut self.scheduler.log().wants_snapshot)
     }
 
     /// Notes a reading of the target's `cpu_time` so far, which was asked for at `began`.
     pub fn add_reading(&mut self, began: Instant, cpu_time: Option<Duration>) {
         if let Some(cpu_time) = cpu_time {
-            self.intervals.add(began - self.started()..self.started().elapsed(), cpu_time);
+            let during = began - self.started()..self.started().elapsed();
+            self.scheduler.log().intervals.add(during, cpu_time);
         }
+    }
+
+    /// The run's pauses and readings so far.
+    pub fn intervals(&self) -> Intervals {
+        self.scheduler.log().intervals.clone()
     }
 
     /// Prints `failure`, which has ended the measurement. A command is the user's work, so it is
     /// still waited for, and still gets our signals and our acknowledgements.
-    pub fn abandon(mut self, failure: Failure) -> Failure {
+    pub fn abandon(self, failure: Failure) -> Failure {
         let status = output::report(failure);
         if self.target.command.is_some() {
-            let _ = self.wait(None, &mut NoCounters).and_then(|_| self.finish());
+            let _ = self.finish();
         }
         Failure::silent(status)
     }
 
     /// Waits for the end. Stop the counters first: a command whose time is up is terminated now.
     pub fn finish(self) -> Result<Finished, Failure> {
-        let Self { target: Target { mut selection, run, .. }, intervals, was_stopped, .. } = self;
-        selection.watched.poll(&mut selection.gaps);
+        let Target { selection: Selection { scope, mut gaps, mut watched, .. }, run, .. } =
+            self.target;
+        watched.poll(&mut gaps);
         let (ending, children) = run.finish_with_children().map_err(cannot_wait)?;
-        let (scope, gaps) = (selection.scope, selection.gaps);
+        let Log { intervals, unknown_command, was_stopped, .. } =
+            std::mem::take(&mut *self.scheduler.log());
+        gaps.extend(unknown_command.map(|text| Gap::new(Kind::UnknownCommand).subject(text)));
         Ok(Finished { ending, children, intervals, scope, gaps, was_stopped })
     }
 }

@@ -1,11 +1,22 @@
 //! `-D` and `--control`: when the counters are on.
+//!
+//! A thread of its own keeps to the schedule. The recorder can spend a second on a large program's
+//! symbols, and a pause must not wait for that.
 
 use crate::failure::Failure;
-use perfmon_linux::launch::Control;
+use cpuperf_runs::ending::Intervals;
+use perfmon::linux::Pauser;
+use perfmon_linux::launch::{readable, Control, Request};
 use std::collections::VecDeque;
+use std::io;
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 /// The times into a run at which the counters, which start paused, are turned on and off in turn.
 #[derive(Clone, Debug, PartialEq)]
@@ -65,8 +76,8 @@ impl FromStr for ControlPipes {
 pub struct Schedule {
     pub starts_paused: bool,
     /// When the counters are next to be turned on or off, and whether that pauses them.
-    pub changes: VecDeque<(Duration, bool)>,
-    pub control: Option<Control>,
+    changes: VecDeque<(Duration, bool)>,
+    control: Option<Control>,
 }
 
 impl Schedule {
@@ -96,6 +107,134 @@ impl Schedule {
             .filter(|_| self.starts_paused)
             .map_or(Duration::ZERO, |&(time, _)| time)
     }
+}
+
+/// What has happened in a run so far.
+#[derive(Default)]
+pub struct Log {
+    pub intervals: Intervals,
+    /// The first control command that was not understood.
+    pub unknown_command: Option<String>,
+    pub was_stopped: bool,
+    pub wants_snapshot: bool,
+    /// Why the counters could not be paused or resumed.
+    pub failure: Option<Failure>,
+}
+
+/// A schedule that is being kept to, until this is dropped.
+pub struct Scheduler {
+    log: Arc<Mutex<Log>>,
+    /// The thread, and a socket that either side shuts to wake the other.
+    thread: Option<(JoinHandle<()>, UnixStream)>,
+}
+
+impl Scheduler {
+    pub fn start(schedule: Schedule, pauser: Pauser, started: Instant) -> Self {
+        let mut scheduler = Self { log: Arc::default(), thread: None };
+        scheduler.log().intervals.set_paused(schedule.starts_paused, Duration::ZERO);
+        if schedule.control.is_some() || !schedule.changes.is_empty() {
+            let log = Arc::clone(&scheduler.log);
+            let spawned = UnixStream::pair().and_then(|(ours, socket)| {
+                let thread = SchedulerThread { schedule, pauser, started, log, socket };
+                Ok((std::thread::Builder::new().spawn(|| thread.run())?, ours))
+            });
+            match spawned {
+                Ok(thread) => scheduler.thread = Some(thread),
+                Err(error) => scheduler.log().failure = Some(cannot_schedule(error)),
+            }
+        }
+        scheduler
+    }
+
+    pub fn log(&self) -> MutexGuard<'_, Log> {
+        lock(&self.log)
+    }
+
+    /// Becomes readable, for good, when the log says that the run should end.
+    pub fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        self.thread.as_ref().map(|(_, socket)| socket.as_fd())
+    }
+}
+
+impl Drop for Scheduler {
+    fn drop(&mut self) {
+        if let Some((thread, socket)) = self.thread.take() {
+            let _ = socket.shutdown(Shutdown::Both).map(|()| thread.join());
+        }
+    }
+}
+
+struct SchedulerThread {
+    schedule: Schedule,
+    pauser: Pauser,
+    started: Instant,
+    log: Arc<Mutex<Log>>,
+    socket: UnixStream,
+}
+
+impl SchedulerThread {
+    fn run(mut self) {
+        loop {
+            let Schedule { changes, control, .. } = &mut self.schedule;
+            let next_change = changes.front().map(|&(time, _)| self.started + time);
+            match readable(
+                [Some(self.socket.as_fd()), control.as_ref().map(AsFd::as_fd)],
+                next_change,
+            ) {
+                Ok([true, _]) => return,
+                Ok(_) => {}
+                Err(error) => {
+                    return self.raise_alarm(|log| log.failure = Some(cannot_schedule(error)))
+                }
+            }
+            let requests = control.as_mut().map(Control::read).unwrap_or_default();
+            if let Some((_, paused)) =
+                changes.pop_front_if(|(time, _)| *time <= self.started.elapsed())
+            {
+                self.set_paused(paused);
+            }
+            requests.into_iter().for_each(|request| self.obey(request));
+        }
+    }
+
+    /// Every command is acknowledged, so that no program waits for ever.
+    fn obey(&mut self, request: Request) {
+        match request {
+            Request::Enable => self.set_paused(false),
+            Request::Disable => self.set_paused(true),
+            Request::Ping => {}
+            Request::Snapshot => lock(&self.log).wants_snapshot = true,
+            Request::Stop => self.raise_alarm(|log| log.was_stopped = true),
+            Request::Unknown(text) => _ = lock(&self.log).unknown_command.get_or_insert(text),
+        }
+        self.schedule.control.iter_mut().for_each(Control::acknowledge);
+    }
+
+    fn set_paused(&self, paused: bool) {
+        // A pause is noted as lying within the time that the counters were off.
+        let before = self.started.elapsed();
+        match self.pauser.set_paused(paused) {
+            Ok(true) => {
+                let time = if paused { self.started.elapsed() } else { before };
+                lock(&self.log).intervals.set_paused(paused, time);
+            }
+            Ok(false) => {}
+            Err(refusal) => self.raise_alarm(|log| log.failure = Some(refusal.into())),
+        }
+    }
+
+    fn raise_alarm(&self, note: impl FnOnce(&mut Log)) {
+        note(&mut lock(&self.log));
+        let _ = self.socket.shutdown(Shutdown::Write);
+    }
+}
+
+fn lock(log: &Mutex<Log>) -> MutexGuard<'_, Log> {
+    log.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn cannot_schedule(error: io::Error) -> Failure {
+    Failure::internal(format!("cannot wait for -D or --control: {error}"))
 }
 
 #[cfg(test)]

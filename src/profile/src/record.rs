@@ -11,7 +11,7 @@ use crate::runtime::Runtime;
 use crate::source::live::{FlushError, Session};
 use crate::symbolize::Symbolizer;
 use perfmon::gap::Gap;
-use perfmon::linux::Stream;
+use perfmon::linux::{Pauser, Stream};
 use perfmon::{ReadError, Refusal};
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -151,9 +151,9 @@ impl Recorder {
         Ok(ended.facts)
     }
 
-    /// Pauses sampling, or resumes it. Each pause is a gap, and its time is in no total.
-    pub fn set_paused(&mut self, paused: bool) -> Result<(), Refusal> {
-        self.session.set_paused(paused)
+    /// What pauses sampling, and resumes it. Each pause is a gap, and its time is in no total.
+    pub fn pauser(&self) -> Pauser {
+        self.session.pauser()
     }
 
     /// How long after the start of the run the current segment began.

@@ -13,7 +13,7 @@ use std::time::Duration;
 /// In any interval, nothing was running for at least its length less the CPU time used in it.
 /// Short intervals keep a phase of parallel work from hiding a phase of waiting. Its clock
 /// stands still during a pause.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Intervals {
     pauses: Pauses,
     /// When the latest reading was over.

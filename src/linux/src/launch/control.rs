@@ -1,7 +1,6 @@
 //! perf's `--control`: commands on one pipe, and an acknowledgement of each on another.
 
 use rustix::fs::OFlags;
-use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -34,7 +33,6 @@ pub enum Request {
 pub struct Control {
     commands: File,
     acks: Option<File>,
-    pending: VecDeque<Request>,
 }
 
 impl Control {
@@ -52,22 +50,14 @@ impl Control {
             .map_err(|error| format!("cannot open {}: {error}", path.display()))
         };
         let (commands, acks) = (open(commands)?, acks.map(open).transpose()?);
-        Ok(Self { commands, acks, pending: VecDeque::new() })
+        Ok(Self { commands, acks })
     }
 
-    /// The next command that has come. It is to be [acknowledged](Self::acknowledge) once done.
-    pub fn take(&mut self) -> Option<Request> {
-        if self.pending.is_empty() {
-            let mut bytes = [0; PIPE_BYTES];
-            let length = self.commands.read(&mut bytes).ok()?;
-            self.pending.extend(parse(&String::from_utf8_lossy(&bytes[..length])));
-        }
-        self.pending.pop_front()
-    }
-
-    /// Whether [`take`](Self::take) has a command that it has read already.
-    pub fn has_pending(&self) -> bool {
-        !self.pending.is_empty()
+    /// The commands that have come. Each is to be [acknowledged](Self::acknowledge) once done.
+    pub fn read(&mut self) -> Vec<Request> {
+        let mut bytes = [0; PIPE_BYTES];
+        let length = self.commands.read(&mut bytes).unwrap_or(0);
+        parse(&String::from_utf8_lossy(&bytes[..length]))
     }
 
     /// Tells the sender that its command has taken effect.

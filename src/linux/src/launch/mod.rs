@@ -23,7 +23,7 @@ pub use {
     descendants::{Descendants, LeftOut},
     orphans::Orphans,
     privileged::find_program,
-    run::Children,
+    run::{readable, Children},
     signals::{interruption, survive_file_size_limit, write_interruptibly, UserSignal},
     tracer::{Stop, StopCause, Tracer},
 };

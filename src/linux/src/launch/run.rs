@@ -332,7 +332,7 @@ impl Run {
 }
 
 /// Which of `fds` can be read, once any can or `until` has come.
-fn readable<const N: usize>(
+pub fn readable<const N: usize>(
     fds: [Option<BorrowedFd<'_>>; N],
     until: Option<Instant>,
 ) -> io::Result<[bool; N]> {

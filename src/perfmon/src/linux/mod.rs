@@ -6,6 +6,7 @@ pub mod metrics;
 pub mod verify;
 
 mod catalog;
+mod connection;
 mod count;
 mod event_list;
 mod pauses;
@@ -19,6 +20,7 @@ mod threads;
 mod vendor;
 
 pub use catalog::{Access, Catalog, CatalogEntry, MissingMetric, Selection, Verdict};
+pub use connection::Pauser;
 pub use count::{Count, Gap, Value};
 pub use event_list::{parse_events, EventSpec};
 #[doc(hidden)]

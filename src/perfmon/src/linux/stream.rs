@@ -1,5 +1,6 @@
 //! A session that is read while it runs.
 
+use super::connection::{Connection, Pauser};
 use super::{EventSpec, Pauses};
 use crate::read::Snapshot;
 use crate::text::separated;
@@ -10,8 +11,7 @@ use perfmon_abi::extended::{
 };
 use perfmon_abi::protocol::{Allocation, PAGE_SIZE};
 use perfmon_abi::{EventId, Refusal, Status};
-use perfmon_linux::system;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 /// Room for a reading of every event on every CPU, several times over.
 const PAGES_FOR_TOTALS: u32 = 64;
@@ -98,7 +98,7 @@ impl Event {
 pub struct Stream {
     // Declared first, so that these are unmapped before their session ends.
     buffers: Vec<(Box<dyn Buffer>, Snapshot)>,
-    controller: Box<dyn ExtendedController>,
+    connection: Arc<Mutex<Connection>>,
     /// The size of the session's buffers, once there is one.
     pages: Option<u32>,
     /// The names last staged. Staging them again reuses their ids.
@@ -108,9 +108,6 @@ pub struct Stream {
     split: Split,
     shrunk: Vec<Refusal>,
     starts_paused: bool,
-    pauses: Pauses,
-    /// Whether it has been paused all the time since the latest flush.
-    has_stayed_paused: bool,
 }
 
 impl Stream {
@@ -118,7 +115,7 @@ impl Stream {
     pub fn new(controller: Box<dyn ExtendedController>) -> Self {
         Self {
             buffers: Vec::new(),
-            controller,
+            connection: Connection::new(controller),
             pages: None,
             resolved: Vec::new(),
             events: Vec::new(),
@@ -126,8 +123,6 @@ impl Stream {
             split: Split::default(),
             shrunk: Vec::new(),
             starts_paused: false,
-            pauses: Pauses::default(),
-            has_stayed_paused: false,
         }
     }
 
@@ -192,9 +187,10 @@ impl Stream {
             .take_while(|((name, _), spec)| *name == spec.full_name());
         let known = known.count();
         let stale = self.resolved.drain(known..).filter_map(|(_, info)| Some(info.ok()?.id));
-        self.controller.release(&Vec::from_iter(stale))?;
+        Connection::lock(&self.connection).controller.release(&Vec::from_iter(stale))?;
         for name in specs[known..].iter().map(EventSpec::full_name) {
-            match self.controller.resolve(&name) {
+            let resolved = self.connection().controller.resolve(&name);
+            match resolved {
                 Err(refusal) if is_fatal(refusal.status) => return Err(refusal),
                 info => self.resolved.push((name, info)),
             }
@@ -206,7 +202,8 @@ impl Stream {
     fn stage_within_memory(&mut self, plan: &Plan, wanted: u32) -> Result<Staged, Refusal> {
         let (mut pages, mut limit) = (wanted, None::<Refusal>);
         loop {
-            let mut staged = self.allocate(pages).and_then(|()| self.controller.stage(plan));
+            let mut staged =
+                self.allocate(pages).and_then(|()| self.connection().controller.stage(plan));
             let refusals = staged.as_ref().map_or_else(std::slice::from_ref, |all| &all.refused);
             let short = refusals.iter().find(|refusal| refusal.status == Status::NO_MEMORY);
             if short.is_some() && pages / 2 >= PAGES_FOR_TOTALS {
@@ -230,16 +227,18 @@ impl Stream {
         }
         if self.pages.take().is_some() {
             self.buffers.clear();
-            self.controller.terminate()?;
+            self.connection().controller.terminate()?;
         }
-        let num_buffers = self.controller.cpu_count();
-        self.controller.initialize(Allocation { num_buffers, buffer_size_in_pages: pages })?;
+        let num_buffers = self.connection().controller.cpu_count();
+        self.connection()
+            .controller
+            .initialize(Allocation { num_buffers, buffer_size_in_pages: pages })?;
         self.pages = Some(pages);
         Ok(())
     }
 
-    pub(super) fn controller(&mut self) -> &mut dyn ExtendedController {
-        &mut *self.controller
+    pub(super) fn connection(&self) -> MutexGuard<'_, Connection> {
+        Connection::lock(&self.connection)
     }
 
     /// The staged events, in the order asked for.
@@ -278,58 +277,64 @@ impl Stream {
                 first.unwrap_or_else(|| Refusal::new(Status::BAD_STATE, "no events are staged"))
             );
         }
-        (self.pauses, self.has_stayed_paused) = (Pauses::default(), self.starts_paused);
+        let mut connection = self.connection();
+        (connection.pauses, connection.has_stayed_paused) = (Pauses::default(), self.starts_paused);
         // Whenever a result is taken to begin, a first pause has begun by then.
-        self.pauses.set(self.starts_paused, 0);
-        self.controller.start()
+        connection.pauses.set(self.starts_paused, 0);
+        connection.controller.start()?;
+        connection.is_running = true;
+        Ok(())
     }
 
     /// Pauses the counters, or resumes them. What happens in a pause is in no count and no sample.
     pub fn set_paused(&mut self, paused: bool) -> Result<(), Refusal> {
-        if paused != self.pauses.is_paused() {
-            // A pause is noted as lying within the time that the counters were off.
-            let before = system::now();
-            self.controller.set_paused(paused)?;
-            self.pauses.set(paused, if paused { system::now() } else { before });
-            self.has_stayed_paused &= paused;
-        }
-        Ok(())
+        self.connection().set_paused(paused)
+    }
+
+    /// What does the same from another thread.
+    pub fn pauser(&self) -> Pauser {
+        Pauser(Arc::downgrade(&self.connection))
     }
 
     /// Has samples copy as much of the stack as Linux can, from now on. It is refused unless the one
     /// event is a clock or a core's, and the kernel's buffers have room for such samples.
     pub fn grow_stacks(&mut self) -> Result<(), Refusal> {
-        self.controller.grow_stacks()
+        self.connection().controller.grow_stacks()
     }
 
     /// When it has been paused since it started.
     #[doc(hidden)]
-    pub fn pauses(&self) -> &Pauses {
-        &self.pauses
+    pub fn pauses(&self) -> Pauses {
+        self.connection().pauses.clone()
     }
 
     /// Stops the counters. One more flush gives the rest.
     pub fn stop(&mut self) -> Result<(), Refusal> {
-        self.controller.stop()
+        let mut connection = self.connection();
+        connection.is_running = false;
+        connection.controller.stop()
     }
 
     /// What has gathered since the previous flush. Nothing is allocated unless there is more than
     /// before.
     #[inline]
     pub fn flush(&mut self) -> Result<Batch<'_>, Refusal> {
-        let flushed = self.controller.flush()?;
+        let mut connection = Connection::lock(&self.connection);
+        let flushed = connection.controller.flush()?;
+        let is_paused = connection.pauses.is_paused();
+        let is_of_pause = std::mem::replace(&mut connection.has_stayed_paused, is_paused);
         for cpu in self.buffers.len() as u32..flushed.buffers {
             let missing = || Refusal::new(Status::INTERNAL, format!("CPU {cpu} has no buffer"));
-            let buffer = self.controller.get_buffer(cpu)?.ok_or_else(missing)?;
+            let buffer = connection.controller.get_buffer(cpu)?.ok_or_else(missing)?;
             self.buffers.push((buffer, Snapshot::default()));
         }
+        drop(connection);
         let half = self.pages.unwrap_or(0) as usize * PAGE_SIZE / 2;
         let start = if flushed.second_half { half } else { 0 };
         let buffers = &mut self.buffers[..flushed.buffers as usize];
         for (buffer, snapshot) in buffers.iter_mut() {
             snapshot.take(buffer.as_ref(), start..start + half);
         }
-        let is_of_pause = std::mem::replace(&mut self.has_stayed_paused, self.pauses.is_paused());
         Ok(Batch { buffers, is_of_pause })
     }
 }

@@ -69,7 +69,7 @@ impl Catalog {
         };
         let base = pmu.name.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('_');
         let prefixes = [format!("{base}/"), format!("{}/", pmu.name)];
-        let mut listed = self.prober.controller()?.list(Listing::Events)?.into_iter();
+        let mut listed = self.prober.list(Listing::Events)?.into_iter();
         let named =
             listed.find(|event| prefixes.iter().any(|prefix| event.name.starts_with(prefix)));
         Ok(Some(named.map_or_else(|| format!("{}/config=1/", pmu.name), |event| event.stand_in)))

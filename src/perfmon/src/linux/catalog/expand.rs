@@ -21,7 +21,7 @@ impl Catalog {
                 events.push(spec);
             } else if spec.name.contains('*') {
                 if tracepoints.is_empty() {
-                    let listed = self.prober.controller()?.list(Listing::Tracepoints)?;
+                    let listed = self.prober.list(Listing::Tracepoints)?;
                     tracepoints.extend(listed.into_iter().map(|event| event.name));
                 }
                 events.extend(matching(&spec, &tracepoints)?);
@@ -71,7 +71,7 @@ impl Catalog {
         let tables = [self.given.clone(), self.builtin()?, self.found()?];
         let vendors = Vec::from_iter(tables.iter().filter_map(|tables| tables.nearest(typed)));
         if !vendors.is_empty() {
-            let listed = self.prober.controller()?.list(Listing::Events)?;
+            let listed = self.prober.list(Listing::Events)?;
             let own = listed.iter().flat_map(|event| event.aliases.iter().chain([&event.name]));
             let nearest =
                 suggest::nearest(typed, own.map(String::as_str).chain(vendors.iter().copied()));

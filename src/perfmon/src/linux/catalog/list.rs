@@ -57,7 +57,7 @@ impl CatalogEntry {
 impl Catalog {
     /// The names that the controller knows.
     pub fn list(&mut self, which: Listing) -> Result<Vec<CatalogEntry>, Refusal> {
-        Ok(self.prober.controller()?.list(which)?.into_iter().map(CatalogEntry::new).collect())
+        Ok(self.prober.list(which)?.into_iter().map(CatalogEntry::new).collect())
     }
 
     /// The events of the files that were given; or else of those that are installed, and the

@@ -88,7 +88,7 @@ impl Catalog {
 
     /// The machine's cores and PMUs, and what its kernel can do.
     pub fn describe(&mut self) -> Result<Description, Refusal> {
-        self.prober.controller()?.describe()
+        self.prober.describe()
     }
 
     /// What the user should know of the choices made so far.

@@ -1,7 +1,8 @@
 //! Whether something can be measured, learnt by staging it. Nothing is started.
 
 use crate::linux::{
-    CaveatKind, Chooser, Event, EventInfo, EventSpec, ExtendedController, Scope, Setup, Stream,
+    CaveatKind, Chooser, Description, Event, EventInfo, EventSpec, ListedEvent, Listing, Scope,
+    Setup, Stream,
 };
 use perfmon_abi::{Refusal, Status};
 use std::collections::HashMap;
@@ -83,14 +84,18 @@ impl Prober {
         Ok(self.stream.insert(stream))
     }
 
-    pub fn controller(&mut self) -> Result<&mut dyn ExtendedController, Refusal> {
-        Ok(self.stream(0)?.controller())
+    pub fn list(&mut self, which: Listing) -> Result<Vec<ListedEvent>, Refusal> {
+        self.stream(0)?.connection().controller.list(which)
+    }
+
+    pub fn describe(&mut self) -> Result<Description, Refusal> {
+        self.stream(0)?.connection().controller.describe()
     }
 
     /// The id in the answer is of no use.
     pub fn resolve(&mut self, name: &str) -> Answer<EventInfo> {
         if !self.resolved.contains_key(name) {
-            let info = answer(self.stream(1)?.controller().resolve(name))?;
+            let info = answer(self.stream(1)?.connection().controller.resolve(name))?;
             self.resolved.insert(name.into(), info);
         }
         Ok(self.resolved[name].clone())

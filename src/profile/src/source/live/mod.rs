@@ -18,7 +18,7 @@ use crate::model::{Attribution, Facts, Modes};
 use cgroups::CgroupNames;
 use perfmon::buffer::{self, Loss, LossKind};
 use perfmon::gap::{Gap, Kind};
-use perfmon::linux::{Scope, Stream, Tally};
+use perfmon::linux::{Pauser, Scope, Stream, Tally};
 use perfmon::{Merged, ReadError, Refusal};
 use perfmon_linux::system::Hierarchy;
 use plan::Plan;
@@ -75,7 +75,7 @@ impl Session {
         let leaves_time_out =
             facts.events[0].unit == "ns" && (modes != Modes::Both || facts.of_cpus);
         let usage = (plan.is_cycles || leaves_time_out)
-            .then(|| Usage::new(options, modes, plan.is_cycles, &host));
+            .then(|| Usage::new(options.scope.clone(), modes, plan.is_cycles, &host));
         stream.start()?;
         let losses = Losses { samples: vec![0; plan.columns.len()], ..Losses::default() };
         let tally = Tally::new(&stream);
@@ -105,10 +105,8 @@ impl Session {
         self.segment_start
     }
 
-    pub fn set_paused(&mut self, paused: bool) -> Result<(), Refusal> {
-        self.stream.set_paused(paused)?;
-        self.usage.iter_mut().for_each(|usage| usage.set_paused(paused, &self.host));
-        Ok(())
+    pub fn pauser(&self) -> Pauser {
+        self.stream.pauser()
     }
 
     /// The segment so far, on the samples' clock.
@@ -192,7 +190,7 @@ impl Session {
     pub fn stop(&mut self) -> Result<(), Refusal> {
         self.stream.stop()?;
         self.stopped = Some(self.origin.elapsed());
-        self.usage.iter_mut().for_each(|usage| usage.update(&self.host));
+        self.usage.iter_mut().for_each(|usage| usage.update(&self.stream.pauses(), &self.host));
         Ok(())
     }
 
@@ -210,6 +208,9 @@ impl Session {
 
     /// The records since the previous flush.
     pub fn flush(&mut self) -> Result<(Batch<'_>, &LiveHost), FlushError> {
+        if self.stopped.is_none() {
+            self.usage.iter_mut().for_each(|usage| usage.update(&self.stream.pauses(), &self.host));
+        }
         let flushed = self.stream.flush().map_err(FlushError::Controller)?;
         self.flushed = self.stopped.unwrap_or_else(|| self.origin.elapsed());
         let readers =
@@ -270,9 +271,6 @@ impl Session {
                 buffer::Record::Loss(loss) => self.losses.add(loss, &self.plan),
                 _ => {}
             }
-        }
-        if self.stopped.is_none() {
-            self.usage.iter_mut().for_each(|usage| usage.update(&self.host));
         }
         Ok((batch, &self.host))
     }

@@ -46,7 +46,7 @@ pub struct Options {
     /// How many samples a function needs for the recording to keep its machine code. With `None`
     /// no code is kept.
     pub code_after: Option<u32>,
-    /// Whether it starts paused: see [`Recorder::set_paused`](crate::record::Recorder::set_paused).
+    /// Whether it starts paused: see [`Recorder::pauser`](crate::record::Recorder::pauser).
     pub paused: bool,
 }
 

@@ -5,9 +5,8 @@
 //! not sampled. So their share of all the cycles counted is applied to the time in the sampled modes.
 
 use super::host::LiveHost;
-use super::options::Options;
 use crate::model::{Facts, Modes};
-use perfmon::linux::Scope;
+use perfmon::linux::{Pauses, Scope};
 use perfmon_linux::system::{self, Cgroup, CpuTimes, Hierarchy};
 use std::time::Duration;
 
@@ -23,7 +22,7 @@ struct Times {
 }
 
 impl Times {
-    fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+    fn combine(self, other: Self, with: impl Fn(u64, u64) -> u64) -> Self {
         let (user, system) = (with(self.user, other.user), with(self.system, other.system));
         Self { user, system, idle: with(self.idle, other.idle) }
     }
@@ -35,25 +34,25 @@ pub(super) struct Usage {
     /// Those that the timebase samples.
     modes: Modes,
     is_cycles: bool,
-    is_paused: bool,
-    /// The accounts at the latest look.
+    /// When the accounts were last looked at, and what they were.
+    looked_at: u64,
     latest: Times,
     used: Times,
 }
 
 impl Usage {
     /// For a timebase that samples the scope in `modes`, from now on.
-    pub fn new(options: &Options, modes: Modes, is_cycles: bool, host: &LiveHost) -> Self {
-        let cgroups = match &options.scope {
+    pub fn new(scope: Scope, modes: Modes, is_cycles: bool, host: &LiveHost) -> Self {
+        let cgroups = match &scope {
             // A group's account does not tell CPUs apart.
             Scope::Cgroups { ids, cpus } if cpus.is_empty() => Hierarchy::find()
                 .ok()
                 .and_then(|hierarchy| Some((hierarchy.outermost(ids).ok()?, hierarchy))),
             _ => None,
         };
-        let (scope, is_paused, none) = (options.scope.clone(), options.paused, Times::default());
+        let (looked_at, none) = (system::now(), Times::default());
         let mut usage =
-            Self { scope, cgroups, modes, is_cycles, is_paused, latest: none, used: none };
+            Self { scope, cgroups, modes, is_cycles, looked_at, latest: none, used: none };
         usage.latest = usage.times(host).unwrap_or_default();
         usage
     }
@@ -89,20 +88,17 @@ impl Usage {
         parts.into_iter().reduce(|sum, part| sum.combine(part, u64::saturating_add))
     }
 
-    /// Looks again at how the target spends its time.
-    pub fn update(&mut self, host: &LiveHost) {
+    /// Looks again at how the target spends its time. The accounts run on during `pauses`, so only
+    /// a share of their growth is kept.
+    pub fn update(&mut self, pauses: &Pauses, host: &LiveHost) {
         let Some(now) = self.times(host) else { return };
         // An account can step back, and what it then regains has been counted.
         let now = now.combine(self.latest, u64::max);
         let since = now.combine(std::mem::replace(&mut self.latest, now), u64::saturating_sub);
-        if !self.is_paused {
-            self.used = self.used.combine(since, u64::saturating_add);
-        }
-    }
-
-    pub fn set_paused(&mut self, paused: bool, host: &LiveHost) {
-        self.update(host);
-        self.is_paused = paused;
+        let span = std::mem::replace(&mut self.looked_at, system::now())..self.looked_at;
+        let share =
+            1.0 - pauses.time_within(span.clone()) as f64 / (span.end - span.start).max(1) as f64;
+        self.used = self.used.combine(since, |used, more| used + (more as f64 * share) as u64);
     }
 
     /// Counts from the latest look on.
@@ -159,7 +155,7 @@ mod tests {
             modes: Modes::User,
             is_cycles: true,
             cgroups: None,
-            is_paused: false,
+            looked_at: 0,
             latest: none,
             used: none,
         };
