@@ -8,6 +8,7 @@ mod growth;
 mod lab;
 mod library;
 mod monitor;
+mod perf_data;
 mod probes;
 mod scaling;
 
@@ -17,13 +18,14 @@ use procfs::{CpuTime, CurrentSI, KernelStats};
 type Group = (&'static str, fn(&Lab));
 
 // Peak memory is measured first, while this process is still smaller than what it launches.
-const GROUPS: [Group; 12] = [
+const GROUPS: [Group; 13] = [
     ("stat", commands::stat),
     ("service", commands::service),
     ("record", commands::record),
     ("overhead", commands::overhead),
     ("size", commands::size),
     ("report", commands::report),
+    ("perf-data", perf_data::perf_data),
     ("scaling", scaling::scaling),
     ("growth", growth::growth),
     ("probes", probes::probes),

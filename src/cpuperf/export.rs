@@ -6,7 +6,7 @@ use crate::recording::{self, Files, FilesArgs, FilterArgs, InlineArgs, Input, Sy
 use cpuperf_profile::analysis::{self, Inlined, Selection, Weight};
 use cpuperf_profile::capture::Scan;
 use cpuperf_profile::model::{Merger, Profile};
-use cpuperf_profile::{export, fxt};
+use cpuperf_profile::{export, file, fxt};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
@@ -61,6 +61,8 @@ enum Format {
     Csv,
     /// A row for each sample and gap, for DuckDB, ClickHouse and Spark (.parquet)
     Parquet,
+    /// A recording that stands alone, with its names, from a perf.data or any other input (.rec)
+    Rec,
 }
 
 impl Format {
@@ -75,17 +77,19 @@ impl Format {
             (".fxt", Self::Fxt),
             (".csv", Self::Csv),
             (".parquet", Self::Parquet),
+            (".rec", Self::Rec),
         ];
         endings.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, format)| format)
     }
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(mut args: Args) -> Outcome {
     let (files, output) = (args.input.list()?, args.output.as_deref());
     let format = args.format.or(output.and_then(Format::of)).ok_or_else(|| {
         Failure::usage("no format was chosen\nGive --format, or a name such as `-o profile.html`.")
     })?;
     check_options(&args, format)?;
+    args.symbols.wants_code = matches!(format, Format::Rec | Format::Html);
     if let Some(output) = output {
         files.refuse_overwrite(output)?;
     }
@@ -97,10 +101,14 @@ pub fn run(args: Args) -> Outcome {
             Output::open(output, Output::stdout)?.print(|out| fxt::write_capture(&scan, out))?;
             return print_notes(scan.notes());
         }
-        Some((path, input)) => args.inline.shown(input?.into_profile(path, &args.symbols)?),
+        Some((path, input)) => input?.into_profile(path, &args.symbols)?,
         None if format == Format::Parquet => return write_table(&files, &args),
-        None => args.inline.shown(files.open(&args.symbols)?),
+        None => files.open(&args.symbols)?,
     };
+    // Whoever reads a recording chooses what to hide.
+    if format != Format::Rec {
+        profile = args.inline.shown(profile);
+    }
     args.filter.apply([&mut profile])?;
     let weight = match &args.event {
         Some(name) => recording::weight_named(&Selection::all(&profile), name)?,
@@ -120,6 +128,7 @@ pub fn run(args: Args) -> Outcome {
         Format::Fxt => fxt::write_profile(&profile, out),
         Format::Csv => export::csv(&profile, args.inline.inlined(), out),
         Format::Parquet => export::parquet(&profile, out),
+        Format::Rec => file::write(&profile, out),
     })?;
     print_notes(&analysis::caveats(&profile))
 }
@@ -164,7 +173,9 @@ fn check_options(args: &Args, format: Format) -> Result<(), Failure> {
         "--inline is only for --format csv\nThe other formats hold whole stacks."
     } else if format == Format::Fxt && !args.symbols.is_empty() {
         "FXT holds counters and addresses, and no names\nChoose another format."
-    } else if matches!(format, Format::Pprof | Format::Fxt | Format::Parquet)
+    } else if format == Format::Rec && !args.filter.is_empty() {
+        "a recording holds the whole run\nGive the filters to the command that reads it."
+    } else if matches!(format, Format::Pprof | Format::Fxt | Format::Parquet | Format::Rec)
         && args.output.is_none()
         && io::stdout().is_terminal()
     {

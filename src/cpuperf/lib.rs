@@ -19,6 +19,7 @@ mod output;
 mod record;
 mod recording;
 mod report;
+mod script;
 mod stat;
 mod symbolize;
 mod table;
@@ -74,6 +75,8 @@ enum Command {
     Symbolize(symbolize::Args),
     /// Convert a recording to a web page, or for another tool
     Export(export::Args),
+    /// Print every sample with its stack, as `perf script` does
+    Script(script::Args),
     /// Run commands many times, and say what changed and how surely
     Compare(compare::Args),
     /// Compare two recordings, function by function
@@ -104,6 +107,7 @@ fn run(cli: Cli) -> Outcome {
         Some(Command::Annotate(args)) => annotate::run(args),
         Some(Command::Symbolize(args)) => symbolize::run(args),
         Some(Command::Export(args)) => export::run(args),
+        Some(Command::Script(args)) => script::run(args),
         Some(Command::Compare(args)) => compare::run(args, connector),
         Some(Command::Diff(args)) => diff::run(args),
         Some(Command::Monitor(args)) => monitor::run(args, connector),

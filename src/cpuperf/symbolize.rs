@@ -6,10 +6,11 @@ use crate::recording::InputArgs;
 use cpuperf_profile::file;
 use cpuperf_profile::late_names;
 use cpuperf_profile::model::Profile;
+use cpuperf_profile::perf_data;
 use perfmon::text::separated;
 use perfmon::Replacement;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -38,6 +39,11 @@ pub fn run(args: Args) -> Outcome {
     }
     let cannot_read = |why| Failure::usage(format!("cannot read {}: {why}", path.display()));
     let input = File::open(path).map_err(|error| cannot_read(error.to_string()))?;
+    let mut input = io::BufReader::new(input);
+    if input.fill_buf().is_ok_and(perf_data::is_perf_data) {
+        let fix = "`cpuperf export --debug-dir DIR -o cpuperf.rec` makes a recording of it.";
+        return Err(cannot_read(format!("it is a perf.data, which holds no names\n{fix}")));
+    }
     let mut profile = file::read(input).map_err(|error| cannot_read(error.to_string()))?;
     if args.output.is_none() && !late_names::can_rewrite(&profile) {
         return Err(Failure::usage(format!(

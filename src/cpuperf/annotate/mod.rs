@@ -50,6 +50,10 @@ pub struct Args {
     #[arg(long = "debug-dir", value_name = "DIR")]
     debug_dirs: Vec<PathBuf>,
 
+    /// For a perf.data: a copy of /proc/kallsyms from the boot that was recorded
+    #[arg(long, value_name = "FILE")]
+    kallsyms: Option<PathBuf>,
+
     /// Write one JSON object
     #[arg(long)]
     json: bool,
@@ -92,7 +96,8 @@ pub fn run(args: Args) -> Outcome {
     let mut sources = args.sources.sources()?;
     let (function, path) = args.function_and_file();
     let pattern = function.map(FunctionPattern::parse).transpose().map_err(Failure::usage)?;
-    let mut profile = recording::open(path, &Default::default())?;
+    let symbols = recording::SymbolArgs::for_code(&args.debug_dirs, args.kallsyms.as_deref());
+    let mut profile = recording::open(path, &symbols)?;
     args.filter.apply([&mut profile])?;
     let name = args.choose(pattern.as_ref(), &profile)?;
     // An interpreter's own functions have machine code to show, so they are hidden only under a script's.

@@ -123,7 +123,7 @@ impl FilterArgs {
             ));
         }
         for facts in profiles.iter().map(|profile| &profile.facts) {
-            if facts.untimed && (self.cpus.is_some() || self.time.is_some()) {
+            if self.cpus.is_some() && !facts.knows_cpus() || self.time.is_some() && facts.untimed {
                 return Err(untimed(if self.cpus.is_some() { "on which CPU" } else { "when" }));
             }
             if self.time.as_ref().is_some_and(|time| time.start > facts.duration) {

@@ -38,15 +38,19 @@ struct EventJson<'a> {
     unit: &'a str,
     attribution: Attribution,
     total: Option<serde_json::Number>,
+    /// How many it took in the whole run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    samples: Option<u64>,
 }
 
 impl<'a> FactsJson<'a> {
     pub fn new(facts: &'a Facts) -> Self {
-        let events = facts.events.iter().map(|event| EventJson {
+        let events = facts.events.iter().enumerate().map(|(index, event)| EventJson {
             name: &event.name,
             unit: &event.unit,
             attribution: event.attribution,
             total: event.total.and_then(|raw| scaled(raw, event.scale)),
+            samples: if index == 0 { Some(facts.samples) } else { event.samples },
         });
         Self {
             target: &facts.target,

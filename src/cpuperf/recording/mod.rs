@@ -18,16 +18,18 @@ use crate::failure::Failure;
 use crate::output::is_same_file;
 use cpuperf_profile::analysis::{Inlined, Selection, Weight};
 use cpuperf_profile::model::{Attribution, Profile};
-use cpuperf_profile::{capture, file, pprof};
+use cpuperf_profile::{capture, file, perf_data, pprof};
 use perfmon::Capture;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{BufRead, BufReader, ErrorKind};
+use std::io::{stdin, BufRead, BufReader, ErrorKind, IsTerminal};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// A recording, a .cpsession or a pprof profile [default: cpuperf.rec]
+    /// A recording, a perf.data, a .cpsession or a pprof profile; - is standard input [default:
+    /// cpuperf.rec, or else perf.data]
     file: Option<PathBuf>,
 
     /// The same, as perf spells it
@@ -41,8 +43,14 @@ impl InputArgs {
     }
 
     pub fn path(&self) -> &Path {
-        self.file.as_deref().or(self.input.as_deref()).unwrap_or(Path::new(file::DEFAULT_PATH))
+        self.file.as_deref().or(self.input.as_deref()).unwrap_or_else(|| default_path())
     }
+}
+
+/// The recording in the current folder or, if there is only that, perf's.
+fn default_path() -> &'static Path {
+    let [ours, perfs] = [file::DEFAULT_PATH, perf_data::DEFAULT_PATH].map(Path::new);
+    Some(perfs).filter(|_| !ours.exists() && perfs.exists()).unwrap_or(ours)
 }
 
 #[derive(clap::Args)]
@@ -58,6 +66,10 @@ pub struct InlineArgs {
 }
 
 impl InlineArgs {
+    pub fn new(native: bool) -> Self {
+        Self { inline: false, native }
+    }
+
     /// `profile` with the frames that are to be shown.
     pub fn shown(&self, mut profile: Profile) -> Profile {
         if !self.native {
@@ -76,13 +88,17 @@ impl InlineArgs {
 }
 
 const UNKNOWN_FORMAT: &str =
-    "it is not a recording, a .cpsession or a pprof profile; `cpuperf record` makes a recording";
+    "it is not a recording, a perf.data, a .cpsession or a pprof profile; `cpuperf record` makes a recording";
 
 /// What a file turned out to be.
 pub enum Input {
     Recording(Box<Profile>),
     /// The result of running a spec, here or on a Fuchsia device.
     Session,
+    /// A file or a directory of perf's. Its names depend on the options, so it is not read yet.
+    PerfData(PathBuf),
+    /// The same from a pipe, which cannot be opened again.
+    PerfStream(BufReader<File>),
 }
 
 impl Input {
@@ -92,12 +108,27 @@ impl Input {
         if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("cpsession")) {
             return Ok(Self::Session);
         }
-        let input = File::open(path).map_err(|error| match error.kind() {
+        if perf_data::is_directory(path) {
+            return Ok(Self::PerfData(path.into()));
+        }
+        let is_stdin = path == "-";
+        if is_stdin && stdin().is_terminal() {
+            return Err(cannot(&"standard input is a terminal\nPipe a recording into it."));
+        }
+        let (input, path) = match is_stdin {
+            true => (stdin().as_fd().try_clone_to_owned().map(File::from), Path::new("/dev/stdin")),
+            false => (File::open(path), path),
+        };
+        let input = input.map_err(|error| match error.kind() {
             ErrorKind::NotFound => cannot(&"no such file\n`cpuperf record -- CMD` makes one."),
             _ => cannot(&error),
         })?;
         let mut input = BufReader::new(input);
         let start = input.fill_buf().map_err(|error| cannot(&error))?;
+        if perf_data::is_perf_data(start) {
+            let is_file = path.is_file();
+            return Ok(if is_file { Self::PerfData(path.into()) } else { Self::PerfStream(input) });
+        }
         let profile = if start.first().is_none_or(|&byte| byte == file::MAGIC[0]) {
             file::read(input).map_err(|error| cannot(&error))?
         } else {
@@ -115,10 +146,14 @@ impl Input {
     }
 
     pub fn into_profile(self, path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
+        let cannot = |why| Failure::usage(format!("cannot read {}: {why}", path.display()));
         match self {
-            Self::Recording(profile) if symbols.is_empty() => Ok(*profile),
+            Self::PerfData(path) => perf_data::open(&path, &symbols.for_perf()?).map_err(cannot),
+            Self::PerfStream(input) => perf_data::read(input, &symbols.for_perf()?).map_err(cannot),
+            Self::Recording(profile) if !symbols.are_wasted_on_a_recording() => Ok(*profile),
             Self::Recording(_) => Err(Failure::usage(format!(
-                "--symbols, --symbol-log and --debug-dir are only for a .cpsession\n{} has its own names.",
+                "--symbols, --symbol-log, --debug-dir and --kallsyms are only for a .cpsession or a \
+                 perf.data\n{} has its own names; `cpuperf symbolize` adds more.",
                 path.display()
             ))),
             Self::Session => capture::read_with(path, &symbols.load_map()?).map_err(Failure::usage),

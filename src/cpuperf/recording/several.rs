@@ -2,8 +2,8 @@
 
 use super::{refuse_overwrite, SymbolArgs};
 use crate::failure::Failure;
-use cpuperf_profile::file;
 use cpuperf_profile::model::{Merger, Profile};
+use cpuperf_profile::perf_data;
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use std::{fs, io};
 #[derive(clap::Args)]
 pub struct FilesArgs {
     /// A recording, a .cpsession, a perf.data or a pprof profile. Several, or a folder's .rec files,
-    /// are merged [default: cpuperf.rec]
+    /// are merged [default: cpuperf.rec, or else perf.data]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -28,7 +28,7 @@ impl FilesArgs {
 
     pub fn list(&self) -> Result<Files, Failure> {
         match [&self.files[..], &self.input].concat() {
-            paths if paths.is_empty() => Ok(Files(vec![file::DEFAULT_PATH.into()])),
+            paths if paths.is_empty() => Ok(Files(vec![super::default_path().into()])),
             paths => Files::list(&paths),
         }
     }
@@ -42,7 +42,7 @@ impl Files {
     pub fn list(paths: &[PathBuf]) -> Result<Self, Failure> {
         let mut files = Vec::new();
         for path in paths {
-            if !path.is_dir() {
+            if !path.is_dir() || perf_data::is_directory(path) {
                 files.push(path.clone());
                 continue;
             }

@@ -1,11 +1,12 @@
-//! The options that name a capture's addresses.
+//! The options that name the addresses of a capture or a perf.data.
 
 use crate::failure::Failure;
 use cpuperf_profile::load_map::LoadMap;
-use std::path::PathBuf;
+use cpuperf_profile::perf_data;
+use std::path::{Path, PathBuf};
 
-#[derive(clap::Args, Default)]
-#[command(next_help_heading = "Names for a .cpsession")]
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Names for a perf.data or a .cpsession")]
 pub struct SymbolArgs {
     /// A kernel or program and the address of its first page; may be repeated. Add :ASPACE if
     /// several address spaces ran there
@@ -16,25 +17,71 @@ pub struct SymbolArgs {
     #[arg(long = "symbol-log", value_name = "FILE")]
     logs: Vec<PathBuf>,
 
-    /// Where a log's modules are, by build id; may be repeated
+    /// Where a perf.data's programs or a log's modules are, by build id; may be repeated
     #[arg(long = "debug-dir", value_name = "DIR")]
     debug_dirs: Vec<PathBuf>,
+
+    /// For a perf.data: a copy of /proc/kallsyms from the boot that was recorded
+    #[arg(long, value_name = "FILE")]
+    kallsyms: Option<PathBuf>,
+
+    /// Whether `debug_dirs` and `kallsyms` may have another use than for this file.
+    #[arg(skip)]
+    is_shared: bool,
+
+    /// Whether the machine code of a perf.data's sampled functions is wanted.
+    #[arg(skip)]
+    pub wants_code: bool,
 }
 
 impl SymbolArgs {
+    /// For `annotate`, whose `debug_dirs` serve a recording too.
+    pub fn for_code(debug_dirs: &[PathBuf], kallsyms: Option<&Path>) -> Self {
+        let (debug_dirs, kallsyms) = (debug_dirs.into(), kallsyms.map(Into::into));
+        Self { debug_dirs, kallsyms, is_shared: true, wants_code: true, ..Self::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.symbols.is_empty() && self.logs.is_empty() && self.debug_dirs.is_empty()
+        self.symbols.is_empty()
+            && self.logs.is_empty()
+            && self.debug_dirs.is_empty()
+            && self.kallsyms.is_none()
     }
 
     /// These, and more for one of two captures.
     pub fn and(&self, symbols: &[LoadedFile], logs: &[PathBuf]) -> Self {
         let (symbols, logs) = ([&self.symbols, symbols].concat(), [&self.logs, logs].concat());
-        let debug_dirs = if logs.is_empty() { Vec::new() } else { self.debug_dirs.clone() };
-        Self { symbols, logs, debug_dirs }
+        Self { symbols, logs, is_shared: true, ..self.clone() }
+    }
+
+    /// Whether a recording, which has its own names, would make these pointless.
+    pub fn are_wasted_on_a_recording(&self) -> bool {
+        match self.is_shared {
+            true => !self.symbols.is_empty() || !self.logs.is_empty(),
+            false => !self.is_empty(),
+        }
+    }
+
+    pub fn for_perf(&self) -> Result<perf_data::Options, Failure> {
+        if !self.symbols.is_empty() || !self.logs.is_empty() {
+            return Err(Failure::usage(
+                "--symbols and --symbol-log are only for a .cpsession\nA perf.data takes --debug-dir and --kallsyms.",
+            ));
+        }
+        if let Some(missing) = self.debug_dirs.iter().find(|dir| !dir.is_dir()) {
+            return Err(Failure::usage(format!("{} is not a directory", missing.display())));
+        }
+        let mut options = perf_data::Options::default();
+        (options.debug_dirs, options.kallsyms) = (self.debug_dirs.clone(), self.kallsyms.clone());
+        options.keep_code = self.wants_code;
+        Ok(options)
     }
 
     pub fn load_map(&self) -> Result<LoadMap, Failure> {
-        if self.logs.is_empty() && !self.debug_dirs.is_empty() {
+        if self.kallsyms.is_some() && !self.is_shared {
+            return Err(Failure::usage("--kallsyms is only for a perf.data\nGive --symbols."));
+        }
+        if self.logs.is_empty() && !self.debug_dirs.is_empty() && !self.is_shared {
             return Err(Failure::usage(
                 "--debug-dir holds the modules of a log\nGive --symbol-log too.",
             ));

@@ -223,7 +223,7 @@ impl Args {
 fn check_key(by: By, profile: &Profile) -> Result<(), Failure> {
     let is_sampled = profile.samples().len() > 0;
     let problem = match by {
-        By::Cpu if profile.facts.untimed => return Err(recording::untimed("on which CPU")),
+        By::Cpu if !profile.facts.knows_cpus() => return Err(recording::untimed("on which CPU")),
         By::Wait if profile.facts.wall_events().is_none() => {
             "the file has no waits\n`cpuperf record --wall` keeps them."
         }

@@ -12,6 +12,7 @@ pub use perf::{check_kernel_version, KernelFeature};
 /// The syntax of event names, shared with `perfmon`. It is no part of the API.
 #[doc(hidden)]
 pub mod names {
+    pub use crate::events::generic_event_name;
     pub use crate::events::{
         after_prefix, alignment, is_probe, is_universal, Breakpoint, EventName, NamePart, Term,
         Trigger, Value, CALL_PREFIX, FILTER_SEPARATOR, MEMORY_PREFIX,

@@ -184,7 +184,9 @@ fn restate_gaps(profile: &mut Profile, named_generated: bool) {
             gap.amount = gap.amount.min(Some(addresses));
             addresses > 0
         }
-        Kind::UnprovedFile => gap.count > Some(1) || stacks.contains_key(&gap.subject),
+        Kind::UnprovedFile | Kind::NoMatchingFile => {
+            gap.count > Some(1) || stacks.contains_key(&gap.subject)
+        }
         Kind::NoRuntimeFrames => !named_generated,
         kind => kind != Kind::NoSymbols,
     });

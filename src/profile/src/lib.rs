@@ -15,6 +15,7 @@ pub mod late_names;
 mod listing;
 pub mod load_map;
 pub mod model;
+pub mod perf_data;
 pub mod pprof;
 #[doc(hidden)]
 pub mod probes;

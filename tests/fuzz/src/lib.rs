@@ -2,6 +2,8 @@
 //! replays their seeds. What a run finds is kept as a seed, in `seeds/TARGET/`.
 
 mod code_files;
+mod perf_data;
+mod perf_file;
 mod pprof;
 
 use cpuperf_profile::analysis::{Inlined, Weight};
@@ -17,9 +19,10 @@ use std::{fs, io};
 pub type Target = fn(&[u8]);
 
 /// Every target, by name.
-pub const TARGETS: [(&str, Target); 14] = [
+pub const TARGETS: [(&str, Target); 15] = [
     ("buffer", buffer),
     ("pprof", pprof::read),
+    ("perf_data", perf_data::read),
     ("recording_1", |entries| recording(1, entries)),
     ("recording_2", |entries| recording(2, entries)),
     ("perf_map", perf_map),
@@ -46,6 +49,7 @@ pub fn seeds(target: &str) -> Vec<Vec<u8>> {
         "pprof" => pprof::seeds(&read("../fixtures/released/recording-1.rec")),
         "recording_1" => vec![payloads(&read("../fixtures/released/recording-1.rec"))],
         "recording_2" => vec![payloads(&read("../fixtures/released/recording-2.rec"))],
+        "perf_data" => perf_data::seeds(),
         "perf_map" => {
             vec![b"10 20 f\n0x18 0X4 LazyCompile:*g a.js:1\r\n\xff80 8 py::h:/a b.py\n".into()]
         }

@@ -1,6 +1,6 @@
 //! The events that `perf_event_open` defines on every machine, under perf's names.
 
-use super::builtin::{TYPE_HARDWARE, TYPE_HW_CACHE};
+use super::builtin::{TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_SOFTWARE};
 use super::Class;
 
 /// A software event. Its `config` is its place in [`SOFTWARE`].
@@ -116,6 +116,15 @@ impl Generic {
         }
         all
     }
+}
+
+/// The usual name of the event with this `type` and `config`, if every machine has it.
+pub fn generic_event_name(perf_type: u32, config: u64) -> Option<String> {
+    if perf_type == TYPE_SOFTWARE {
+        return Some(SOFTWARE.get(usize::try_from(config).ok()?)?.names[0].into());
+    }
+    let mut names = Generic::all().into_iter().map(|(mut names, _)| names.swap_remove(0));
+    names.find(|name| Generic::named(name) == Some(Generic { perf_type, config }))
 }
 
 /// Takes `-WORD` off the front of `text`, and says which of `choices` the word is in.

@@ -193,6 +193,8 @@ kinds! {
     TruncatedAtOtherStack = "truncated-at-other-stack", SOME;
     /// ... in code that is unknown, or has no usable unwind rule.
     TruncatedNoRule = "truncated-no-rule", SOME;
+    /// ... where the frame pointers that the kernel followed gave out.
+    TruncatedChain = "truncated-chain", SOME;
     /// ... for another cause, or one that was not stored.
     Truncated = "truncated", SOME;
     /// The outer frames of `amount` of the `total` stacks are inferred.
@@ -271,6 +273,22 @@ kinds! {
     /// The event is a level, which a profile cannot hold.
     LevelLeftOut = "level-left-out", LITTLE;
 
+    // perf.data.
+
+    /// `amount` of the `total` stacks have a caller after code that may keep no frame pointer.
+    NoFramePointer = "no-frame-pointer", SOME;
+    /// `count` files, the first of which is `subject`, are nowhere to be found as they were mapped.
+    /// `amount` of the `total` stacks pass through them.
+    NoMatchingFile = "no-matching-file", SOME;
+    /// `count` files, the first of which is `subject`, were known by their inodes and times alone.
+    NoBuildId = "no-build-id", LITTLE;
+    /// Records were lost, which may have included some of mappings.
+    MappingsInDoubt = "mappings-in-doubt", SOME;
+    /// `count` events, the first of which is `subject`, took no samples.
+    NoSamples = "no-samples", LITTLE;
+    /// The file has `subject`, which is not read. There is `amount` of it, if that is known.
+    Skipped = "skipped", MUCH;
+
     // Reports and diffs.
 
     /// The metric `subject` is not shown, for `cause`.
@@ -344,7 +362,7 @@ impl Kind {
             Self::Unsampled | Self::HiddenMode | Self::Idle | Self::BriefThreads => 0.01,
             Self::Overcounted | Self::Unmapped => 0.01,
             kind if kind.is_truncation() => 0.01,
-            Self::InferredCallers | Self::GuessedCallers => 0.01,
+            Self::InferredCallers | Self::GuessedCallers | Self::NoFramePointer => 0.01,
             Self::NoSymbols | Self::NoRuntimeFrames => 0.1,
             Self::OffCpu => 0.5,
             _ => 0.0,

@@ -178,7 +178,8 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::Overcounted => format!("the rows exceed the total by {part}, so some are too high"),
 
         Kind::TruncatedByCopy => {
-            format!("{part} were cut short, being deeper than the copy; a larger --stack-size goes further")
+            let size = if subject.is_empty() { "--stack-size" } else { subject };
+            format!("{part} were cut short, being deeper than the copy; a larger {size} goes further")
         }
         Kind::TruncatedByLimit => format!(
             "{part} were cut short, going past the 64 KiB that Linux can copy; build with frame \
@@ -195,6 +196,10 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::TruncatedNoRule => {
             format!("{part} were cut short in code that is unknown or has no usable unwind table")
         }
+        Kind::TruncatedChain => format!(
+            "{part} were cut short where frame pointers gave out; `perf record --call-graph dwarf` \
+             goes further"
+        ),
         Kind::Truncated => format!("{part} were cut short, so outer callers' totals are too low"),
         Kind::InferredCallers => format!(
             "{part} were deeper than the copy; their outer frames are inferred"
@@ -290,6 +295,29 @@ pub(super) fn clause(gap: &Gap) -> String {
             "the buffers hold more events than a session can have; some are left out".into()
         }
         Kind::LevelLeftOut => "a level does not add up, so only FXT shows it".into(),
+
+        Kind::NoFramePointer => format!(
+            "{part} pass through code that may keep no frame pointer, where a caller is inferred and \
+             one may be missing"
+        ),
+        Kind::NoMatchingFile => format!(
+            "{part} have addresses in place of names, in {}: no file here, in perf's cache or under \
+             --debug-dir is the one that ran",
+            listed(gap)
+        ),
+        Kind::NoBuildId => format!(
+            "perf kept no build id for {}, so names are inferred from the file with the same inode, \
+             unchanged since",
+            listed(gap)
+        ),
+        Kind::MappingsInDoubt => "the lost records may include some of mappings, so code that was \
+                                  loaded then may have no name, or that of what it replaced"
+            .into(),
+        Kind::NoSamples => format!("no sample was taken of {}, so there are no rows", listed(gap)),
+        Kind::Skipped => {
+            let size = gap.amount.map(|_| format!(" ({amount})")).unwrap_or_default();
+            format!("skipped the file's {subject}{size}, which only perf reads")
+        }
 
         Kind::MetricLeftOut => format!("the metric {subject} is left out, as {cause}"),
         Kind::PerSecond => format!("the runs lasted {subject}, so amounts are per second"),

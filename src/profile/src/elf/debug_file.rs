@@ -55,9 +55,14 @@ impl Search {
 
     /// Any debug file or copy that has `build_id`.
     pub fn any_with(&self, build_id: &[u8]) -> Option<Layout> {
-        let beside = self.path.with_added_extension("debug");
-        let places = [self.by_build_id(build_id), self.by_own_name(), vec![beside]].concat();
+        let places = self.places_of(build_id);
         open_each(places).map(|(file, _)| file).find(|file| file.build_id == build_id)
+    }
+
+    /// Where a copy or a debug file with `build_id` may be.
+    pub fn places_of(&self, build_id: &[u8]) -> Vec<PathBuf> {
+        let beside = self.path.with_added_extension("debug");
+        [self.by_own_name(), self.by_build_id(build_id), vec![beside]].concat()
     }
 
     /// The file into which dwz moved what several debug files have in common.

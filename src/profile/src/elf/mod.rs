@@ -287,6 +287,11 @@ pub(crate) fn build_id(file: std::fs::File) -> Vec<u8> {
     Layout::read(file.into()).map(|layout| layout.build_id).unwrap_or_default()
 }
 
+/// Where a copy or a debug file of the file of `origin` may be.
+pub(crate) fn places_of(origin: &Origin<'_>) -> Vec<PathBuf> {
+    Search::new(origin).places_of(origin.build_id.unwrap_or_default())
+}
+
 /// Whether `input` is an ELF file itself, and no archive.
 pub(crate) fn is_elf(input: impl Into<Input>) -> bool {
     member(&input.into(), 0).is_some()

@@ -10,12 +10,14 @@ mod folded;
 mod html;
 mod json;
 mod parquet;
+mod script;
 
 pub use self::csv::csv;
 pub use self::parquet::{parquet, ParquetTable};
 pub use firefox::firefox;
 pub use folded::folded;
 pub use html::{html, html_diff};
+pub use script::{script, ScriptField, ScriptOptions};
 
 use crate::analysis::caveats;
 use crate::model::Profile;

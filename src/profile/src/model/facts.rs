@@ -68,6 +68,12 @@ pub struct Facts {
     /// Whether the samples' times and CPUs are unknown. So is a `duration` of 0.
     #[serde(skip_serializing_if = "Not::not")]
     pub untimed: bool,
+    /// Whether the samples' CPUs are unknown, though their times may be known.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub cpus_unknown: bool,
+    /// When it began, in nanoseconds on the clock of the perf.data that it came from; otherwise 0.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub clock_origin: u64,
     /// The id of the boot, for which alone the kernel's addresses hold; empty if unknown.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub boot_id: String,
@@ -82,6 +88,10 @@ pub struct Facts {
     /// What a filter left of the samples. The other fields are still those of the whole run.
     #[serde(skip)]
     pub(crate) selected: Option<super::Selected>,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 /// Time that was seen to pass where the timebase takes no samples, in nanoseconds.
@@ -128,6 +138,9 @@ pub struct Event {
     /// have this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub precision: Option<u8>,
+    /// How many samples it took, if it is not the timebase and the source tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub samples: Option<u64>,
     /// The part of `total` that is an estimate, for the time in which it had no counter.
     #[serde(skip)]
     pub estimated: u64,
@@ -159,6 +172,7 @@ impl Event {
             is_level: false,
             core_types: Vec::new(),
             precision: None,
+            samples: None,
             estimated: 0,
         }
     }
@@ -268,6 +282,11 @@ impl Facts {
             .filter_map(share)
             .fold(0, u64::saturating_add)
             .min(part.end.saturating_sub(part.start))
+    }
+
+    /// Whether samples say on which CPU they were taken.
+    pub fn knows_cpus(&self) -> bool {
+        !self.untimed && !self.cpus_unknown
     }
 
     /// [`duration`](Self::duration), unless the source does not give it.

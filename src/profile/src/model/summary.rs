@@ -73,7 +73,7 @@ impl Facts {
 fn with_total(event: &Event) -> String {
     let Event { name, unit, scale, total, .. } = event;
     match *total {
-        None => name.clone(),
+        None => event.samples.map_or(name.clone(), |it| format!("{name} ({it} samples)")),
         Some(total) if unit == "ns" => format!("{name} {}", span((total as f64 * scale) as u64)),
         Some(total) if unit.is_empty() && *scale == 1.0 => format!("{name} {}", separated(total)),
         Some(total) if *scale == 1.0 => format!("{name} {} {unit}", separated(total)),

@@ -114,7 +114,7 @@ fn write_samples(
         value.clear();
         value.extend(weights.iter().map(sum));
         label.clone_from(&labels[thread.index()]);
-        if !profile.facts.untimed {
+        if profile.facts.knows_cpus() {
             let new = || strings.label("cpu", &cpu.to_string());
             label.push(cpu_labels.entry(cpu).or_insert_with(new).clone());
         }

@@ -2,6 +2,7 @@
 
 use super::stack_reading::StackReading;
 use crate::regular_file::{modified, open_regular};
+use crate::unwind::Arch;
 use perfmon::buffer::{FileId, Mapping};
 use std::fs::{File, Metadata};
 use std::io::BufRead;
@@ -14,6 +15,15 @@ pub(crate) trait Host {
     /// The time by which all that was answered so far had happened.
     fn now(&self) -> u64 {
         u64::MAX
+    }
+
+    fn arch(&self) -> Arch {
+        Arch::HOST
+    }
+
+    /// More places to look for debug files.
+    fn debug_dirs(&self) -> &[PathBuf] {
+        &[]
     }
 
     /// The process that had this id at `time`, as it is now. An error is why it cannot be seen.
@@ -86,6 +96,11 @@ pub(crate) trait Host {
         Vec::new()
     }
 
+    /// What holds `address`, if the source tells that apart from the kernel itself.
+    fn kernel_module(&self, _address: u64) -> Option<&KernelModule> {
+        None
+    }
+
     /// Text that changes whenever a kernel module comes, goes or moves.
     fn kernel_modules(&self) -> String {
         String::new()
@@ -97,6 +112,16 @@ pub(crate) type ThreadId = (u32, u32);
 
 /// Opens a process's perf map as it is now, and gives a time by which all of it had been written.
 pub(crate) type PerfMapFinder = Box<dyn Fn() -> Option<(File, u64)>>;
+
+/// A module, or code that the kernel generated.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct KernelModule {
+    /// In brackets, as kallsyms has it.
+    pub name: String,
+    pub build_id: Vec<u8>,
+    /// If it is all one function, as a BPF program is.
+    pub function: Option<String>,
+}
 
 pub(crate) struct JitDumpFile {
     pub file: File,

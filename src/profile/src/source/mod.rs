@@ -5,10 +5,12 @@
 
 mod host;
 pub(crate) mod live;
+pub(crate) mod perf_data;
 mod stack_reading;
 
 pub(crate) use host::{
-    Command, FileRef, Host, JitDumpFile, PerfMapFinder, Running, RunningMapping, Stamp, ThreadId,
+    Command, FileRef, Host, JitDumpFile, KernelModule, PerfMapFinder, Running, RunningMapping,
+    Stamp, ThreadId,
 };
 pub(crate) use stack_reading::StackReading;
 
@@ -63,6 +65,19 @@ pub(crate) enum Location<'a> {
     Stack(Box<buffer::Sample<'a>>),
     /// Only the instruction was asked for, so the lack of callers is no truncation.
     Pc(u64),
+    /// Likewise, with the mode that was recorded. A 32-bit address does not show that.
+    PcInMode {
+        pc: u64,
+        in_kernel: bool,
+    },
+    /// Call chains, with no copy of the stack to check them against.
+    Chain {
+        sample: Box<buffer::Sample<'a>>,
+        /// Whether the CPU recorded the user's calls. Otherwise frame pointers led to them.
+        is_exact: bool,
+        /// Whether the thread is known to have a user mode, even if the sample has no frame of it.
+        has_user_mode: bool,
+    },
     Unknown,
 }
 

@@ -62,8 +62,16 @@ pub(super) fn of(
             truncation(stop, cx.state.frames.len(), is_short)
         }
         &Location::Pc(pc) => {
-            add_instruction(pc, process, kernel, cx);
+            add_instruction(pc, pc >> 63 == 1, process, kernel, cx);
             None
+        }
+        &Location::PcInMode { pc, in_kernel } => {
+            cx.state.kernel_frames = Some(0);
+            add_instruction(pc, in_kernel, process, kernel, cx);
+            None
+        }
+        &Location::Chain { ref sample, is_exact, has_user_mode } => {
+            add_chain(sample, is_exact, has_user_mode, process, kernel, cx)
         }
         Location::Unknown => {
             let library = Library::new(Library::UNKNOWN);
@@ -88,7 +96,7 @@ pub(super) fn called_frame(
     cx: &mut Context<'_>,
 ) -> Id<Frame> {
     cx.state.begin_stack();
-    add_instruction(address, process, kernel, cx);
+    add_instruction(address, address >> 63 == 1, process, kernel, cx);
     cx.state.frames.pop().expect("an address has a frame")
 }
 
@@ -105,8 +113,14 @@ fn truncation(stop: Stop, depth: usize, copy_is_short: bool) -> Option<Kind> {
     })
 }
 
-fn add_instruction(pc: u64, process: &mut Process, kernel: &mut KernelSpace, cx: &mut Context<'_>) {
-    if pc >> 63 == 1 {
+fn add_instruction(
+    pc: u64,
+    in_kernel: bool,
+    process: &mut Process,
+    kernel: &mut KernelSpace,
+    cx: &mut Context<'_>,
+) {
+    if in_kernel {
         kernel.add_frames(pc, cx);
     } else if let Err(kind) = process.add_frames(pc, cx) {
         add_address(pc, cx);
@@ -122,15 +136,7 @@ fn add_address(address: u64, cx: &mut Context<'_>) {
     cx.state.frames.push(cx.interner.bare_frame(None, library, address, FrameKind::Unknown));
 }
 
-fn add_stack(
-    sample: &Sample<'_>,
-    general: Words<'_>,
-    batch: &Batch<'_>,
-    process: &mut Process,
-    kernel: &mut KernelSpace,
-    outer: &mut OuterFrames,
-    cx: &mut Context<'_>,
-) -> Stop {
+fn add_kernel_frames(sample: &Sample<'_>, kernel: &mut KernelSpace, cx: &mut Context<'_>) {
     if sample.in_kernel && sample.pc != 0 {
         kernel.add_frames(sample.pc, cx);
         // The chain usually begins with the sampled address; the rest are return addresses.
@@ -140,6 +146,49 @@ fn add_stack(
     } else if sample.in_kernel {
         kernel.symbols.add_hidden_frame(cx);
     }
+}
+
+/// Adds the frames of a [`Location::Chain`], and says why they are not the whole stack.
+fn add_chain(
+    sample: &Sample<'_>,
+    is_exact: bool,
+    has_user_mode: bool,
+    process: &mut Process,
+    kernel: &mut KernelSpace,
+    cx: &mut Context<'_>,
+) -> Option<Kind> {
+    add_kernel_frames(sample, kernel, cx);
+    let mut chain = sample.user_frames.iter().take(MAX_DEPTH);
+    let interrupted = chain.next();
+    let Some(pc) = (if sample.in_kernel { interrupted } else { Some(sample.pc) }) else {
+        let is_kernel_thread = !has_user_mode && sample.kernel_frames.iter().len() > 0;
+        let is_whole = is_kernel_thread && cx.state.frames.len() < MAX_KERNEL_FRAMES;
+        return (!is_whole).then_some(Kind::Truncated);
+    };
+    // Inside `exec` the chain is the old program's, and the new one has no frames yet.
+    if sample.in_kernel && process.is_starting && !process.has_mapped(pc) {
+        return None;
+    }
+    cx.state.kernel_frames = Some(cx.state.frames.len());
+    let arch = cx.host.arch();
+    let mut code = UserCode { process, cx, is_innermost: true, asked: 0, stopped_at: None };
+    match unwind::chain::walk(pc, chain, is_exact, arch, &mut code) {
+        true if cx.state.frames.len() <= MAX_DEPTH => None,
+        false if !is_exact && interrupted.is_some() => Some(Kind::TruncatedChain),
+        _ => Some(Kind::Truncated),
+    }
+}
+
+fn add_stack(
+    sample: &Sample<'_>,
+    general: Words<'_>,
+    batch: &Batch<'_>,
+    process: &mut Process,
+    kernel: &mut KernelSpace,
+    outer: &mut OuterFrames,
+    cx: &mut Context<'_>,
+) -> Stop {
+    add_kernel_frames(sample, kernel, cx);
     if cx.state.frames.len() >= MAX_KERNEL_FRAMES {
         return Stop::TooDeep;
     }
@@ -148,7 +197,7 @@ fn add_stack(
     let in_exec = sample.in_kernel && process.is_starting;
     cx.state.kernel_frames = Some(cx.state.frames.len());
     let mut code = UserCode { process, cx, is_innermost: !in_exec, asked: 0, stopped_at: None };
-    let Some(registers) = registers(sample, general) else {
+    let Some(registers) = registers(sample, general, code.cx.host.arch()) else {
         let pc = if sample.in_kernel { sample.user_frames.iter().next() } else { Some(sample.pc) };
         // With no user mode at all, it is one of the kernel's own threads.
         let Some(pc) = pc else { return whole_if(sample.kernel_frames.iter().len() > 0) };
@@ -179,9 +228,9 @@ fn add_stack(
 }
 
 /// The user-mode registers of `sample`, which has `general` ones too.
-pub(super) fn registers(sample: &Sample<'_>, general: Words<'_>) -> Option<Registers> {
+pub(super) fn registers(sample: &Sample<'_>, general: Words<'_>, arch: Arch) -> Option<Registers> {
     let sampled = sample.registers?;
-    let mut registers = Registers::new(Arch::HOST, sampled.pc, sampled.sp, sampled.fp, sampled.lr);
+    let mut registers = Registers::new(arch, sampled.pc, sampled.sp, sampled.fp, sampled.lr);
     for (number, value) in (0..).zip(general.iter().take(Registers::COUNT)) {
         registers.set(gimli::Register(number), Some(value));
     }

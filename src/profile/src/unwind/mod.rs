@@ -6,6 +6,7 @@
 
 mod arch;
 mod call;
+pub(crate) mod chain;
 mod generated;
 mod guess;
 mod memory;

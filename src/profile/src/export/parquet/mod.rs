@@ -169,7 +169,7 @@ impl<W: Write + Send> ParquetTable<W> {
             |id: u32| (is_known || (id != 0 && id != Thread::MERGED)).then_some(u64::from(id));
         self.set(Field::Pid, known(thread.pid));
         self.set(Field::Tid, known(thread.tid));
-        self.set(Field::Cpu, (!profile.facts.untimed).then_some(u64::from(sample.cpu)));
+        self.set(Field::Cpu, profile.facts.knows_cpus().then_some(u64::from(sample.cpu)));
         let state = match sample.state {
             State::Running => "running",
             State::Preempted => "preempted",

@@ -126,6 +126,7 @@ impl MergedFacts {
             let total = total.filter(|_| !event.is_level);
             sum.total = sum.total.zip(total).map(|(sum, total)| sum.saturating_add(total));
             add(&mut sum.estimated, event.estimated);
+            sum.samples = sum.samples.zip(event.samples).map(|(sum, own)| sum.saturating_add(own));
             sum.precision = sum.precision.min(event.precision);
             if event.attribution == Attribution::Follower {
                 sum.attribution = Attribution::Follower;
@@ -163,6 +164,7 @@ impl MergedFacts {
         sum.kernel_hidden |= facts.kernel_hidden;
         sum.idle_counted |= facts.idle_counted;
         sum.untimed |= facts.untimed;
+        sum.cpus_unknown |= facts.cpus_unknown;
         sum.of_cpus &= facts.of_cpus;
         for (sum, own) in [
             (&mut sum.target, &facts.target),
@@ -182,8 +184,14 @@ impl MergedFacts {
             (it.kind, &it.event, &it.unit) == (gap.kind, &gap.event, &gap.unit) && it.from.is_none()
         };
         // The subject of these is an example of the `count` files, which recordings share.
-        let counts_files =
-            matches!(gap.kind, Kind::NoSymbols | Kind::UnprovedFile | Kind::UnusableDwarf);
+        let counts_files = matches!(
+            gap.kind,
+            Kind::NoSymbols
+                | Kind::UnprovedFile
+                | Kind::NoMatchingFile
+                | Kind::NoBuildId
+                | Kind::UnusableDwarf
+        );
         let is_same = |(place, it): &(usize, &mut Gap)| {
             counts_files
                 || place + 1 == MAX_ALIKE_GAPS
@@ -208,7 +216,12 @@ fn add(sum: &mut u64, more: u64) {
 
 /// `facts` with every amount at zero.
 fn emptied(facts: &Facts) -> Facts {
-    let event = |event: &Event| Event { total: Some(0), estimated: 0, ..event.clone() };
+    let event = |event: &Event| Event {
+        total: Some(0),
+        estimated: 0,
+        samples: event.samples.map(|_| 0),
+        ..event.clone()
+    };
     Facts {
         events: facts.events.iter().map(event).collect(),
         charged: vec![0; facts.events.len()],

@@ -58,7 +58,7 @@ impl Origin {
     }
 }
 
-fn nanoseconds(clock: ClockId) -> i128 {
+pub(crate) fn nanoseconds(clock: ClockId) -> i128 {
     let time = clock_gettime(clock);
     i128::from(time.tv_sec) * 1_000_000_000 + i128::from(time.tv_nsec)
 }

@@ -26,7 +26,7 @@ const OTHER_CLOCK: i128 = 1_000_000_000;
 pub(super) const CLOCK_LAG: i128 = 20_000_000;
 
 /// Times are in nanoseconds since 1970.
-pub(super) struct Search<'a> {
+pub(crate) struct Search<'a> {
     pub mapping: &'a Mapping<'a>,
     /// The file was mapped no later than this.
     pub mapped: i128,

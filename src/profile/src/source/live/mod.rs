@@ -10,7 +10,8 @@ mod runtimes;
 mod stack_watcher;
 mod usage;
 
-pub(crate) use host::{LiveHost, Origin};
+pub(crate) use host::{nanoseconds, LiveHost, Origin};
+pub(crate) use mapped_file::Search;
 pub use options::Options;
 
 use super::{Batch, Location, Record, Sample};

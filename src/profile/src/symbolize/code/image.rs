@@ -91,7 +91,9 @@ impl Image {
 
     fn read(&mut self, host: &dyn Host) {
         let build_id = Some(&self.build_id[..]).filter(|id| !id.is_empty());
-        let origin = Origin { build_id, offset: self.offset, ..Origin::new(&self.path) };
+        let debug_dirs = host.debug_dirs();
+        let origin =
+            Origin { build_id, debug_dirs, offset: self.offset, ..Origin::new(&self.path) };
         let elf = match &mut self.contents {
             Contents::File(found, held) => {
                 let held = held.take().map(|(file, _)| file);

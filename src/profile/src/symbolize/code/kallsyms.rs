@@ -7,7 +7,7 @@
 use super::CodeSource;
 use crate::elf::demangled;
 use crate::model::{Frame, FrameKind, Id, Library};
-use crate::source::Host;
+use crate::source::{Host, KernelModule};
 use crate::symbolize::context::Context;
 use crate::unwind::Rule;
 use perfmon::gap::Kind;
@@ -53,7 +53,13 @@ impl Kallsyms {
     }
 
     fn frame(&mut self, name: Option<String>, address: u64, cx: &mut Context<'_>) -> Id<Frame> {
-        let library = cx.interner.library(self.library(cx.host));
+        let (library, name) = match cx.host.kernel_module(address).cloned() {
+            Some(KernelModule { name: path, build_id, function }) => {
+                (Library { build_id, ..Library::new(path) }, function.or(name))
+            }
+            None => (self.library(cx.host), name),
+        };
+        let library = cx.interner.library(library);
         cx.interner.bare_frame(name, library, address, FrameKind::Kernel)
     }
 

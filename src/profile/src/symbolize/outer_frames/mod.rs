@@ -16,7 +16,7 @@ mod walk;
 pub(super) use deep::Cut;
 
 use crate::source::{Batch, Host, Location, Record, Sample, ThreadId};
-use crate::unwind::{Code, Snapshot};
+use crate::unwind::{Arch, Code, Snapshot};
 use copies::Copies;
 use deep::{Deep, Short};
 use rustc_hash::FxHashMap;
@@ -162,7 +162,7 @@ fn snapshots<'a>(
         else {
             return None;
         };
-        let registers = super::stack::registers(copied, sample.registers)?;
+        let registers = super::stack::registers(copied, sample.registers, Arch::HOST)?;
         let snapshot = Snapshot { registers, stack: copied.stack, chain: std::iter::empty() };
         Some((time, (sample.pid, sample.tid), snapshot))
     })
