@@ -104,5 +104,17 @@ fn samples_are_kept_or_counted_while_the_recorder_is_stopped() {
         assert!(due >= PAGES_TOUCHED / 5 && facts.samples > 0 && facts.lost > 0, "{facts:?}");
         assert!((facts.samples + facts.lost).abs_diff(due) * 50 <= due, "{facts:?}");
         assert_caveat(&profile, "samples were lost");
+
+        let mut stretches = facts.gaps();
+        stretches.retain(|gap| gap.kind == Kind::LostStretch);
+        assert_eq!(stretches.iter().filter_map(|gap| gap.count).sum::<u64>(), facts.lost);
+        for gap in &stretches {
+            let [from, to] = [gap.from, gap.to].map(|time| time.unwrap().as_nanos() as u64);
+            let mut samples = profile.samples().map(|(sample, _)| (sample.cpu, sample.time));
+            let is_inside = |(cpu, time): (u32, u64)| {
+                cpu.to_string() == gap.subject && (from + 1000..to - 1000).contains(&time)
+            };
+            assert!(from < to && !samples.any(is_inside), "{gap:?}");
+        }
     }
 }

@@ -159,6 +159,8 @@ kinds! {
     TotalOnly = "total-only", LITTLE;
     /// `count` samples found no room. They stood for `amount` of the event's `total`.
     LostSamples = "lost-samples", MUCH;
+    /// `count` of the lost samples were taken on the CPU `subject`, between `from` and `to`.
+    LostStretch = "lost-stretch", NOTHING;
     /// Samples were lost, and Linux before 6.0 does not say how many.
     UncountedLoss = "uncounted-loss", MUCH;
     /// The PMU dropped `count` samples before they reached a buffer.

@@ -127,7 +127,11 @@ impl Gap {
             "stacks" | "events" => 3,
             _ => 0,
         };
-        self.share().is_some_and(|share| share < least || least > 0.0 && self.amount < Some(floor))
+        // One note gives the sum of all the stretches.
+        self.kind == Kind::LostStretch
+            || self
+                .share()
+                .is_some_and(|share| share < least || least > 0.0 && self.amount < Some(floor))
     }
 }
 

@@ -156,6 +156,11 @@ pub(super) fn clause(gap: &Gap) -> String {
             .into(),
         Kind::DroppedSamples => format!("the PMU dropped {count} samples; use a lower rate"),
         Kind::SmallBuffers => cause.clone(),
+        Kind::LostStretch => {
+            let [from, to] = [gap.from, gap.to].map(|time| time.unwrap_or_default().as_secs_f64());
+            let count = gap.count.map_or("some".into(), separated);
+            format!("{count} samples of CPU {subject} were lost between {from:.3} and {to:.3} s")
+        }
         Kind::Throttled => format!(
             "the kernel paused sampling {count} times because it cost too much; use a lower rate"
         ),

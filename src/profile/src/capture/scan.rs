@@ -23,6 +23,8 @@ pub struct Scan {
     pub(crate) ticks_per_second: Option<u64>,
     pub(crate) arch: u16,
     pub(crate) full_buffers: u64,
+    /// For each of those: its iteration, its CPU and the tick of its last record.
+    pub(crate) filled_at: Vec<(u32, u32, u64)>,
     pub(crate) undercounted: bool,
     /// How many of each event the readers left out.
     false_ticks: BTreeMap<EventId, u64>,
@@ -50,6 +52,7 @@ impl Scan {
             ticks_per_second: None,
             arch: 0,
             full_buffers: 0,
+            filled_at: Vec::new(),
             undercounted: false,
             false_ticks: BTreeMap::new(),
             gaps: Vec::new(),
@@ -61,9 +64,13 @@ impl Scan {
                 let file = capture.buffer(iteration, cpu)?;
                 let reader = file.reader()?;
                 scan.add_header(&reader);
+                let (is_full, mut last) = (reader.is_full(), 0);
                 for entry in reader {
-                    scan.add_entry(entry.map_err(|damage| file.error(damage))?, &mut run);
+                    let entry = entry.map_err(|damage| file.error(damage))?;
+                    last = entry.time.max(0) as u64;
+                    scan.add_entry(entry, &mut run);
                 }
+                scan.filled_at.extend(is_full.then_some((iteration, cpu, last)));
             }
             let seconds = details.as_ref().map_or(0, |details| details.duration);
             let least = scan.ticks_per_second.unwrap_or(0).saturating_mul(seconds.into());

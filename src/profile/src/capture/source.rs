@@ -4,7 +4,7 @@ use super::maps::SavedMaps;
 use super::{owners, Counter, Scan};
 use crate::load_map::LoadMap;
 use crate::model::{Attribution, Event, Facts, Profile, Rate};
-use crate::source::{self, Batch, FileRef, Host, Location, Running, Sample};
+use crate::source::{self, Batch, FileRef, Host, Location, LostStretches, Running, Sample};
 use crate::symbolize::Symbolizer;
 use perfmon::buffer::Mapping;
 use perfmon::gap::{Gap, Kind};
@@ -245,6 +245,13 @@ impl<'a> Source<'a> {
         let gauges = self.scan.counters.iter().filter(|it| it.gauge);
         let gauges = gauges.map(|it| Gap::new(Kind::LevelLeftOut).event(it.full_name()));
         let saved = self.saved.and_then(SavedMaps::gap);
-        [what_it_holds].into_iter().chain(gauges).chain(saved).collect()
+        let mut lost = LostStretches::default();
+        for &(iteration, cpu, last) in self.scan.filled_at.iter().filter(|_| has_samples) {
+            let run = self.scan.iterations[iteration as usize];
+            lost.kept(cpu, self.nanoseconds(last.max(run.start)));
+            lost.lost(cpu, self.nanoseconds(run.stop), 0);
+        }
+        let lost = lost.gaps(0).filter(|gap| gap.from < gap.to);
+        [what_it_holds].into_iter().chain(gauges).chain(saved).chain(lost).collect()
     }
 }

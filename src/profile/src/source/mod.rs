@@ -5,6 +5,7 @@
 
 mod host;
 pub(crate) mod live;
+mod lost;
 pub(crate) mod perf_data;
 mod stack_reading;
 
@@ -12,6 +13,7 @@ pub(crate) use host::{
     Command, FileRef, Host, JitDumpFile, KernelModule, PerfMapFinder, Running, RunningMapping,
     Stamp, ThreadId,
 };
+pub(crate) use lost::LostStretches;
 pub(crate) use stack_reading::StackReading;
 
 use perfmon::buffer::{self, Branch, Mapping, Thread, Words};

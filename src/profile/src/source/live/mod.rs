@@ -14,7 +14,7 @@ pub(crate) use host::{nanoseconds, LiveHost, Origin};
 pub(crate) use mapped_file::Search;
 pub use options::Options;
 
-use super::{Batch, Location, Record, Sample};
+use super::{Batch, Location, LostStretches, Record, Sample};
 use crate::model::{Attribution, Facts, Modes};
 use cgroups::CgroupNames;
 use perfmon::buffer::{self, Loss, LossKind};
@@ -57,6 +57,7 @@ pub(crate) struct Session {
 struct Losses {
     /// For each event.
     samples: Vec<u64>,
+    stretches: LostStretches,
     throttled: u64,
     dropped: u64,
     uncounted: bool,
@@ -238,6 +239,7 @@ impl Session {
                 buffer::Record::Sample(sample) => {
                     let registers = registers.remove(&entry.cpu).unwrap_or_default();
                     let Some(event) = self.plan.column_of(sample.event) else { continue };
+                    self.losses.stretches.kept(entry.cpu, time);
                     let mut rises = sample.followers.iter();
                     for (weight, column) in weights.iter_mut().zip(&self.plan.columns) {
                         let follows = column.attribution == Attribution::Follower;
@@ -269,7 +271,7 @@ impl Session {
                 buffer::Record::Loss(Loss { kind: LossKind::Tracking, .. }) => {
                     batch.push(time, Record::TrackingLost);
                 }
-                buffer::Record::Loss(loss) => self.losses.add(loss, &self.plan),
+                buffer::Record::Loss(loss) => self.losses.add(loss, entry.cpu, time, &self.plan),
                 _ => {}
             }
         }
@@ -312,6 +314,7 @@ impl Session {
             }
         }
         gaps.extend(self.stream.pauses().gaps(self.segment()));
+        gaps.extend(self.losses.stretches.gaps(self.segment_start));
         if self.losses.dropped > 0 {
             gaps.push(Gap::new(Kind::DroppedSamples).count(self.losses.dropped));
         }
@@ -327,7 +330,10 @@ impl Session {
 }
 
 impl Losses {
-    fn add(&mut self, Loss { event, kind, amount }: Loss, plan: &Plan) {
+    fn add(&mut self, Loss { event, kind, amount }: Loss, cpu: u32, time: u64, plan: &Plan) {
+        if kind == LossKind::Samples {
+            self.stretches.lost(cpu, time, amount);
+        }
         match kind {
             LossKind::Samples if amount == 0 => self.uncounted = true,
             LossKind::Samples => self.samples[plan.column_of(event).unwrap_or(0)] += amount,
