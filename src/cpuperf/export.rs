@@ -1,13 +1,16 @@
 //! `cpuperf export`: converts a recording for other tools.
 
+use crate::annotate::SourceArgs;
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
 use crate::recording::{self, Files, FilesArgs, FilterArgs, InlineArgs, Input, SymbolArgs};
 use cpuperf_profile::analysis::{self, Inlined, Selection, Weight};
+use cpuperf_profile::annotate::Sources;
 use cpuperf_profile::capture::Scan;
 use cpuperf_profile::model::{Merger, Profile};
 use cpuperf_profile::{export, file, fxt};
-use std::io::{self, IsTerminal};
+use perfmon::text::for_terminal;
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 const EXAMPLES: &str = "\
@@ -34,6 +37,13 @@ pub struct Args {
     /// periods differ; wall-time if there are waits]
     #[arg(short, long, value_name = "NAME")]
     event: Option<String>,
+
+    /// For `html`: put the text of source lines in the page, and list the files that they are from
+    #[arg(long)]
+    with_source: bool,
+
+    #[command(flatten)]
+    sources: SourceArgs,
 
     #[command(flatten)]
     inline: InlineArgs,
@@ -90,6 +100,7 @@ pub fn run(mut args: Args) -> Outcome {
     })?;
     check_options(&args, format)?;
     args.symbols.wants_code = matches!(format, Format::Rec | Format::Html);
+    let mut sources = args.sources.sources()?;
     if let Some(output) = output {
         files.refuse_overwrite(output)?;
     }
@@ -121,6 +132,7 @@ pub fn run(mut args: Args) -> Outcome {
         ));
     }
     Output::open(output, Output::stdout)?.print(|out| match format {
+        Format::Html if args.with_source => export::html_with_source(&profile, &mut sources, out),
         Format::Html => export::html(&profile, out),
         Format::Folded => export::folded(&profile, weight, out),
         Format::Pprof => export::pprof(&profile, out),
@@ -130,7 +142,22 @@ pub fn run(mut args: Args) -> Outcome {
         Format::Parquet => export::parquet(&profile, out),
         Format::Rec => file::write(&profile, out),
     })?;
+    if args.with_source {
+        list_sources(&sources)?;
+    }
     print_notes(&analysis::caveats(&profile))
+}
+
+/// A recording can name any path, so whoever shares the page must see which were read.
+fn list_sources(sources: &Sources) -> Result<(), Failure> {
+    Output::stderr().print(|out| {
+        if sources.paths().next().is_none() {
+            return writeln!(out, "The page has no source text; `cpuperf annotate` says why.");
+        }
+        writeln!(out, "The page has lines from these files:")?;
+        let mut paths = sources.paths().map(Path::to_string_lossy);
+        paths.try_for_each(|path| writeln!(out, "  {}", for_terminal(&path)))
+    })
 }
 
 /// Writes the rows of several recordings, unmerged, so that each keeps its host and its times.
@@ -169,6 +196,10 @@ fn print_notes(caveats: &[String]) -> Outcome {
 fn check_options(args: &Args, format: Format) -> Result<(), Failure> {
     let problem = if args.event.is_some() && format != Format::Folded {
         "-e is only for --format folded\nThe other formats hold every counter."
+    } else if args.with_source && format != Format::Html {
+        "--with-source is only for --format html\nThe other formats hold paths and line numbers."
+    } else if !args.with_source && !args.sources.is_empty() {
+        "--source-dir and --any-source say where --with-source looks\nAdd that, to put source in the page."
     } else if args.inline.inlined() == Inlined::Apart && format != Format::Csv {
         "--inline is only for --format csv\nThe other formats hold whole stacks."
     } else if format == Format::Fxt && !args.symbols.is_empty() {

@@ -75,6 +75,8 @@ fn a_refused_export_destroys_nothing() {
     assert!(place.refusal("export --format csv -o ./cpuperf.rec").contains("the recording itself"));
     assert!(place.refusal("export absent.rec -o old.html").contains("no such file"));
     assert!(place.refusal("export -e cycles -o old.html").contains("only for --format folded"));
+    assert!(place.refusal("export --with-source -f csv").contains("only for --format html"));
+    assert!(place.refusal("export --source-dir . -o old.html").contains("--with-source"));
     assert!(place.refusal("export -o old.txt").contains("Give --format"));
     assert_eq!(std::fs::read(place.0.join("old.html")).unwrap(), b"kept");
     assert_eq!(place.json("report --json")["samples"], 1000);

@@ -78,6 +78,10 @@ pub struct SourceArgs {
 }
 
 impl SourceArgs {
+    pub fn is_empty(&self) -> bool {
+        self.dirs.is_empty() && !self.any_source
+    }
+
     pub fn sources(&self) -> Result<Sources, Failure> {
         check_directories(self.dirs.iter().map(SourceDir::path))?;
         Ok(Sources::new(self.dirs.clone()).accepting_any(self.any_source))

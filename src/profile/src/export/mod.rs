@@ -16,7 +16,7 @@ pub use self::csv::csv;
 pub use self::parquet::{parquet, ParquetTable};
 pub use firefox::firefox;
 pub use folded::folded;
-pub use html::{html, html_diff};
+pub use html::{html, html_diff, html_with_source};
 pub use script::{script, ScriptField, ScriptOptions};
 
 use crate::analysis::caveats;

@@ -16,6 +16,7 @@ class Flame {
   // How many levels below the root are shown as one row, with no boxes.
   folded = 0;
   pointed = null;
+  byTouch = false;
   shortened = new Map();
 
   // `ink` names the colour of the labels, and `describe` gives the tooltip of a node.
@@ -23,19 +24,26 @@ class Flame {
     Object.assign(this, { ink, describe });
     this.view.onscroll = () => this.paint();
     this.view.onkeydown = (event) => this.press(event);
-    this.view.onblur = this.canvas.onpointerleave = () => this.point(null);
-    this.canvas.onpointermove = (event) => this.point(this.boxAt(event), event.clientX, event.clientY);
-    this.canvas.onclick = (event) => {
-      if (this.folded && this.rowAt(event) === 1) update({ unfold: 1 });
-      else this.enter(this.boxAt(event));
-    };
+    this.view.onblur = () => this.point(null);
+    this.canvas.onpointerleave = (event) => isTouch(event) || this.point(null);
+    this.canvas.onpointermove = (event) => isTouch(event) || this.point(this.boxAt(event), event.clientX, event.clientY);
+    this.canvas.onpointerdown = (event) => void (this.byTouch = isTouch(event));
+    this.canvas.onclick = (event) => this.click(event);
     byId('fold').onclick = () => update({ unfold: 1 - state.unfold });
-    byId('unzoom').onclick = () => update({ zoom: 0 });
+    byId('unzoom').onclick = () => {
+      this.view.focus();
+      update({ zoom: 0 });
+    };
   }
 
-  // `total` is each node's width, `colour` its fill, and `marked` flags functions to bring forward.
-  show(total, colour, marked) {
-    Object.assign(this, { colour, marked });
+  // `total` is each node's width. `look` has functions of a node: `colour` gives its fill, `parts`
+  // the `[colour, share]` of a bar along its foot, `matters` whether folding must leave it in view,
+  // and `isHidden` whether it is left out with all below it.
+  show(total, look) {
+    this.look = look;
+    // What a search found is brought forward, or else the function whose row is open.
+    const found = matching();
+    this.isMarked = found ? (fn) => found[fn] : state.picked ? (fn) => fn === state.picked : null;
     const width = this.canvas.clientWidth;
     // The chosen node may have no weight in this range, or of this counter.
     const lastTop = this.top;
@@ -54,7 +62,7 @@ class Flame {
       const box = { node, x: nextX[depth], width: total[node] * scale };
       nextX[depth] += box.width;
       nextX[depth + 1] = box.x;
-      const visible = box.width >= NARROWEST_BOX;
+      const visible = box.width >= NARROWEST_BOX && (node === this.top || !look.isHidden?.(node));
       if (visible) (this.rows[depth] ??= []).push(box);
       node = visible ? node + 1 : tree.end[node];
     }
@@ -63,7 +71,7 @@ class Flame {
     Object.assign(byId('fold'), { hidden: !foldable, textContent: state.unfold ? 'Fold' : 'Unfold' });
     this.folded = state.unfold ? 0 : foldable;
     const hidden = this.folded ? this.rows.splice(1, this.folded, []).flat() : [];
-    this.hidesMarked = hidden.some(({ node }) => marked?.[tree.fn[node]]);
+    this.hidesMarked = hidden.some(({ node }) => this.isMarked?.(tree.fn[node]));
 
     // A few slivers that go far down should not push the table off the screen.
     const substantial = this.rows.findLastIndex((row) => row.some((box) => box.width >= NARROWEST_LABEL / 2));
@@ -76,18 +84,21 @@ class Flame {
     this.pointed = this.boxOf(this.pointed?.node);
     this.paint();
     // A scroll bar that came or went has changed the width.
-    if (this.canvas.clientWidth !== width) update();
+    if (this.canvas.clientWidth !== width) redraw();
   }
 
   // A runtime's start-up, or the way to a zoomed box, would fill the screen and say little. The
-  // last two such levels stay, to say where the rest hangs from.
+  // last two such levels stay, to say where the rest hangs from, and so does the last that matters.
   foldable(width) {
     const isTrunk = (row) => {
       const wide = row.filter((box) => box.width >= BRANCH * width);
       return wide.length === 1 && wide[0].width >= TRUNK * width;
     };
     const branching = this.rows.findIndex((row) => !isTrunk(row));
-    const end = this.top ? tree.depth[this.top] + 1 : branching < 0 ? this.rows.length : branching;
+    const trunk = this.rows.slice(0, branching < 0 ? undefined : branching);
+    const matters = (row) => row.some((box) => box.width >= TRUNK * width && this.look.matters(box.node));
+    const last = trunk.findLastIndex(matters);
+    const end = this.top ? tree.depth[this.top] + 1 : last < 0 ? trunk.length : last + 1;
     return end - 3 >= FEWEST_FOLDED ? end - 3 : 0;
   }
 
@@ -115,14 +126,15 @@ class Flame {
         context.fillText(`▸ ${exact(this.folded)} outer levels${remark}`, 5, y + ROW / 2);
       }
       for (const box of row) {
-        const dimmed = this.marked ? !this.marked[tree.fn[box.node]] : box.node < this.top;
+        const dimmed = this.isMarked ? !this.isMarked(tree.fn[box.node]) : box.node < this.top;
         const width = box.width > 2 ? box.width - 1 : box.width;
-        context.fillStyle = dimmed ? faded : this.colour(box.node);
+        context.fillStyle = dimmed ? faded : this.look.colour(box.node);
         context.beginPath();
         context.roundRect(box.x, y, width, ROW - 1, width > 6 ? 3 : 0);
         context.fill();
-        if (box === this.pointed) {
-          context.strokeStyle = text;
+        if (!dimmed) this.paintParts(context, box, y, width);
+        if (box === this.pointed || (dimmed && state.picked && tree.fn[box.node] === state.picked)) {
+          context.strokeStyle = box === this.pointed ? text : muted;
           context.strokeRect(box.x + 0.5, y + 0.5, Math.max(width - 1, 1), ROW - 2);
         }
         if (width >= NARROWEST_LABEL) {
@@ -139,6 +151,14 @@ class Flame {
       fade.addColorStop(1, cssValue('--card'));
       context.fillStyle = fade;
       context.fillRect(0, this.height - 2 * ROW, this.canvas.clientWidth, 2 * ROW);
+    }
+  }
+
+  paintParts(context, { node, x }, y, width) {
+    for (const [colour, share] of this.look.parts?.(node) ?? []) {
+      context.fillStyle = colour;
+      context.fillRect(x, y + ROW - 4, share * width, 3);
+      x += share * width;
     }
   }
 
@@ -174,11 +194,20 @@ class Flame {
   }
 
   point(box, x, y) {
-    if (box) showTip(x, y, ...this.describe(box.node));
+    const hint = this.byTouch && element('p', { className: 'muted' }, 'Tap it again to zoom.');
+    if (box) showTip(x, y, ...this.describe(box.node), hint);
     else hideTip();
     if (box === this.pointed) return;
     this.pointed = box;
     this.paint();
+  }
+
+  // A finger cannot hover, so its first tap on a box only shows the figures.
+  click(event) {
+    const box = this.boxAt(event);
+    if (this.folded && this.rowAt(event) === 1) update({ unfold: 1 });
+    else if (this.byTouch && box !== this.pointed) this.point(box, event.clientX, event.clientY);
+    else this.enter(box);
   }
 
   enter(box) {
@@ -187,6 +216,7 @@ class Flame {
   }
 
   press(event) {
+    if (event.altKey || event.ctrlKey || event.metaKey) return;
     if (event.key === 'Enter') return this.enter(this.pointed);
     if (!event.key.startsWith('Arrow') || this.rows.length === 0) return;
     event.preventDefault();
@@ -202,6 +232,7 @@ class Flame {
     const box = step[event.key] ?? from;
     const y = this.rowOf(box.node) * ROW;
     this.view.scrollTop = Math.min(y, Math.max(this.view.scrollTop, y + ROW - this.height));
+    this.view.scrollIntoView({ block: 'nearest' });
     const { left, top } = this.view.getBoundingClientRect();
     this.point(box, left + box.x, top + y - this.view.scrollTop + ROW / 2);
   }

@@ -1,82 +1,72 @@
 // The table of functions.
 
-class FunctionTable {
-  limit = 15;
-  sortedBy;
+// The function whose row is to get the focus once it is drawn.
+let wantedRow = 0;
 
-  // `detail` gives what is shown under the row that is picked.
-  constructor(sortedBy, detail) {
-    Object.assign(this, { sortedBy, detail });
+function goToRow(fn) {
+  wantedRow = fn;
+  update({ picked: fn, ...NOTHING_OPEN });
+}
+
+class FunctionTable {
+  // `detail` gives what is shown under the row that is open.
+  constructor(detail) {
+    this.detail = detail;
     byId('more').onclick = () => {
-      this.limit += 200;
-      update();
+      wantedRow = this.firstHidden;
+      update({ rows: state.rows + 200 });
     };
   }
 
-  // Each column is `{id, title, hint, cell(fn), rank(fn)}`. `swatchOf` colours a function's library.
+  // Each column is `{id, title, hint, essential, cell(fn), rank(fn)}`. A narrow screen has only the
+  // essential ones and the one that is sorted by. `swatchOf` colours a function's library.
   show(present, columns, swatchOf) {
-    const found = matching(state.search);
-    const sorted = columns.find(({ id }) => id === this.sortedBy);
+    const found = matching();
+    const sorted = columns.find(({ id }) => id === state.sort);
     const rows = [];
     for (let fn = FIRST_FUNCTION; fn < names.length; fn++) {
       if (present(fn) && (!found || found[fn] || fn === state.picked)) rows.push([sorted.rank(fn), fn]);
     }
     const order = rows.sort((a, b) => b[0] - a[0]).map(([, fn]) => fn);
-    const shown = order.filter((fn, place) => place < this.limit || fn === state.picked);
+    const shown = order.filter((fn, place) => place < state.rows || fn === state.picked);
+    this.firstHidden = order[state.rows];
 
-    const heading = ({ id, title, hint = '' }) => {
-      const onclick = () => update(void (this.sortedBy = id));
-      const cell = element('th', {}, element('button', { id: `sort-${id}`, title: hint, onclick }, title));
-      if (id === this.sortedBy) cell.setAttribute('aria-sort', 'descending');
+    const classOf = (column) => (column.essential || column === sorted ? '' : 'optional');
+    const heading = (column) => {
+      const { id, title, hint = '' } = column;
+      const button = element('button', { id: `sort-${id}`, title: hint, onclick: () => update({ sort: id }) }, title);
+      const cell = element('th', { className: classOf(column) }, button);
+      if (column === sorted) cell.setAttribute('aria-sort', 'descending');
       return cell;
     };
-    const fixed = (title) => element('th', { className: 'left' }, element('button', { disabled: true }, title));
-    const span = { colSpan: columns.length + 2 };
+    const fixed = (title, className) => element('th', { className }, title);
+    const across = { colSpan: columns.length + 2 };
     const row = (fn) => {
       const open = fn === state.picked;
-      const toggle = () => update({ picked: open ? 0 : fn });
+      const toggle = () => update({ picked: open ? 0 : fn, ...NOTHING_OPEN });
       const made = element(
         'tr',
-        { id: `function-${fn}`, className: 'function', tabIndex: 0, onclick: toggle },
-        element('td', { className: 'left wide name', title: names[fn] }, names[fn]),
-        element('td', { className: 'left library name' }, swatchOf(fn), libraries[libraryOf[fn]]),
-        ...columns.map(({ cell }) => element('td', {}, ...cell(fn))),
+        { id: `function-${fn}`, className: 'function', tabIndex: 0 },
+        element('td', { className: 'left wide', title: names[fn] }, span(found?.[fn] ? 'name match' : 'name', names[fn])),
+        element('td', { className: 'left library name optional' }, swatchOf(fn), libraries[libraryOf[fn]]),
+        ...columns.map((column) => element('td', { className: classOf(column) }, ...column.cell(fn))),
       );
-      made.onkeydown = (event) => event.key === 'Enter' && toggle();
+      // Selecting a name to copy it ends in a click too.
+      made.addEventListener('click', () => (getSelection().toString() && made.contains(getSelection().anchorNode)) || toggle());
+      made.addEventListener('keydown', (event) => event.key === 'Enter' && toggle());
       made.setAttribute('aria-expanded', open);
       if (!open) return [made];
-      return [made, element('tr', { className: 'detail' }, element('td', span, ...this.detail(fn)))];
+      return [made, element('tr', { className: 'detail' }, element('td', across, ...this.detail(fn)))];
     };
 
     const table = byId('functions');
-    const focused = table.contains(document.activeElement) && document.activeElement.id;
-    const empty = element('tr', {}, element('td', { className: 'empty', ...span }, 'No functions to show.'));
-    table.tHead.replaceChildren(element('tr', {}, fixed('Function'), fixed('Library'), ...columns.map(heading)));
-    table.tBodies[0].replaceChildren(...(shown.length ? shown.flatMap(row) : [empty]));
-    if (focused) byId(focused)?.focus({ preventScroll: true });
+    const empty = element('tr', {}, element('td', { className: 'empty', ...across }, 'No functions to show.'));
+    const headings = [fixed('Function', 'left'), fixed('Library', 'left optional'), ...columns.map(heading)];
+    refill(table.tHead, element('tr', {}, ...headings));
+    refill(table.tBodies[0], ...(shown.length ? shown.flatMap(row) : [empty]));
+    byId(`function-${wantedRow}`)?.focus();
+    wantedRow = 0;
     byId('more').hidden = order.length === shown.length;
     byId('more').textContent = `Show more (${exact(order.length - shown.length)} left)`;
   }
-}
-
-// The callers and callees of `fn`, each with its share of the whole of `total`.
-function neighbourLists(fn, total) {
-  const item = ([other, weight]) => {
-    const onclick = () => other >= FIRST_FUNCTION && update({ picked: other });
-    const button = element('button', { className: 'name', title: names[other], onclick }, names[other]);
-    return element('li', {}, span('', percent(weight, total[0])), button);
-  };
-  const list = (title, entries) => {
-    const rest = entries.length > 8 ? `and ${exact(entries.length - 8)} more` : entries.length ? '' : 'none';
-    const items = element('ul', {}, ...entries.slice(0, 8).map(item));
-    return element('div', {}, element('h3', {}, title), items, span('muted', rest));
-  };
-  const [callers, callees] = neighbours(fn, total);
-  return element('div', { className: 'neighbours' }, list('Called by', callers), list('Calls', callees));
-}
-
-function checkbox(label, title, key) {
-  const box = element('input', { type: 'checkbox', onchange: () => update({ [key]: Number(box.checked) }) });
-  byId('table-options').append(element('label', { title }, box, label));
-  return () => (box.checked = state[key] === 1);
 }

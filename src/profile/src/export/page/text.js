@@ -1,7 +1,15 @@
 // Numbers as words, and elements. Every name reaches the page through `element`, as a text node.
 
-const byId = (id) => document.getElementById(id);
+/** @param {string} id */
+const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ * @param {Content[]} children
+ * @returns {HTMLElementTagNameMap[Tag]}
+ */
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children.filter((child) => child != null));
@@ -9,6 +17,11 @@ function element(tag, properties = {}, ...children) {
 }
 
 const span = (className, ...children) => element('span', { className }, ...children);
+
+// A rounded figure, which keeps its exact value for a tooltip.
+function figure(value, text, className = '') {
+  return element('data', { value: String(value), title: precise(value), className }, text);
+}
 
 function swatch(colour) {
   const made = span('swatch');
@@ -28,6 +41,7 @@ function grid(rows) {
 }
 
 const exact = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 }).format;
+const precise = new Intl.NumberFormat('en-US', { maximumFractionDigits: 4 }).format;
 const threeDigits = new Intl.NumberFormat('en-US', { maximumSignificantDigits: 3 }).format;
 
 function scaled(value, steps) {
@@ -48,9 +62,16 @@ function amount(value, unit = '') {
   return unit ? `${number} ${unit}` : number;
 }
 
+// Exactly, and with at least milliseconds.
+const seconds = (nanoseconds) => `${(nanoseconds / 1e9).toFixed(6).replace(/0{1,3}$/, '')} s`;
+
+const plural = (count, noun) => `${exact(count)} ${noun}${count === 1 ? '' : 's'}`;
+
+// Rounding never makes it none or all.
 function percent(part, whole) {
   if (!(whole > 0)) return '–';
   const share = (100 * part) / whole;
+  if (share >= 99.95 && part < whole) return '>99.9%';
   return share > 0 && share < 0.05 ? '<0.1%' : `${share.toFixed(1)}%`;
 }
 

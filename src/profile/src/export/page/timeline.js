@@ -1,98 +1,72 @@
-// Each counter and each CPU over time. Dragging selects a range. Times are in microseconds.
+// Each counter and each CPU over time.
 
-const GUTTER = 118;
 const COUNTER_LANE = 32;
 const AXIS = 18;
 const LANE_HUES = [22, 205, 170, 262, 345, 42];
 
 class Timeline {
   canvas = byId('timeline');
-  // The part of the run that is drawn.
-  from = 0;
 
-  // `samples` has the lists `time`, `cpu`, `thread`, `idle` and `weights`; `counters` get a lane each.
-  constructor(samples, counters, duration, period) {
-    Object.assign(this, { samples, counters, duration, period, to: duration });
-    this.cpus = [...new Set(samples.cpu)].sort((a, b) => a - b);
+  constructor() {
+    // Waits have the threads' lanes.
+    const counters = weights.slice(1).filter((weight) => !isWallTime(weight));
+    this.counters = counters.length ? counters : weights.slice(0, 1);
+    // A CPU whose samples were all lost has a lane too.
+    this.cpus = [...new Set([...cpus, ...stretches.map(({ cpu }) => cpu).filter((cpu) => cpu >= 0)])].sort((a, b) => a - b);
+    this.period = run.hertz ? 1e9 / run.hertz : (run.duration ?? 0) / Math.max(run.samples, 1);
     this.cpuLane = Math.max(1, Math.min(14, Math.floor(170 / this.cpus.length)));
-    this.cpuTop = counters.length * COUNTER_LANE + 3;
+    this.cpuTop = this.counters.length * COUNTER_LANE + 3;
     this.bottom = this.cpuTop + this.cpus.length * this.cpuLane;
     // A drag changes none of the arguments, so it moves only the marker that lies over the canvas.
-    this.repaint = cached((...args) => this.paint(this.sum(...args)));
+    this.repaint = cached(() => this.paint());
+    this.showControls = rangeControls();
+    this.lanes = words.waits && new ThreadLanes();
 
-    this.canvas.onpointerdown = (event) => this.grab(event);
-    this.canvas.onpointermove = (event) => (this.drag ? this.drag(event) : this.point(event));
-    this.canvas.onpointerup = this.canvas.onpointercancel = () => (this.drag = null);
-    this.canvas.onpointerleave = hideTip;
-    byId('range-zoom').onclick = () => update(void ([this.from, this.to] = [state.from, state.to]));
-    byId('range-clear').onclick = () => {
-      [this.from, this.to] = [0, duration];
-      update({ from: 0, to: duration });
-    };
+    listenForDrags((press) => (press.target === this.canvas ? this.tap(press) : this.lanes.tap(press)));
+    this.canvas.onpointermove = (event) => void (isTouch(event) || this.point(event));
+    byId('stretch-note').textContent = stretchNote();
     byId('timeline-card').hidden = false;
   }
 
-  xOf(time) {
-    return GUTTER + ((time - this.from) / (this.to - this.from)) * this.width;
-  }
-
-  timeAt(x) {
-    const share = Math.max(0, Math.min(1, (x - GUTTER) / this.width));
-    return Math.round(this.from + share * (this.to - this.from));
-  }
-
   // A rate each second, for each counter and each CPU, in each of some equal spans of time.
-  sum(from, to, width, thread, cpu, weight) {
-    const { time, weights, idle, thread: threadOf, cpu: cpuOf } = this.samples;
+  sum() {
+    const { from, to, width } = axis;
     const count = Math.max(1, Math.floor(Math.min(width / 3, (to - from) / (6 * this.period))));
     const lanes = this.counters.map(() => new Float64Array(count));
-    const cpus = new Map(this.cpus.map((number) => [number, new Float64Array(count)]));
-    const perSecond = (count * 1e6) / (to - from);
-    const columns = this.counters.map(({ column }) => weights[column]);
+    const byCpu = new Map(this.cpus.map((number) => [number, new Float64Array(count)]));
+    const perSecond = (count * 1e9) / (to - from);
+    const columns = this.counters.map(({ column }) => samples.weights[column]);
+    const isIdle = threads.map((thread) => thread.pid === 0 && thread.tid === 0);
     // Sharing a sample between the two nearest spans keeps a steady rate from looking striped.
     const add = (lane, place, value) => {
       const left = Math.floor(place);
       lane[left] += value * (1 - place + left) * perSecond;
       if (place > left) lane[left + 1] += value * (place - left) * perSecond;
     };
-    for (let i = 0; i < time.length; i++) {
-      if (time[i] < from || time[i] > to || (thread >= 0 && threadOf[i] !== thread)) continue;
-      const place = Math.max(0, Math.min(count - 1, ((time[i] - from) / (to - from)) * count - 0.5));
-      if (!idle[threadOf[i]]) add(cpus.get(cpuOf[i]), place, weights[weight][i]);
-      if (cpu >= 0 && cpuOf[i] !== cpu) continue;
+    eachSelected({ from: state.start, to: state.end, threads: state.threads, cpu: -1 }, (i) => {
+      if (isWait(i)) return;
+      const place = Math.max(0, Math.min(count - 1, ((samples.time[i] - from) / (to - from)) * count - 0.5));
+      if (!isIdle[samples.thread[i]]) add(byCpu.get(samples.cpu[i]), place, samples.weights[this.weight.column][i]);
+      if (state.cpu >= 0 && samples.cpu[i] !== state.cpu) return;
       for (let lane = 0; lane < lanes.length; lane++) add(lanes[lane], place, columns[lane][i]);
-    }
-    return { count, lanes, cpus };
-  }
-
-  show(weight) {
-    this.weight = weight;
-    this.width = Math.max(this.canvas.clientWidth - GUTTER, 1);
-    const look = [isDark(), devicePixelRatio];
-    this.repaint(this.from, this.to, this.width, state.thread, state.cpu, weight.column, ...look);
-
-    const whole = state.from === 0 && state.to === this.duration;
-    const drawnWhole = state.from === this.from && state.to === this.to;
-    byId('range-clear').hidden = whole;
-    byId('range-zoom').hidden = drawnWhole;
-    byId('range').textContent = whole
-      ? 'Drag to select a range. Click a CPU’s name to see it alone.'
-      : `${seconds(state.from)} to ${seconds(state.to)} (${time((state.to - state.from) * 1000)})`;
-    const marker = byId('range-marker');
-    marker.hidden = drawnWhole;
-    Object.assign(marker.style, {
-      left: `${GUTTER}px`,
-      height: `${this.bottom}px`,
-      borderLeftWidth: `${this.xOf(state.from) - GUTTER}px`,
-      borderRightWidth: `${GUTTER + this.width - this.xOf(state.to)}px`,
     });
+    return { count, lanes, byCpu };
   }
 
-  paint(bins) {
-    this.bins = bins;
+  show() {
+    this.weight = isWallTime(chosenWeight()) ? this.counters[0] : chosenWeight();
+    axis.measure();
+    this.repaint(axis.key(), state.threads, state.cpu, this.weight);
+    this.lanes?.show();
+    this.showControls();
+  }
+
+  paint() {
+    this.bins = this.sum();
     const context = prepare(this.canvas, this.bottom + AXIS);
     context.font = `11px ${cssValue('--sans')}`;
     this.paintCounters(context);
+    paintStretches(context, stretchesOf(state.cpu), 0, this.cpuTop - 6, true);
     this.paintCpus(context);
     this.paintAxis(context);
   }
@@ -103,102 +77,98 @@ class Timeline {
   }
 
   paintCounters(context) {
-    const step = this.width / this.bins.count;
+    const { gutter, width } = axis;
+    const step = width / this.bins.count;
     this.counters.forEach((counter, index) => {
       const lane = this.bins.lanes[index];
       const base = (index + 1) * COUNTER_LANE - 3;
       const peak = Math.max(...lane);
       const y = (value) => base - (peak && value / peak) * (COUNTER_LANE - 7);
       context.beginPath();
-      context.moveTo(GUTTER, y(lane[0]));
-      lane.forEach((value, bin) => context.lineTo(GUTTER + (bin + 0.5) * step, y(value)));
-      context.lineTo(GUTTER + this.width, y(lane.at(-1)));
+      context.moveTo(gutter, y(lane[0]));
+      lane.forEach((value, bin) => context.lineTo(gutter + (bin + 0.5) * step, y(value)));
+      context.lineTo(gutter + width, y(lane.at(-1)));
       context.strokeStyle = this.colour(counter, 1);
       context.lineJoin = 'round';
       context.lineWidth = 1.25;
       context.stroke();
-      context.lineTo(GUTTER + this.width, base);
-      context.lineTo(GUTTER, base);
+      context.lineTo(gutter + width, base);
+      context.lineTo(gutter, base);
       context.fillStyle = this.colour(counter, 0.17);
       context.fill();
       context.fillStyle = cssValue('--text');
-      context.fillText(counter.name, 0, base - 18, GUTTER - 10);
+      context.fillText(counter.name, 0, base - 18, gutter - 10);
       context.fillStyle = cssValue('--muted');
-      context.fillText(`peak ≈ ${rate(peak, counter)}`, 0, base - 5, GUTTER - 10);
+      context.fillText(`peak ≈ ${rate(peak, counter)}`, 0, base - 5, gutter - 10);
     });
   }
 
   paintCpus(context) {
-    const { count, cpus } = this.bins;
-    const peak = Math.max(...[...cpus.values()].map((lane) => Math.max(...lane)));
+    const { count, byCpu } = this.bins;
+    const peak = Math.max(...[...byCpu.values()].map((lane) => Math.max(...lane)));
     const height = this.cpuLane > 4 ? this.cpuLane - 2 : this.cpuLane;
-    const edge = (bin) => Math.round(GUTTER + (bin * this.width) / count);
+    const left = (bin) => Math.round(axis.gutter + (bin * axis.width) / count);
     const [track, text, muted] = ['--sunken', '--text', '--muted'].map(cssValue);
     this.cpus.forEach((cpu, index) => {
       const y = this.cpuTop + index * this.cpuLane;
       context.fillStyle = track;
-      context.fillRect(GUTTER, y, this.width, height);
+      context.fillRect(axis.gutter, y, axis.width, height);
       context.fillStyle = this.colour(this.weight, state.cpu < 0 || state.cpu === cpu ? 0.85 : 0.2);
-      cpus.get(cpu).forEach((value, bin) => {
+      byCpu.get(cpu).forEach((value, bin) => {
         if (value === 0) return;
         context.globalAlpha = value / peak;
-        context.fillRect(edge(bin), y, edge(bin + 1) - edge(bin), height);
+        context.fillRect(left(bin), y, left(bin + 1) - left(bin), height);
       });
       context.globalAlpha = 1;
+      paintStretches(context, stretchesOf(cpu), y, height);
       context.fillStyle = state.cpu === cpu ? text : muted;
       if (index % Math.ceil(12 / this.cpuLane) === 0) context.fillText(`CPU ${cpu}`, 0, y + 6);
     });
   }
 
   paintAxis(context) {
-    const rough = Math.max(1, ((this.to - this.from) * 90) / this.width);
+    const rough = Math.max(1000, ((axis.to - axis.from) * 90) / axis.width);
     const power = 10 ** Math.floor(Math.log10(rough));
     const step = [1, 2, 5, 10].map((factor) => factor * power).find((it) => it >= rough);
     context.fillStyle = cssValue('--muted');
-    for (let tick = Math.ceil(this.from / step) * step; tick <= this.to; tick += step) {
-      const x = Math.round(this.xOf(tick));
+    for (let tick = Math.ceil(axis.from / step) * step; tick <= axis.to; tick += step) {
+      const x = Math.round(axis.xOf(tick));
       context.fillRect(x, this.bottom + 1, 1, 4);
-      if (x < GUTTER + this.width - 44) context.fillText(`${tick / 1e6} s`, x + 4, this.bottom + 11);
+      if (x < axis.gutter + axis.width - 44) context.fillText(`${tick / 1e9} s`, x + 4, this.bottom + 11);
     }
   }
 
-  cpuAt(y) {
+  cpuAt({ clientY }) {
+    const y = clientY - this.canvas.getBoundingClientRect().top;
     return y >= this.cpuTop ? this.cpus[Math.floor((y - this.cpuTop) / this.cpuLane)] : undefined;
   }
 
-  grab(event) {
-    const x = event.offsetX;
-    if (event.button !== 0) return;
-    if (x < GUTTER - 12) {
-      const cpu = this.cpuAt(event.offsetY);
-      return cpu === undefined || update({ cpu: state.cpu === cpu ? -1 : cpu });
-    }
-    // Near an edge of the range, the drag moves that edge. Elsewhere it begins a new range.
-    const selected = state.from !== this.from || state.to !== this.to;
-    const near = (time) => selected && Math.abs(this.xOf(time) - x) < 6;
-    const held = near(state.from) ? state.to : near(state.to) ? state.from : undefined;
-    if (held === undefined) update({ from: this.from, to: this.to });
-    const anchor = held ?? this.timeAt(x);
-    this.canvas.setPointerCapture(event.pointerId);
-    hideTip();
-    this.drag = ({ offsetX }) => {
-      const [from, to] = [anchor, this.timeAt(offsetX)].sort((a, b) => a - b);
-      if (this.xOf(to) - this.xOf(from) >= 3) update({ from, to });
-    };
+  tap(press) {
+    const cpu = this.cpuAt(press);
+    if (axis.xOfPointer(press) >= axis.gutter) this.point(press);
+    else if (cpus.includes(cpu)) update({ cpu: state.cpu === cpu ? -1 : cpu });
   }
 
-  point({ offsetX, offsetY, clientX, clientY }) {
-    if (offsetX < GUTTER) return hideTip();
-    const { count, lanes, cpus } = this.bins;
-    const bin = Math.min(count - 1, Math.floor(((offsetX - GUTTER) / this.width) * count));
-    const rows = this.counters.map((counter, index) => [counter.name, rate(lanes[index][bin], counter)]);
-    const cpu = this.cpuAt(offsetY);
-    if (cpu !== undefined) rows.push([`${this.weight.name} on CPU ${cpu}`, rate(cpus.get(cpu)[bin], this.weight)]);
-    showTip(clientX, clientY, element('h3', {}, seconds(this.timeAt(offsetX))), grid(rows));
+  point(event) {
+    const x = axis.xOfPointer(event);
+    if (x < axis.gutter) return hideTip();
+    const { count, lanes, byCpu } = this.bins;
+    const bin = Math.min(count - 1, Math.floor(((x - axis.gutter) / axis.width) * count));
+    const missing = stretchesAt(stretchesOf(state.cpu), x);
+    // Where samples are missing, what is left is no rate.
+    const text = (value, counter, list) => {
+      if (list.length) return value ? `at least ${rate(value, counter)}` : list[0].label;
+      return value ? rate(value, counter) : 'none sampled';
+    };
+    const rows = this.counters.map((counter, index) => [counter.name, text(lanes[index][bin], counter, missing)]);
+    const cpu = this.cpuAt(event);
+    if (cpu !== undefined) {
+      rows.push([`${this.weight.name} on CPU ${cpu}`, text(byCpu.get(cpu)[bin], this.weight, stretchesAt(stretchesOf(cpu), x))]);
+    }
+    const notes = missing.slice(0, 4).map((it) => element('p', { className: 'warn' }, it.text));
+    showTip(event.clientX, event.clientY, element('h3', {}, seconds(axis.roundTimeAt(x))), ...notes, grid(rows));
   }
 }
-
-const seconds = (microseconds) => `${(microseconds / 1e6).toFixed(3)} s`;
 
 function rate(perSecond, { unit, scale }) {
   const value = Number((perSecond * scale).toPrecision(2));

@@ -1,6 +1,8 @@
 // The data that cpuperf put in the page, and the call tree.
 
+/** @type {Words} */
 const words = JSON.parse(byId('words').textContent);
+/** @type {Numbers} */
 const numbers = await unpack(byId('numbers').textContent);
 
 async function unpack(base64) {
@@ -28,6 +30,7 @@ const tree = (() => {
   // The function that the node's code was compiled into.
   const host = new Int32Array(size);
   const onPath = new Int32Array(names.length);
+  /** @type {number[]} */
   const path = [];
   for (let node = 0; node < size; node++) {
     while (path.length > depth[node]) {
@@ -54,19 +57,9 @@ function weightUnder(marked, total) {
   return sum;
 }
 
-// The callers and the callees of `fn` as `[function, weight]`, the heaviest first.
-function neighbours(fn, total) {
-  const callers = new Map();
-  const callees = new Map();
-  const count = (sums, other, node) => {
-    const [sum, countedUpTo] = sums.get(other) ?? [0, 0];
-    if (node >= countedUpTo && total[node] > 0) sums.set(other, [sum + total[node], tree.end[node]]);
-  };
-  for (let node = 1; node < tree.size; node++) {
-    const caller = tree.fn[tree.parent[node]];
-    if (tree.fn[node] === fn && caller !== 0) count(callers, caller, node);
-    if (caller === fn) count(callees, tree.fn[node], node);
-  }
-  const ranked = (sums) => [...sums].map(([other, [sum]]) => [other, sum]).sort((a, b) => b[1] - a[1]);
-  return [ranked(callers), ranked(callees)];
+// The nodes from `node` up to the root, which is left out.
+function pathOf(node) {
+  const path = [];
+  for (; node > 0; node = tree.parent[node]) path.push(node);
+  return path;
 }
