@@ -11,9 +11,9 @@ const SCRIPT: &str = include_str!("../page/diff.js");
 
 /// Writes a page with a differential flame graph, and a table of the functions' changes.
 pub fn html_diff(diff: &Diff, out: impl Write) -> io::Result<()> {
-    let calls = diff.calls();
+    let (calls, main) = (diff.calls(), diff.main_measure());
     let order = {
-        let changes = calls.changes(0);
+        let changes = calls.changes(main);
         calls.tree.walk(|node| Reverse((changes[node].before + changes[node].after).to_bits()))
     };
     let measures = diff.measures().iter().map(|it| json!({"name": it.name, "unit": it.unit}));
@@ -22,6 +22,7 @@ pub fn html_diff(diff: &Diff, out: impl Write) -> io::Result<()> {
         "gaps": diff.gaps(),
         "caveats": diff.caveats(),
         "whole": Vec::from_iter(diff.whole().into_iter().map(brief)),
+        "mainWeight": main,
         "perSecond": diff.is_per_second(),
         "measures": measures.collect::<Vec<_>>(),
         "code": code(diff.functions().iter().map(|it| (&*it.name, it.library))),

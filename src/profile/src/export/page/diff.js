@@ -169,7 +169,7 @@ function draw() {
   showTable();
 }
 
-start(draw, { side: BOTH, sort: 'change' }, {
+start(draw, { weight: words.mainWeight, side: BOTH, sort: 'change' }, {
   weight: below(measures.length),
   sort: (id) => ['before', 'after', 'change', 'relative', 'total'].includes(id),
   side: below(3),
