@@ -113,6 +113,7 @@ fn write_tree(
 pub(super) fn percent(share: f64) -> String {
     match share * 100.0 {
         percent if percent > 0.0 && percent < 0.05 => "<0.1%".into(),
+        99.95..100.0 => ">99.9%".into(),
         percent => format!("{percent:.1}%"),
     }
 }

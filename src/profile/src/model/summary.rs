@@ -50,7 +50,9 @@ impl Facts {
         if let (Some(sampled), Some(cpu), Some(coverage)) =
             (self.sampled_time, self.cpu_time, self.coverage())
         {
-            let (sampled, cpu, percent) = (span(sampled), span(cpu), coverage * 100.0);
+            // Rounding must not make it all.
+            let percent = if sampled < cpu { coverage.min(0.999) } else { coverage } * 100.0;
+            let (sampled, cpu) = (span(sampled), span(cpu));
             lines
                 .push(("coverage", format!("{sampled} sampled of {cpu} CPU time ({percent:.1}%)")));
         }
