@@ -28,6 +28,11 @@ impl Lab {
         Self(scratch)
     }
 
+    /// Builds one more of the workloads.
+    pub fn compile(&self, source: &str) {
+        self.0.compile(source, &[]);
+    }
+
     /// Runs `line`, whose words have no spaces, from `exec` to its end.
     pub fn run(&self, line: &str) -> Cost {
         let word = |word| match word {

@@ -11,6 +11,7 @@ mod monitor;
 mod perf_data;
 mod probes;
 mod scaling;
+mod wall;
 
 use lab::Lab;
 use procfs::{CpuTime, CurrentSI, KernelStats};
@@ -30,6 +31,7 @@ const GROUPS: [Group; 13] = [
     ("growth", growth::growth),
     ("probes", probes::probes),
     ("monitor", monitor::monitor),
+    ("wall", wall::wall),
     ("region", library::region),
     ("decode", library::decode),
 ];

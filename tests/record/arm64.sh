@@ -51,3 +51,22 @@ expect 99 ';worker' '_start;.*;main;(descend;)+work;worker' ./gnu deep 0.05 100
 expect 99 ';touch' ';main;faults;touch' -e cycles,instructions,page-faults ./gnu faults 0.01
 cat summary
 grep -q 'counters  cycles [1-9].*instructions [1-9].*page-faults 20,' summary
+
+# blocked USER PROGRAM STACK...: 0.3 s or more of the scene `three` is blocked in each STACK.
+blocked() {
+    user=$1 program=$2
+    shift 2
+    rm -f /tmp/wall.rec
+    ./become user "$user" -- ./cpuperf record -q --wall -e cpu-clock -o /tmp/wall.rec "./$program" three >/dev/null
+    ./cpuperf export --format folded -e blocked /tmp/wall.rec 2>/dev/null >folded
+    for stack in "$@"; do
+        echo "--wall ./$program as $user: $stack"
+        awk -v stack="$stack" '$0 ~ stack { sum += $NF } END { exit sum < 3e8 }' folded || { cat folded; exit 1; }
+    done
+}
+
+echo 2 >/proc/sys/kernel/perf_event_paranoid
+for user in 0 65534; do
+    blocked $user waits '_start;.*;main;on_mutex;.*blocked: futex' '_start;.*;main;on_pipe;.*blocked: read'
+    blocked $user waits_in_rust '_start;.*::on_mutex;.*blocked: futex' '_start;.*::on_pipe;.*blocked: read'
+done

@@ -360,3 +360,30 @@ fn a_client_pauses_through_the_service() {
     let line = &test_support::json(&run(&mut service.as_nobody(OWN, words), 0))[0];
     assert!((test_support::value(line) - 5000.0).abs() <= 50.0 && line["service"].is_string());
 }
+
+#[test]
+fn waits_are_sampled_through_the_service_and_only_the_system_group_sees_the_kernel() {
+    let Some(service) = service() else { return };
+    service.scratch.compile("waits.c", &[]);
+    for group in [OWN, SYSTEM] {
+        let blocked = |target: &str| {
+            let record = format!("./cpuperf record -q --wall -e cpu-clock {target}");
+            run(&mut service.as_nobody(group, &record), 0);
+            run(&mut service.as_nobody(group, "./cpuperf export --format folded -e blocked"), 0)
+        };
+        let stacks = blocked("./waits alternate 30");
+        assert!(stacks.contains(";main;one_wait;") && stacks.contains(";main;other_wait;"));
+        assert!(!stacks.contains("[no stack"), "{stacks}");
+        assert_eq!(stacks.contains("schedule"), group == SYSTEM, "{stacks}");
+        // The client itself reads a thread that was already asleep.
+        let asleep = Running::new(&mut service.as_nobody(group, "./waits parked 0"));
+        let stacks = blocked(&format!("-p {} --duration 0.5", asleep.id()));
+        let is_readable =
+            fs::read("/proc/sys/kernel/yama/ptrace_scope").map_or(true, |it| it == b"0\n");
+        assert_has(stacks, if is_readable { "[blocked: read]" } else { "[blocked]" });
+    }
+    assert_has(
+        run(&mut service.as_nobody(OWN, "./cpuperf stat -e blocked sleep 0.1"), 0),
+        "ms blocked",
+    );
+}

@@ -56,6 +56,10 @@ pub struct Args {
     #[arg(value_parser = clap::value_parser!(u32).range(1..=65536))]
     stack_size: Option<u32>,
 
+    /// Also record the time that threads are blocked or preempted, and where they wait
+    #[arg(long, visible_alias = "off-cpu")]
+    wall: bool,
+
     /// Keep the last branches that the CPU took before each sample
     #[arg(short, long = "branch-any")]
     branches: bool,
@@ -107,6 +111,7 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         options.ask_jvms = args.runtime_frames != RuntimeFrames::Off;
         options.branches = args.branches;
         options.code_after.take_if(|_| args.no_code);
+        options.wall = args.wall;
         match args.count.map(Rate::Period).or(args.frequency.map(Rate::Frequency)) {
             Some(rate) => options.rate = rate,
             None => options.auto_rate = true,

@@ -69,6 +69,7 @@ impl Recorder {
         if options.auto_stack {
             symbolizer.infer_outer_frames();
         }
+        session.wait_plan().into_iter().for_each(|plan| symbolizer.follow_waits(plan));
         session.command().into_iter().for_each(|pid| symbolizer.expect_command(pid));
         for pid in session.already_running() {
             symbolizer.add_running(pid, session.host());

@@ -2,7 +2,7 @@
 
 use super::layout::{self, Prefix};
 use super::record::*;
-use super::VERSION_UPSTREAM;
+use super::{SleepReason, Sleeper, Switch, ThreadState, VERSION_UPSTREAM};
 use crate::EventId;
 use zerocopy::little_endian::{I64, U32, U64};
 use zerocopy::{FromBytes, Immutable, KnownLayout};
@@ -111,7 +111,7 @@ fn decode_sized<'a>(prefix: &Prefix, mut body: Fields<'a>) -> Result<Record<'a>,
             let amount = body.word()?;
             let kind = [
                 Samples, Tracking, Throttled, CpuOffline, Detached, Readings, Dropped, CpuAdded,
-                Cgroups,
+                Switches, Cgroups,
             ]
             .into_iter()
             .find(|&kind| kind as u8 == prefix.flags);
@@ -120,6 +120,25 @@ fn decode_sized<'a>(prefix: &Prefix, mut body: Fields<'a>) -> Result<Record<'a>,
         layout::REGISTERS => {
             let count = body.one::<U32>()?.get();
             Record::Registers(Words(body.many(count)?))
+        }
+        layout::SWITCH => {
+            let fixed = body.one::<layout::Switch>()?;
+            let [was, is] = [prefix.flags >> 4, prefix.flags & 0xf].map(ThreadState::from_number);
+            let (pid, tid, since) = (fixed.pid.get(), fixed.tid.get(), fixed.since.get());
+            Record::Switch(Switch { pid, tid, was, since, is })
+        }
+        layout::SLEEPER => {
+            let fixed = body.one::<layout::Sleeper>()?;
+            Record::Sleeper(Sleeper {
+                pid: fixed.pid.get(),
+                tid: fixed.tid.get(),
+                read_until: fixed.read_until.get(),
+                reason: SleepReason::from_numbers(prefix.flags, fixed.call.get()),
+                pc: fixed.pc.get(),
+                sp: fixed.sp.get(),
+                argument: fixed.argument.get(),
+                stack: body.many(fixed.stack_bytes.get())?,
+            })
         }
         layout::IN_CGROUP => Record::InCgroup { id: body.word()? },
         layout::NEW_CGROUP => {

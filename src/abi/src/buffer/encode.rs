@@ -2,6 +2,7 @@
 
 use super::layout::{self, Prefix};
 use super::record::*;
+use super::{Sleeper, Switch};
 use crate::EventId;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::IntoBytes;
@@ -71,6 +72,13 @@ impl Record<'_> {
                 };
                 put(room, layout::CGROUP_READING, 0, reading.event, [fixed.as_bytes(), path])
             }
+            Self::Switch(Switch { pid, tid, was, since, is }) => {
+                let fixed =
+                    layout::Switch { pid: pid.into(), tid: tid.into(), since: since.into() };
+                let states = (was as u8) << 4 | is as u8;
+                put(room, layout::SWITCH, states, EventId::NONE, [fixed.as_bytes()])
+            }
+            Self::Sleeper(ref sleeper) => encode_sleeper(sleeper, room),
             Self::Unknown { kind } => put(room, kind, 0, EventId::NONE, []),
         }
     }
@@ -99,6 +107,21 @@ fn encode_sample(sample: &Sample<'_>, room: &mut [u8]) -> Option<usize> {
         sample.stack,
     ];
     put(room, layout::SAMPLE, flags, sample.event, body)
+}
+
+fn encode_sleeper(sleeper: &Sleeper<'_>, room: &mut [u8]) -> Option<usize> {
+    let (reason, call) = sleeper.reason.numbers();
+    let fixed = layout::Sleeper {
+        pid: sleeper.pid.into(),
+        tid: sleeper.tid.into(),
+        read_until: sleeper.read_until.into(),
+        pc: sleeper.pc.into(),
+        sp: sleeper.sp.into(),
+        argument: sleeper.argument.into(),
+        call: call.into(),
+        stack_bytes: length(sleeper.stack),
+    };
+    put(room, layout::SLEEPER, reason, EventId::NONE, [fixed.as_bytes(), sleeper.stack])
 }
 
 fn encode_mapping(mapping: &Mapping<'_>, room: &mut [u8]) -> Option<usize> {

@@ -18,6 +18,8 @@ pub const MAPPING: u8 = 0x82;
 pub const THREAD: u8 = 0x83;
 pub const LOSS: u8 = 0x84;
 pub const REGISTERS: u8 = 0x85;
+pub const SWITCH: u8 = 0x86;
+pub const SLEEPER: u8 = 0x87;
 pub const IN_CGROUP: u8 = 0x90;
 pub const NEW_CGROUP: u8 = 0x91;
 pub const CGROUP_READING: u8 = 0x92;
@@ -63,6 +65,14 @@ layouts! {
     Mapping {
         pid: U32, major: U32, minor: U32, inode: U64, start: U64, length: U64, offset: U64,
         build_id_bytes: U32, path_bytes: U32
+    }
+
+    Switch { pid: U32, tid: U32, since: U64 }
+
+    /// Followed by the stack.
+    Sleeper {
+        pid: U32, tid: U32, read_until: U64, pc: U64, sp: U64, argument: U64, call: U32,
+        stack_bytes: U32
     }
 
     /// Followed by the name.

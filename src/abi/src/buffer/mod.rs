@@ -5,12 +5,14 @@ mod decode;
 mod encode;
 mod layout;
 mod record;
+mod switch;
 
 pub use decode::Damage;
 pub use record::{
     Branch, Branches, FileId, Loss, LossKind, Mapping, Reading, Record, Registers, Sample, Thread,
     ThreadChange, Words,
 };
+pub use switch::{SleepReason, Sleeper, Switch, ThreadState};
 
 use zerocopy::little_endian::{I64, U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};

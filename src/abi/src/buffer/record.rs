@@ -1,5 +1,6 @@
 //! Records, as values that borrow from a buffer.
 
+use super::{Sleeper, Switch};
 use crate::EventId;
 use zerocopy::little_endian::U64;
 
@@ -89,6 +90,10 @@ pub enum Record<'a> {
         /// nanoseconds.
         missed: u64,
     },
+    /// A thread came onto the buffer's CPU or left it, or began or ceased to be measured.
+    Switch(Switch),
+    /// The stack of a thread that is blocked.
+    Sleeper(Sleeper<'a>),
 }
 
 /// A counter's increase since the previous flush; for a gauge, its level now.
@@ -259,6 +264,8 @@ pub enum LossKind {
     CpuAdded = 8,
     /// This many cgroups have no readings of their own, for lack of descriptors.
     Cgroups = 16,
+    /// This many [`Switch`] records found no room. Each thread's state is repeated soon afterwards.
+    Switches = 9,
 }
 
 /// 64-bit numbers inside a record, which may be unaligned.

@@ -131,6 +131,24 @@ fn a_samples_registers() {
 }
 
 #[test]
+fn a_switch() {
+    let (was, is) = (ThreadState::Blocked, ThreadState::Running);
+    let switch = Record::Switch(Switch { pid: 1, tid: 2, was, since: 3, is });
+    let words = "86 31 0000 00000018 00000001 00000002 0000000000000003";
+    assert_stored_as(VERSION_EXTENDED, switch, words);
+}
+
+#[test]
+fn a_sleeper() {
+    let (reason, stack) = (SleepReason::SystemCall(6), &[0xe1, 0xe2]);
+    let sleeper =
+        Sleeper { pid: 1, tid: 2, read_until: 3, pc: 4, sp: 5, argument: 7, reason, stack };
+    let words = "87 01 0000 0000003c 00000001 00000002 0000000000000003 0000000000000004
+                 0000000000000005 0000000000000007 00000006 00000002 e1 e2 00 00";
+    assert_stored_as(VERSION_EXTENDED, Record::Sleeper(sleeper), words);
+}
+
+#[test]
 fn a_mapping() {
     let mapping = |file| {
         Record::Mapping(Mapping { pid: 1, start: 5, length: 6, offset: 7, file, path: b"/a" })

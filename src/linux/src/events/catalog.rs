@@ -1,7 +1,7 @@
 //! Every name that a machine has.
 
 use super::arm_events::Common;
-use super::generic::{Generic, SOFTWARE};
+use super::generic::{Generic, SOFTWARE, WAITS};
 use super::machine::Machine;
 use super::pmu::{Pmu, SLOTS};
 use super::polled::{disk_names, QUANTITIES};
@@ -53,6 +53,7 @@ impl Machine {
         let mut list: Vec<_> =
             generic.map(|(n, text)| Listed::new("hardware", &n, &text)).collect();
         list.extend(SOFTWARE.iter().map(|e| Listed::new("software", e.names, e.description)));
+        list.extend(WAITS.map(|(name, _, text)| Listed::new("software", &[name], text)));
         self.list_system(&mut list);
         self.list_pmus(&mut list);
         let rows = fuchsia::table(self).events();

@@ -2,6 +2,7 @@
 
 use super::builtin::{TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_SOFTWARE};
 use super::Class;
+use perfmon_abi::buffer::ThreadState;
 
 /// A software event. Its `config` is its place in [`SOFTWARE`].
 pub(super) struct Software {
@@ -36,6 +37,17 @@ pub(super) const SOFTWARE: [Software; 12] = {
 /// The software event called `name`, and its `config`.
 pub(super) fn software(name: &str) -> Option<(u64, &'static Software)> {
     (0..).zip(&SOFTWARE).find(|(_, event)| is_one_of(name, event.names))
+}
+
+/// The events that the controller works out from context switches: name, state and description.
+pub(super) const WAITS: [(&str, ThreadState, &str); 2] = [
+    ("blocked", ThreadState::Blocked, "Time that threads waited for something other than a CPU"),
+    ("preempted", ThreadState::Preempted, "Time that threads could have run, and had no CPU"),
+];
+
+/// The state whose time the event `name` is.
+pub(super) fn wait(name: &str) -> Option<ThreadState> {
+    WAITS.iter().find(|(known, ..)| is_one_of(name, &[*known])).map(|&(_, state, _)| state)
 }
 
 /// An event that the kernel maps to whatever the core's PMU has for it.

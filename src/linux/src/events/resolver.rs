@@ -13,7 +13,8 @@ use super::machine::{across, Machine};
 use super::name::{EventName, NamePart};
 use super::pmu::{Pmu, SLOTS};
 use super::terms::{self, invalid, Term};
-use super::{fuchsia, gator, properties, suggest, tracepoints, Class, Part, ResolvedEvent};
+use super::{fuchsia, gator, properties, suggest, tracepoints, Class, Part, ResolvedEvent, Source};
+use perfmon_abi::extended::Kind;
 use perfmon_abi::protocol::Properties;
 use perfmon_abi::{EventId, Group, Model, Refusal, Status};
 use std::collections::HashMap;
@@ -149,6 +150,9 @@ impl Machine {
                 ..ResolvedEvent::perf(software.class, vec![part])
             }));
         }
+        if let Some(state) = generic::wait(name) {
+            return Some(Ok(ResolvedEvent::new(Kind::Counter, "ns", Source::Waits(state))));
+        }
         let in_table = || {
             let (group, name) = name.split_once(':')?;
             let group = Group::from_name(group.trim()).filter(|&group| group != Group::Linux)?;
@@ -219,6 +223,7 @@ impl Machine {
 /// Whether `name` is an event that needs no PMU's or vendor's list to be known. This reads no file.
 pub fn is_universal(name: &str) -> bool {
     generic::software(name).is_some()
+        || generic::wait(name).is_some()
         || Generic::named(name).is_some()
         || terms::raw(name).is_some()
         || name.contains(':')

@@ -3,6 +3,7 @@
 use super::builtin::{TYPE_BREAKPOINT, TYPE_TRACEPOINT};
 use super::polled::{Only, Polled, Quantity};
 use super::root::Root;
+use perfmon_abi::buffer::ThreadState;
 use perfmon_abi::extended::{Kind, Origin};
 use std::ffi::CString;
 
@@ -29,6 +30,8 @@ pub(crate) enum Source {
     Polled(Polled),
     /// Time during which a runnable thread waited for the CPU, from context-switch records.
     Contention,
+    /// Time that the scope's threads spent in a state, from their context-switch records.
+    Waits(ThreadState),
 }
 
 /// How an event behaves, as far as staging must know.

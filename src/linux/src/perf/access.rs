@@ -66,6 +66,11 @@ pub(crate) trait Grant: Send {
         false
     }
 
+    /// Whether the controller may itself read the memory of the threads that it measures.
+    fn reads_memory(&self) -> bool {
+        true
+    }
+
     /// Sees each record on its way to a buffer, in time order across CPUs, and may change it.
     /// Version 0's records are made from what it leaves.
     fn censor(&mut self, _record: &mut Record<'_>) {}

@@ -197,6 +197,7 @@ impl ExtendedKernel for PerfEvent {
             }
             Source::Perf { class, .. } => info.system_wide = *class == Class::Uncore,
             Source::Polled(_) | Source::Contention => info.system_wide = true,
+            Source::Waits(_) => {}
         }
         self.resolved.resize(self.resolved.len().max(free + 1), None);
         self.resolved[free] = Some(event);

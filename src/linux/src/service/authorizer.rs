@@ -235,6 +235,7 @@ impl Grant for Permit {
         let throttle = || sysctl("perf_event_max_sample_rate").map_or(u64::MAX, |most| most as u64);
         self.sample_rate.grow(match event.source {
             Source::Perf { class, .. } => samples_a_second(class, rate, throttle),
+            Source::Waits(_) if rate != Rate::Count => NOMINAL_SAMPLE_RATE,
             _ => 0,
         })
     }
@@ -270,6 +271,10 @@ impl Grant for Permit {
 
     fn watches_execs(&self) -> bool {
         true
+    }
+
+    fn reads_memory(&self) -> bool {
+        false
     }
 
     fn ended(&self) -> Vec<u32> {

@@ -30,6 +30,9 @@ impl Renumbering {
             Record::Sample(sample) => {
                 (sample.pid, sample.tid) = (theirs(sample.pid), theirs(sample.tid));
             }
+            Record::Switch(switch) => {
+                (switch.pid, switch.tid) = (theirs(switch.pid), theirs(switch.tid));
+            }
             Record::Mapping(mapping) => mapping.pid = theirs(mapping.pid),
             Record::Thread(thread) => {
                 (thread.pid, thread.tid) = (theirs(thread.pid), theirs(thread.tid));

@@ -7,6 +7,8 @@ mod cpu_times;
 mod process_query;
 mod processes;
 mod root;
+mod sleeper;
+mod system_calls;
 mod topology;
 
 pub use cgroups::{Cgroup, CgroupTime, Hierarchy, OpenCgroup};
@@ -18,4 +20,6 @@ pub use process_query::{ProcessQuery, QueriedProcess};
 pub use processes::Proc;
 pub use root::root;
 pub(crate) use root::set_root;
+pub use sleeper::read_sleeper;
+pub use system_calls::system_call_name;
 pub use topology::{topology, CpuPlace};

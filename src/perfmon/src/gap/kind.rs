@@ -183,6 +183,23 @@ kinds! {
     /// The event's rows add up to `amount` more than its `total`.
     Overcounted = "overcounted", SOME;
 
+    // Waits. Of the `total` time that threads waited, `amount` has no stack ...
+
+    /// ... as the waits ended before their stacks were read.
+    ShortWaits = "short-waits", SOME;
+    /// ... as the threads woke while their stacks were being read.
+    MovedStacks = "moved-stacks", SOME;
+    /// ... as this user may not read the threads' memory.
+    UnreadableStacks = "unreadable-stacks", SOME;
+    /// ... as the threads were preempted, which this user may not sample.
+    UnsampledPreemption = "unsampled-preemption", SOME;
+    /// ... as switches were too frequent to sample them all.
+    FrequentSwitches = "frequent-switches", SOME;
+    /// `amount` of the `total` time that threads waited has a stack that was cut short.
+    TruncatedWaits = "truncated-waits", SOME;
+    /// Records of switches were lost, so `amount` of the threads' time is in no row.
+    LostSwitches = "lost-switches", MUCH;
+
     // Stacks and names. Of the `total` stacks, `amount` were cut short ...
 
     /// ... at the end of the copy of the stack.
@@ -366,6 +383,8 @@ impl Kind {
             kind if kind.is_truncation() => 0.01,
             Self::InferredCallers | Self::GuessedCallers | Self::NoFramePointer => 0.01,
             Self::NoSymbols | Self::NoRuntimeFrames => 0.1,
+            // Parked threads can make up nearly all of the total.
+            kind if (Self::ShortWaits..=Self::TruncatedWaits).contains(&kind) => 0.001,
             Self::OffCpu => 0.5,
             _ => 0.0,
         }

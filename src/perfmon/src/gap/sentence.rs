@@ -182,6 +182,34 @@ pub(super) fn clause(gap: &Gap) -> String {
         },
         Kind::Overcounted => format!("the rows exceed the total by {part}, so some are too high"),
 
+        Kind::ShortWaits => format!(
+            "{part} of waiting has no stack, as the waits ended before they were read; root, or \
+             the service, samples each one"
+        ),
+        Kind::MovedStacks => format!(
+            "{part} of waiting has no stack, as threads woke while they were read; root, or the \
+             service, samples each wait"
+        ),
+        Kind::UnreadableStacks => format!(
+            "{part} of waiting has no stack, as this user may not read the memory (see \
+             kernel.yama.ptrace_scope); launch the program under cpuperf, or use root or the service"
+        ),
+        Kind::UnsampledPreemption => format!(
+            "{part} of waiting was for a CPU, and has no stack; root, or the service, samples \
+             where threads are preempted"
+        ),
+        Kind::FrequentSwitches => format!(
+            "{part} of waiting has no stack, as at most 2,000 switches a second are sampled; the \
+             totals are exact, and fewer threads leave more stacks for each"
+        ),
+        Kind::TruncatedWaits => {
+            format!("{part} of waiting has a stack that was cut short, so outer callers' totals are too low")
+        }
+        Kind::LostSwitches => format!(
+            "{part} is in no row, as records of switches were lost; a higher `ulimit -l` or an \
+             idle CPU loses fewer"
+        ),
+
         Kind::TruncatedByCopy => {
             let size = if subject.is_empty() { "--stack-size" } else { subject };
             format!("{part} were cut short, being deeper than the copy; a larger {size} goes further")

@@ -190,7 +190,7 @@ impl Tally {
             LossKind::Detached => Gap::Detached { thread: loss.amount as u32, threads: 1 },
             LossKind::Throttled => Gap::Throttled { times: loss.amount },
             LossKind::CpuAdded => Gap::CpuAdded { cpu: loss.amount as u32 },
-            LossKind::Samples | LossKind::Dropped => return,
+            LossKind::Samples | LossKind::Dropped | LossKind::Switches => return,
             LossKind::Cgroups => {
                 self.cgroups_merged = self.cgroups_merged.max(loss.amount);
                 return;

@@ -25,7 +25,7 @@ pub(crate) use loadable::Loadable;
 pub(crate) use lookup::{Definition, SymbolFile, SymbolKind};
 
 use crate::regular_file::open_regular;
-use crate::unwind::{Call, Rule};
+use crate::unwind::{Call, FrameLayout, Rule};
 use debug_file::Search;
 use go::Go;
 use layout::{with_parsed, Layout};
@@ -268,6 +268,18 @@ impl Elf {
             Call::To(target) if self.plt.contains(self.address_of(target)?) => Call::Indirect,
             call => call,
         })
+    }
+
+    /// The frame of the function at `offset`, if its code sets a frame pointer. Its start is an offset.
+    pub fn frame_layout(&self, offset: u64) -> Option<FrameLayout> {
+        let (address, arch) = (self.address_of(offset)?, self.open.as_ref()?.0.arch?);
+        let covered = self.table_entry(address).map(|(range, _)| range);
+        let range = covered.or_else(|| self.names.symbols.range(address))?;
+        let start = offset.checked_sub(address.checked_sub(range.start)?)?;
+        let length = range.end.saturating_sub(range.start).min(FrameLayout::MAX_CODE_BYTES);
+        let mut code = vec![0; length as usize];
+        self.read_code(start, &mut code)?;
+        FrameLayout::of(arch, start, &code)
     }
 
     /// The addresses of the function at `address`, and how to leave it, by whichever table has it.

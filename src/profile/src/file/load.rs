@@ -6,6 +6,7 @@ use super::{version1, MAX_CPUS, MAX_DEPTH, MAX_ENTRY_BYTES, MAX_EVENTS};
 use crate::model::*;
 use crate::sink::Sink;
 use perfmon::gap::{Gap, Kind};
+use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 type Problem = &'static str;
@@ -52,6 +53,8 @@ pub struct Loader {
     periods: Vec<u64>,
     weights: Vec<u64>,
     counted: u64,
+    /// Each thread's latest wait, and its position.
+    waits: FxHashMap<Id<Thread>, (usize, Id<Stack>)>,
 }
 
 impl Loader {
@@ -238,6 +241,16 @@ impl Loader {
         let time = self.time.wrapping_add_signed(since_previous);
         (self.time, self.latest) = (time, self.latest.max(time));
         let (thread, stack) = (id(&profile.threads, thread)?, id(&profile.stacks, stack)?);
+        if state != State::Running {
+            // A long wait is written in pieces, of which only the first has a count.
+            match self.waits.get(&thread) {
+                Some(&(first, its_stack)) if count == 0 && its_stack == stack => {
+                    profile.lengthen(first, &self.weights);
+                    return Ok(());
+                }
+                _ => self.waits.insert(thread, (profile.samples().len(), stack)),
+            };
+        }
         profile.add_sample(Sample { time, cpu, thread, stack, event, state, count }, &self.weights);
         Ok(())
     }

@@ -61,6 +61,15 @@ impl Facts {
 
         let charged = self.charged(index);
         let mut left = total.saturating_sub(charged);
+        // Lost switches are measured as they occur, so that gap is stored.
+        let is_lost =
+            |gap: &&Gap| gap.kind == Kind::LostSwitches && gap.event.as_ref() == Some(&event.name);
+        left = self
+            .stored
+            .iter()
+            .filter(is_lost)
+            .filter_map(|gap| gap.amount)
+            .fold(left, u64::saturating_sub);
         let mut gaps = Vec::new();
         let mut explain = |gap: Gap, observed: u64, left: &mut u64| {
             let part = observed.min(*left);

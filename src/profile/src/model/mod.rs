@@ -99,6 +99,13 @@ impl Profile {
         self.weights.extend_from_slice(weights);
     }
 
+    /// Adds `weights` to those of the sample at `position`.
+    pub(crate) fn lengthen(&mut self, position: usize, weights: &[u64]) {
+        self.facts.count(&Sample { count: 0, ..self.samples[position] }, weights, false);
+        let own = &mut self.weights[position * weights.len()..];
+        own.iter_mut().zip(weights).for_each(|(own, more)| *own += more);
+    }
+
     /// Adds the branches that led to the latest sample, newest first.
     ///
     /// # Panics

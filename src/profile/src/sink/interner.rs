@@ -67,6 +67,11 @@ impl<S: Sink + ?Sized> Interner<S> {
         self.frame(Frame { kind, ..Frame::new(function) })
     }
 
+    /// A stack that adds one frame to another.
+    pub fn call(&mut self, stack: Stack) -> Id<Stack> {
+        once(&mut self.stacks, stack, |stack| self.sink.stack(stack))
+    }
+
     /// The stack of `frames`, which are innermost first. One with no frames is `[unknown]`.
     pub fn stack(&mut self, frames: &[Id<Frame>], cut_short: bool) -> Id<Stack> {
         if self.stacks.len() > MAX_REMEMBERED_STACKS {

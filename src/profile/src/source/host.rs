@@ -3,7 +3,7 @@
 use super::stack_reading::StackReading;
 use crate::regular_file::{modified, open_regular};
 use crate::unwind::Arch;
-use perfmon::buffer::{FileId, Mapping};
+use perfmon::buffer::{FileId, Mapping, Sleeper};
 use std::fs::{File, Metadata};
 use std::io::BufRead;
 use std::os::unix::fs::MetadataExt;
@@ -84,6 +84,11 @@ pub(crate) trait Host {
     /// The readings of a watched stack since the previous call. Waits for those up to `until`.
     fn stack_readings(&self, _thread: ThreadId, _until: u64) -> Vec<StackReading> {
         Vec::new()
+    }
+
+    /// The thread's stack, in `copy`, if the thread is asleep now.
+    fn sleeper<'a>(&self, _pid: u32, _tid: u32, _copy: &'a mut [u8]) -> Option<Sleeper<'a>> {
+        None
     }
 
     /// Text in the format of `/proc/kallsyms`.

@@ -16,7 +16,7 @@ pub(crate) use host::{
 pub(crate) use lost::LostStretches;
 pub(crate) use stack_reading::StackReading;
 
-use perfmon::buffer::{self, Branch, Mapping, Thread, Words};
+use perfmon::buffer::{self, Branch, Mapping, Sleeper, Switch, Thread, Words};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -28,6 +28,24 @@ pub(crate) enum Record<'a> {
     Thread(Thread<'a>),
     /// Records of mappings and threads were lost, at some time before this one.
     TrackingLost,
+    Switch {
+        cpu: u32,
+        switch: Switch,
+    },
+    Sleeper(Sleeper<'a>),
+    /// Switches were lost, at some time before this one.
+    SwitchesLost,
+}
+
+/// How a source records waits.
+#[derive(Clone, Copy)]
+pub(crate) struct WaitPlan {
+    /// The [`Sample::event`] of a thread that is leaving its CPU. Such a sample has no weights.
+    pub column: u16,
+    /// About how many nanoseconds of running a sample of the timebase stands for; 0 if none.
+    pub period: u64,
+    /// Whether switches are sampled, unless they are too frequent.
+    pub samples_switches: bool,
 }
 
 pub(crate) struct Sample<'a> {
@@ -87,6 +105,8 @@ pub(crate) enum Location<'a> {
 /// an earlier batch had those.
 #[derive(Default)]
 pub(crate) struct Batch<'a> {
+    /// The time up to which it has every switch.
+    pub end: u64,
     records: Vec<(u64, Record<'a>)>,
     weights: Vec<u64>,
     branches: Vec<Branch>,

@@ -14,6 +14,7 @@ mod stack;
 #[cfg(test)]
 mod tests;
 mod unreported;
+mod waits;
 
 #[cfg(feature = "fuzzing")]
 pub use code::fuzz_jitdump;
@@ -23,12 +24,14 @@ pub(crate) use context::no_symbols;
 use crate::model::{self, Branch, Exit, Rate};
 use crate::runtime::Runtime;
 use crate::sink::{Interner, Sink};
-use crate::source::{Batch, Host, Record, Sample};
+use crate::source::{Batch, Host, Record, Sample, WaitPlan};
 use context::{Context, State};
 use outer_frames::OuterFrames;
+use perfmon::buffer::ThreadChange;
 use perfmon::gap::Gap;
 use processes::Processes;
 use stack::KernelSpace;
+use waits::Waits;
 
 /// How much of all perf maps is read for one batch, which takes some 20 ms.
 const PERF_MAP_BYTES_A_BATCH: u64 = 4 << 20;
@@ -41,6 +44,7 @@ pub(crate) struct Symbolizer<S> {
     processes: Processes,
     kernel: KernelSpace,
     outer: OuterFrames,
+    waits: Option<Waits>,
     state: State,
     /// How much of the stack samples ask for.
     stack_bytes: usize,
@@ -59,6 +63,7 @@ impl<S: Sink> Symbolizer<S> {
             processes: Processes::new(period),
             kernel: KernelSpace::new(host),
             outer: OuterFrames::default(),
+            waits: None,
             state: State::default(),
             stack_bytes: stack_bytes as usize,
         }
@@ -105,7 +110,6 @@ impl<S: Sink> Symbolizer<S> {
                         self.processes.set_cgroup(sample.pid, cgroup, cx);
                     }
                     let process = self.processes.sampled(sample.pid, cx);
-                    let thread = process.sampled_thread(sample.tid, cx);
                     let (stack, cut_short) = stack::of(
                         sample,
                         batch,
@@ -115,10 +119,19 @@ impl<S: Sink> Symbolizer<S> {
                         &mut self.outer,
                         cx,
                     );
+                    if let Some(waits) = self.waits.as_mut().filter(|it| it.is_of_switch(sample)) {
+                        waits.leaving(sample, (stack, cut_short), &mut self.kernel);
+                        continue;
+                    }
+                    let thread = process.sampled_thread(sample.tid, cx);
                     let &Sample { cpu, event, .. } = sample;
                     let named =
                         model::Sample { event, ..model::Sample::new(time, cpu, thread, stack) };
-                    cx.interner.sink.sample(&named, batch.weights_of(sample), cut_short);
+                    let weights = match &mut self.waits {
+                        Some(waits) => waits.weigh(sample.tid, &named, batch.weights_of(sample)),
+                        None => batch.weights_of(sample),
+                    };
+                    cx.interner.sink.sample(&named, weights, cut_short);
 
                     let branches = batch.branches_of(sample);
                     // A CPU that does not record predictions leaves all of these 0.
@@ -141,12 +154,22 @@ impl<S: Sink> Symbolizer<S> {
                     if unreported::begins_program(thread) {
                         self.outer.forget((thread.pid, thread.tid));
                     }
+                    if let (Some(waits), ThreadChange::Exec(_)) = (&mut self.waits, thread.change) {
+                        waits.exec(thread.tid, &mut self.processes, cx);
+                    }
                     self.processes.change(thread, cx);
                 }
                 Record::TrackingLost => {}
+                Record::Switch { .. } | Record::Sleeper(_) | Record::SwitchesLost => {
+                    let (processes, kernel) = (&mut self.processes, &mut self.kernel);
+                    self.waits.iter_mut().for_each(|it| it.add(record, processes, kernel, cx));
+                }
             }
         }
         self.outer.end_batch(cx.time, host);
+        if let Some(waits) = &mut self.waits {
+            waits.end_batch(batch.end, &mut self.processes, &mut self.kernel, cx);
+        }
         self.processes.end_batch(cx);
     }
 
@@ -159,14 +182,18 @@ impl<S: Sink> Symbolizer<S> {
     /// Reads all that was put off. No batch may follow.
     pub fn finish(&mut self, host: &dyn Host) {
         self.state.begin_batch(u64::MAX);
-        self.processes.finish(&mut Context::new(host, &mut self.interner, &mut self.state));
+        let cx = &mut Context::new(host, &mut self.interner, &mut self.state);
+        self.waits.iter_mut().for_each(|waits| waits.write_all(&mut self.processes, cx));
+        self.processes.finish(cx);
     }
 
     /// Gives the sink all that was put off, and completes [`gaps`](Self::gaps).
     /// [`begin_segment`](Self::begin_segment) must follow.
     pub fn end_segment(&mut self, host: &dyn Host) {
         self.state.begin_batch(u64::MAX);
-        self.processes.end_segment(&mut Context::new(host, &mut self.interner, &mut self.state));
+        let cx = &mut Context::new(host, &mut self.interner, &mut self.state);
+        self.waits.iter_mut().for_each(|waits| waits.write_all(&mut self.processes, cx));
+        self.processes.end_segment(cx);
     }
 
     /// Goes on into a new sink, and returns the old one. Whatever holds an id forgets it here.
@@ -174,6 +201,7 @@ impl<S: Sink> Symbolizer<S> {
         let ended = std::mem::replace(&mut self.interner, Interner::new(sink));
         self.state.begin_segment();
         self.kernel.begin_segment();
+        self.waits.iter_mut().for_each(Waits::begin_segment);
         self.processes.begin_segment(&mut self.interner.sink);
         ended.sink
     }
@@ -193,6 +221,11 @@ impl<S: Sink> Symbolizer<S> {
         self.processes.images.skips_dwarf = true;
     }
 
+    /// Has switches turned into waits. The sink's facts must have their events.
+    pub fn follow_waits(&mut self, plan: WaitPlan) {
+        self.waits = Waits::new(self.interner.sink.facts(), plan);
+    }
+
     /// Has the callers beyond a sample's copy inferred from other samples and from live stacks.
     pub fn infer_outer_frames(&mut self) {
         let rate = self.interner.sink.facts().rate;
@@ -206,9 +239,9 @@ impl<S: Sink> Symbolizer<S> {
         self.outer.is_enabled && self.outer.copies.are_just_outgrown()
     }
 
-    /// Whether outer frames are being inferred, for which batches should be frequent.
+    /// Whether outer frames or waits are being read from the host, for which batches should be frequent.
     pub fn reads_live_stacks(&self) -> bool {
-        self.outer.is_active()
+        self.outer.is_active() || self.waits.as_ref().is_some_and(Waits::asks_for_reasons)
     }
 
     /// The processes that have a JVM, and have been sampled.
@@ -223,6 +256,6 @@ impl<S: Sink> Symbolizer<S> {
 
     /// Where stacks are cut short, and names are missing.
     pub fn gaps(&self) -> Vec<Gap> {
-        self.state.gaps()
+        [self.state.gaps(), self.waits.as_ref().map(Waits::gaps).unwrap_or_default()].concat()
     }
 }

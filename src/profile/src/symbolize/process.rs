@@ -7,7 +7,7 @@ use crate::model::{self, Id};
 use crate::runtime::Runtime;
 use crate::sink::Sink;
 use crate::source::{Command, Host};
-use crate::unwind::{Call, Rule};
+use crate::unwind::{Call, FrameLayout, Rule};
 use perfmon::buffer::Mapping;
 use perfmon::gap::Kind;
 use rustc_hash::FxHashMap;
@@ -122,6 +122,14 @@ impl Process {
         )
     }
 
+    /// The frame of the function at `address`, if its code sets a frame pointer.
+    pub fn frame_layout(&self, address: u64, cx: &Context<'_>) -> Option<FrameLayout> {
+        let Found::Region(region) = self.space.find(address) else { return None };
+        let (image, to_offset) = self.file_of(region, address, cx)?;
+        let layout = image.borrow_mut().frame_layout(address.wrapping_add(to_offset))?;
+        Some(FrameLayout { start: layout.start.wrapping_sub(to_offset), ..layout })
+    }
+
     /// The file whose code is at `address` of `region`, and what to add to get an offset in it.
     /// `None` for generated code.
     fn file_of<'a>(
@@ -222,12 +230,17 @@ impl Process {
 
     /// The entry of a thread that has just been sampled.
     pub fn sampled_thread(&mut self, tid: u32, cx: &mut Context<'_>) -> Id<model::Thread> {
+        let entry = self.thread_entry(tid, cx);
+        self.threads.entry(tid).and_modify(|thread| thread.sampled = true);
+        entry
+    }
+
+    pub fn thread_entry(&mut self, tid: u32, cx: &mut Context<'_>) -> Id<model::Thread> {
         let thread =
             self.threads.entry(tid).or_insert_with(|| match cx.host.thread_name(self.pid, tid) {
                 Some(name) => Thread { name, ..Thread::default() },
                 None => Thread { name: "[unknown]".into(), ended: Some(0), ..Thread::default() },
             });
-        thread.sampled = true;
         *thread.entry.get_or_insert_with(|| {
             if self.name.is_empty() {
                 let main = cx.host.thread_name(self.pid, self.pid);

@@ -7,8 +7,8 @@ use super::outer_frames::{Cut, OuterFrames};
 use super::process::Process;
 use crate::model::{Frame, FrameKind, Id, Library, Stack, MAX_DEPTH};
 use crate::source::{self, Batch, Host, Location, ThreadId};
-use crate::unwind::{self, Arch, Call, Code, Registers, Rule, Snapshot, Stop};
-use perfmon::buffer::{Sample, Words};
+use crate::unwind::{self, Arch, Call, Code, FrameLayout, Registers, Rule, Snapshot, Stop};
+use perfmon::buffer::{Sample, Sleeper, Words};
 use perfmon::gap::Kind;
 
 /// The default of the sysctl `kernel.perf_event_max_stack`, where the kernel's own walk ends.
@@ -30,6 +30,10 @@ impl KernelSpace {
 
     pub fn begin_segment(&mut self) {
         self.symbols.begin_segment();
+    }
+
+    pub fn name(&mut self, address: u64) -> Option<&str> {
+        self.symbols.name(address)
     }
 
     fn add_frames(&mut self, address: u64, cx: &mut Context<'_>) {
@@ -79,11 +83,41 @@ pub(super) fn of(
             None
         }
     };
+    end_stack(truncation, sample.event == 0, process, cx)
+}
+
+/// The stack of a sleeping thread, and whether it is cut short.
+pub(super) fn of_sleeper(
+    &Sleeper { pc, sp, argument, stack, .. }: &Sleeper<'_>,
+    process: &mut Process,
+    kernel: &mut KernelSpace,
+    cx: &mut Context<'_>,
+) -> (Id<Stack>, bool) {
+    cx.state.begin_stack();
+    let stop = if pc == 0 {
+        kernel.symbols.add_hidden_frame(cx);
+        Stop::Outermost
+    } else {
+        cx.state.kernel_frames = Some(0);
+        let registers = Registers::of_sleeper(Arch::HOST, pc, sp, argument);
+        let snapshot = Snapshot { registers, stack, chain: std::iter::empty() };
+        let mut code = UserCode { process, cx, is_innermost: true, asked: 0, stopped_at: None };
+        unwind::walk(snapshot, &mut code, MAX_DEPTH, &mut Vec::new())
+    };
+    end_stack(truncation(stop, cx.state.frames.len(), false), false, process, cx)
+}
+
+fn end_stack(
+    truncation: Option<Kind>,
+    is_timebase: bool,
+    process: &mut Process,
+    cx: &mut Context<'_>,
+) -> (Id<Stack>, bool) {
     truncation.into_iter().for_each(|kind| cx.state.flag(kind));
     if cx.state.is_in_runtime {
         process.generated.count_stack();
     }
-    cx.state.end_stack(sample.event == 0);
+    cx.state.end_stack(is_timebase);
     cx.state.frames.truncate(MAX_DEPTH);
     (cx.interner.stack(&cx.state.frames, truncation.is_some()), truncation.is_some())
 }
@@ -317,6 +351,14 @@ impl Code for UserCode<'_, '_> {
 
     fn bytes_at(&mut self, address: u64, length: usize) -> Vec<u8> {
         self.cx.host.memory(self.process.pid, address, length)
+    }
+
+    fn frame_layout(&mut self, address: u64) -> Option<FrameLayout> {
+        self.process.frame_layout(address, self.cx)
+    }
+
+    fn inferred(&mut self) {
+        self.cx.state.is_inferring = true;
     }
 
     fn guessed(&mut self) {

@@ -65,6 +65,17 @@ impl Registers {
         registers
     }
 
+    /// The registers that Linux shows of a sleeping thread. On x86-64, `vfork` keeps its return
+    /// address in that of the first `argument`.
+    pub fn of_sleeper(arch: Arch, pc: u64, sp: u64, argument: u64) -> Self {
+        let mut registers = Self { arch, pc, values: [0; Self::COUNT], known: 0 };
+        registers.set(arch.sp(), Some(sp));
+        if arch == Arch::X86_64 {
+            registers.set(X86_64::RDI, Some(argument).filter(|&it| it != 0));
+        }
+        registers
+    }
+
     /// Sets or forgets a register. Only the general ones are kept.
     pub fn set(&mut self, Register(number): Register, value: Option<u64>) {
         if let Some(slot) = self.values.get_mut(usize::from(number)) {

@@ -10,6 +10,8 @@ pub(crate) mod chain;
 mod generated;
 mod guess;
 mod memory;
+mod prologue;
+mod recover;
 mod rule;
 mod signal;
 #[cfg(test)]
@@ -17,6 +19,7 @@ mod tests;
 
 pub(crate) use arch::{Arch, Registers};
 pub(crate) use call::Call;
+pub(crate) use prologue::FrameLayout;
 pub(crate) use rule::{Cfa, Expression, Row, Rule, Saved};
 
 use gimli::AArch64;
@@ -41,6 +44,14 @@ pub(crate) trait Code {
 
     /// The latest frame has this stack pointer. That of a frame from the kernel's chain is unknown.
     fn reached(&mut self, _sp: u64) {}
+
+    /// The frame of the function at `address`, if its code sets a frame pointer.
+    fn frame_layout(&mut self, _address: u64) -> Option<FrameLayout> {
+        None
+    }
+
+    /// The next frame's function is confirmed, but not the place within it.
+    fn inferred(&mut self) {}
 
     /// The next frame is a guess that the code does not confirm: a caller may have been skipped.
     fn guessed(&mut self) {}
@@ -141,6 +152,7 @@ pub(crate) fn walk_in(
             }
             rule = Rule::FramePointer;
         }
+        recover::frame_pointer(&mut registers, (address, &rule), memory, code);
         // The ABIs end the chain of frame pointers with a zero.
         let ends_chain = previous == Step::FramePointer && registers.fp() == Some(0);
         let exact = |()| Step::Exact;
@@ -162,6 +174,9 @@ pub(crate) fn walk_in(
             Rule::Trampoline => leave_trampoline(&mut registers, memory).map(exact),
             Rule::Signal => {
                 signal::leave(&mut registers, memory).map(|it| left_signal_stack |= it).map(exact)
+            }
+            Rule::Table(_) if !has_called && recover::lacks_link(&registers, &rule) => {
+                recover::leave_without_link(&mut registers, &rule, memory, code)
             }
             Rule::Table(row) => row.apply(&mut registers, has_called, memory).map(exact),
         };

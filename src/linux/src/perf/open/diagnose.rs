@@ -1,10 +1,11 @@
 //! Why a counter cannot be had, and what would fix it.
 
-use crate::events::{no_pmu, Class, TYPE_BREAKPOINT};
+use crate::events::{no_pmu, Class, Source, TYPE_BREAKPOINT};
 use crate::perf::plan::job::RequestedEvent;
 use crate::perf::sys::attr::{Attr, Flags, SampleType, Site};
 use crate::perf::sys::host::{check_kernel_version, has_precise_samples, sysctl};
 use crate::perf::sys::{self, system_failure};
+use perfmon_abi::buffer::ThreadState;
 use perfmon_abi::extended::{GuestFilter, Modes, Rate};
 use perfmon_abi::{Refusal, Status};
 use rustix::io::Errno;
@@ -18,7 +19,9 @@ pub fn check_request(requested: &RequestedEvent) -> Result<(), Refusal> {
     let out_of_range = |cause, fix| Err(Refusal::new(Status::OUT_OF_RANGE, cause).fix(fix));
     let class = requested.class();
     let counts_only = matches!(class, None | Some(Class::FreeRunning | Class::Uncore));
-    if counts_only && requested.is_sampled() {
+    let asks_for_switches = requested.event.source == Source::Waits(ThreadState::Blocked)
+        && (requested.rate, requested.timebase) == (Rate::Period(1), false);
+    if counts_only && requested.is_sampled() && !asks_for_switches {
         return unsupported("this event cannot trigger samples", "sample another, and count this");
     }
     if counts_only && requested.is_one_mode() {

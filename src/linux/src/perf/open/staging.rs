@@ -123,6 +123,34 @@ impl<'a> Staging<'a> {
             Source::Perf { .. } => {}
             Source::Polled(polled) => self.pollers.push((event, polled.open()?)),
             Source::Contention => self.open_helper(self.planner().switches(event)?)?,
+            Source::Waits(_) => self.open_waits(event)?,
+        }
+        Ok(())
+    }
+
+    fn open_waits(&mut self, event: usize) -> Result<(), Refusal> {
+        let is_sampled = self.job.events[event].is_sampled();
+        let unsupported = |cause, fix| Err(Refusal::new(Status::NOT_SUPPORTED, cause).fix(fix));
+        match self.job.scope {
+            _ if self.job.upstream => {
+                return unsupported("it follows threads", "use cpuperf stat or cpuperf record");
+            }
+            Scope::Cpus(_) if is_sampled => {
+                let cause = "a thread that leaves the chosen CPUs may be running on others";
+                return unsupported(cause, "measure all CPUs");
+            }
+            Scope::Cpus(_) | Scope::System if !is_sampled => {
+                let cause = "it is the time of threads, and not of CPUs or cgroups";
+                return unsupported(cause, "measure a command or a process");
+            }
+            _ => {}
+        }
+        if self.groups.iter().all(|group| group.role() != Role::Waits) {
+            self.open_helper(self.planner().waits()?)?;
+        }
+        if is_sampled && self.groups.iter().all(|group| group.role() != Role::WaitStacks) {
+            let stacks = self.planner().wait_stacks(&self.job.events[event])?;
+            self.job.events[event].fallbacks.kernel_denied = self.open_helper(stacks).err();
         }
         Ok(())
     }
@@ -324,7 +352,8 @@ impl<'a> Staging<'a> {
             matches!(group.role(), Role::Count { .. })
                 && group.spec.multiplexing != Multiplexing::Package
         };
-        if self.tracks() && self.groups.iter().any(follows_scope) {
+        let has_waits = self.groups.iter().any(|group| group.role() == Role::Waits);
+        if has_waits || self.tracks() && self.groups.iter().any(follows_scope) {
             self.open_helper(self.planner().tracking()?)?;
         }
         if self.job.inherits() {
@@ -414,6 +443,9 @@ impl<'a> Staging<'a> {
 
         let cpus = planner.cpus().map_or(1, <[u32]>::len);
         let helpers = usize::from(self.tracks())
+            + 2 * usize::from(
+                job.events.iter().any(|it| matches!(it.event.source, Source::Waits(_))),
+            )
             + usize::from(specs.iter().any(|spec| spec.multiplexing == Multiplexing::PerCpu));
         let each_thread = helpers * cpus
             + 2 * usize::from(job.has_exit_counts())

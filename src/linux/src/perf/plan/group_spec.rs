@@ -1,9 +1,10 @@
 //! From events to the groups of attrs that count them, and the sites where each is opened.
 
 use super::job::{Job, RequestedEvent};
-use crate::events::{Class, Part, TYPE_BREAKPOINT};
+use crate::events::{Class, Part, TYPE_BREAKPOINT, TYPE_SOFTWARE};
 use crate::perf::sys::attr::{
-    Attr, Flags, ReadFormat, SampleType, Site, BRANCH_ANY, UNWIND_REGISTERS,
+    Attr, Flags, ReadFormat, SampleType, Site, BRANCH_ANY, SOFTWARE_CONTEXT_SWITCHES,
+    UNWIND_REGISTERS,
 };
 use crate::perf::sys::host::Host;
 use perfmon_abi::extended::{GuestFilter, Modes, Rate, Scope, MAX_STACK_BYTES};
@@ -63,6 +64,10 @@ pub enum Role {
     Tracking,
     /// Reports context switches, for a contention event.
     Switches { event: usize },
+    /// Reports the context switches of the scope's threads, for `blocked` and `preempted`.
+    Waits,
+    /// Samples those threads as they leave their CPUs.
+    WaitStacks,
     /// Counts, and perhaps samples, an event on one core type.
     Count { event: usize, part: u16 },
     /// Times a thread's stay on one CPU, for [`Multiplexing::PerCpu`].
@@ -74,7 +79,12 @@ pub enum Role {
 impl Role {
     /// Whether its counter is off while the session is paused.
     pub fn pauses(self) -> bool {
-        matches!(self, Self::Count { .. } | Self::TimeOnCpu)
+        matches!(self, Self::Count { .. } | Self::TimeOnCpu | Self::WaitStacks)
+    }
+
+    /// Whether it serves `blocked` and `preempted`, which need only its records.
+    pub fn is_for_waits(self) -> bool {
+        matches!(self, Self::Waits | Self::WaitStacks)
     }
 }
 
@@ -171,6 +181,21 @@ impl Planner<'_> {
         attr.flags |= Flags::CONTEXT_SWITCH;
         let sites = self.cpus()?.iter().copied().map(Site::whole_cpu).collect();
         Ok(alone(Role::Switches { event }, attr, sites))
+    }
+
+    /// The dummy that reports the context switches of the scope's threads.
+    pub fn waits(&self) -> Result<GroupSpec, Refusal> {
+        let mut attr = self.reporting(Attr::dummy());
+        attr.flags |= Flags::CONTEXT_SWITCH | self.leader_flags(Role::Waits) | self.member_flags();
+        Ok(alone(Role::Waits, attr, self.sites(true, None)?))
+    }
+
+    /// The counter that samples each of those switches, for the event `requested`.
+    pub fn wait_stacks(&self, requested: &RequestedEvent) -> Result<GroupSpec, Refusal> {
+        let mut attr = Attr::new(TYPE_SOFTWARE, [SOFTWARE_CONTEXT_SWITCHES, 0, 0, 0]);
+        attr.flags |= Flags::DISABLED | self.leader_flags(Role::WaitStacks) | self.member_flags();
+        attr.sample_period = 1;
+        Ok(alone(Role::WaitStacks, self.sampling(requested, attr), self.sites(true, None)?))
     }
 
     /// The dummy that times each thread's stay on each CPU.

@@ -5,6 +5,7 @@ use super::demux::Demux;
 use super::polls::Poll;
 use super::readings::Readings;
 use super::ring_set::RingSet;
+use super::waits::Waits;
 use crate::perf::open::group::Group;
 use crate::perf::open::hotplug::{AbsentCpus, CpuWatch};
 use crate::perf::open::staging::Opened;
@@ -16,7 +17,7 @@ use crate::perf::write::memfd::Memfd;
 use crate::perf::write::sink::Sink;
 use crate::system;
 use perfmon_abi::buffer::{LossKind, Reading};
-use perfmon_abi::extended::{Caveat, CaveatKind, Flushed, Split, Staged};
+use perfmon_abi::extended::{Caveat, CaveatKind, Flushed, Scope, Split, Staged};
 use perfmon_abi::{EventId, Refusal, Status};
 use rustix::io::Errno;
 use std::os::fd::BorrowedFd;
@@ -144,6 +145,13 @@ impl Collector {
             .iter()
             .filter(|group| !waits(group))
             .try_for_each(|group| group.set_enabled(true));
+        // A command's threads are measured from its exec, of which a record tells.
+        let awaits_exec =
+            self.state == State::Staged && matches!(self.job.scope, Scope::Command(_));
+        self.demux.waits = Waits::new(&self.job, &self.groups, &self.sink);
+        if let (Some(waits), false) = (&mut self.demux.waits, awaits_exec) {
+            waits.find_threads(&self.job, &self.groups, self.read_at, &mut self.sink);
+        }
         self.state = State::Running;
         (enabled.and(self.enable_cgroups(!self.is_paused)))
             .map_err(|errno| system_failure("start a counter", errno))
@@ -166,6 +174,11 @@ impl Collector {
             let now = system::now();
             self.drain(now);
             self.write_unpausable(now);
+        }
+        if self.demux.waits.is_some() {
+            let now = system::now();
+            self.drain(now);
+            self.demux.waits.iter_mut().for_each(|it| it.set_paused(paused, now, &mut self.sink));
         }
         self.is_paused = paused;
         done.map_err(|errno| system_failure("pause or resume a counter", errno))
@@ -206,8 +219,19 @@ impl Collector {
     /// Empties the rings.
     #[inline]
     pub fn drain(&mut self, now: u64) {
-        let Self { job, rings, demux, sink, .. } = self;
+        let Self { job, groups, rings, demux, sink, state, .. } = self;
         rings.drain(now, |ring, time, record| demux.take(job, sink, ring, time, record));
+        if let (Some(waits), State::Running) = (&mut demux.waits, *state) {
+            waits.settle(groups, now, sink);
+        }
+    }
+
+    /// Reads the stacks of the threads that are blocked at `now`, up to which the rings are empty.
+    /// Returns whether this should be done every millisecond.
+    pub fn read_sleepers(&mut self, now: u64) -> bool {
+        let Some(waits) = &mut self.demux.waits else { return false };
+        waits.read_sleepers(now, &mut self.sink);
+        waits.reads_sleepers()
     }
 
     /// Periodic work, which the ring reader does whether or not the client flushes.
@@ -253,6 +277,7 @@ impl Collector {
         self.state = State::Stopped;
         let now = system::now();
         self.drain(u64::MAX);
+        self.demux.waits.iter_mut().for_each(|waits| waits.set_paused(true, now, &mut self.sink));
         self.demux.note_full_rings(&self.job, &mut self.sink, &self.rings);
         self.demux.increases().for_each(|(_, increases)| increases.interrupt());
         self.follow_cpus(now);
@@ -266,7 +291,8 @@ impl Collector {
 
     #[inline]
     fn collect(&mut self, now: u64, chosen: impl Fn(&Group) -> bool) {
-        self.readings.collect(&mut self.groups, &chosen);
+        let chosen = |group: &Group| !group.role().is_for_waits() && chosen(group);
+        self.readings.collect(&mut self.groups, chosen);
         if self.rings.owners().len() > 0 {
             for group in self.groups.iter().filter(|group| chosen(group)) {
                 self.demux.note_read(&self.job, &mut self.sink, &self.rings, group, now);
@@ -281,6 +307,7 @@ impl Collector {
         for cpu in self.absent_cpus.added() {
             sink.lose(None, EventId::NONE, LossKind::CpuAdded, cpu.into());
         }
+        self.demux.waits.iter_mut().for_each(|waits| waits.write_readings(job, now, sink));
         self.cgroups.iter_mut().for_each(|cgroups| cgroups.write(job, now, sink));
         self.write_unpausable(now);
     }

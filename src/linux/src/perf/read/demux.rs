@@ -4,6 +4,7 @@ use super::contention::Contention;
 use super::exit_counts::ExitCounts;
 use super::increases::Increases;
 use super::ring_set::{Key, RingSet};
+use super::waits::Waits;
 use crate::perf::open::group::Group;
 use crate::perf::plan::group_spec::{Multiplexing, Role};
 use crate::perf::plan::job::Job;
@@ -22,6 +23,7 @@ pub struct Demux {
     is_sampled: bool,
     /// For each contention event.
     pub contention: HashMap<usize, Contention>,
+    pub waits: Option<Waits>,
     exit_counts: ExitCounts,
     /// Threads that have begun an exec and mapped nothing yet. An exit record in that state is no
     /// exit: the kernel has detached the thread's counters, as it does for a setuid program.
@@ -58,7 +60,7 @@ impl Demux {
                         Role::Count { event, .. } | Role::Switches { event } => {
                             ((job.events[event].id, LossKind::Readings), None)
                         }
-                        Role::TimeOnCpu | Role::NoSwap => {
+                        Role::TimeOnCpu | Role::NoSwap | Role::Waits | Role::WaitStacks => {
                             ((EventId::NONE, LossKind::Readings), None)
                         }
                         Role::Tracking => ((EventId::NONE, LossKind::Tracking), None),
@@ -82,6 +84,7 @@ impl Demux {
             is_sampled: job.is_sampled(),
             exit_counts: ExitCounts::new(groups),
             contention: HashMap::new(),
+            waits: None,
             in_exec: HashSet::new(),
         }
     }
@@ -92,6 +95,16 @@ impl Demux {
         let (cpu, (event, kind)) = (route.key.site.cpu, route.on_overflow);
         let buffer = cpu.filter(|_| job.by_cpu());
         match (records::entry(record, &route.attr), route.key.role, cpu) {
+            (entry, Role::Waits, Some(cpu)) => {
+                if let Some(waits) = &mut self.waits {
+                    waits.take(cpu, time, entry, sink);
+                }
+            }
+            (Some(Entry::Sample(sample)), Role::WaitStacks, Some(cpu)) => {
+                self.waits.iter_mut().for_each(|waits| waits.sample(job, cpu, time, &sample, sink));
+            }
+            // A wait whose sample was lost is stated as having no stack.
+            (_, Role::WaitStacks, _) => {}
             (Some(Entry::Sample(sample)), Role::Count { event, .. }, Some(cpu)) => {
                 route.sample(job, sink, event, cpu, time, &sample);
             }
@@ -101,7 +114,11 @@ impl Demux {
                     sink.track(buffer, time, Record::Mapping(mapping));
                 }
             }
-            (Some(Entry::Thread(thread)), ..) => self.thread(job, sink, buffer, time, thread),
+            (Some(Entry::Thread(thread)), ..) => {
+                let cpu = cpu.unwrap_or(0);
+                self.waits.iter_mut().for_each(|waits| waits.thread(cpu, time, &thread, sink));
+                self.thread(job, sink, buffer, time, thread);
+            }
             (Some(Entry::NewCgroup { id, path }), ..) => {
                 sink.track(buffer, time, Record::NewCgroup { id, path });
             }
@@ -116,7 +133,7 @@ impl Demux {
                 }
             }
             (
-                Some(Entry::SwitchOut { tid, preempted, next }),
+                Some(Entry::SwitchOut { tid, preempted, next, .. }),
                 Role::Switches { event },
                 Some(cpu),
             ) => {
@@ -125,7 +142,7 @@ impl Demux {
                     .or_default()
                     .switch_out(cpu, time, tid, preempted, next);
             }
-            (Some(Entry::SwitchIn { tid }), Role::Switches { event }, _) => {
+            (Some(Entry::SwitchIn { tid, .. }), Role::Switches { event }, _) => {
                 self.contention.entry(event).or_default().switch_in(time, tid);
             }
             (Some(Entry::Overflow(count)), role, _) => {
@@ -136,7 +153,10 @@ impl Demux {
                     (Role::Switches { event }, Some(cpu)) => {
                         self.contention.entry(event).or_default().clear(cpu, time);
                     }
-                    (Role::Tracking, _) => self.in_exec.clear(),
+                    (Role::Tracking, _) => {
+                        self.in_exec.clear();
+                        self.waits.iter_mut().for_each(|waits| waits.lose(time, sink));
+                    }
                     _ => {}
                 }
             }
@@ -222,7 +242,8 @@ impl Demux {
         for (ring, Route { key, attr, on_overflow: (event, kind), .. }) in
             self.routes.iter().enumerate()
         {
-            if !attr.read_format.contains(ReadFormat::LOST) && rings.was_full(ring, attr) {
+            let is_counted = attr.read_format.contains(ReadFormat::LOST) || key.role.is_for_waits();
+            if !is_counted && rings.was_full(ring, attr) {
                 sink.lose(key.site.cpu.filter(|_| job.by_cpu()), *event, *kind, 0);
             }
         }
@@ -256,17 +277,9 @@ impl Route {
         let since_last = increases.advance(raw.tid, raw.group);
         let requested = &job.events[event];
         let sample = Sample {
-            event: requested.id,
-            pid: raw.pid,
-            tid: raw.tid,
             period: since_last.weight.unwrap_or(raw.period),
-            pc: raw.pc,
-            in_kernel: raw.in_kernel,
             followers: since_last.follower_counts.into(),
-            kernel_frames: raw.kernel_frames.into(),
-            user_frames: raw.user_frames.into(),
-            registers: raw.registers.basic(),
-            stack: raw.stack,
+            ..raw.to_sample(requested.id)
         };
         // The PMU keeps a branch that ends in user mode, such as the return from a system call.
         let is_wanted = |[from, to, _]: &&[U64; 3]| {

@@ -14,3 +14,4 @@ mod polls;
 mod readings;
 mod ring_set;
 mod ring_size;
+mod waits;

@@ -14,6 +14,8 @@ use std::thread::JoinHandle;
 
 /// The longest that a CPU's return goes unnoticed, in nanoseconds.
 const TICK: u64 = 20_000_000;
+/// How often the stacks of blocked threads are read, if they are. Shorter waits are often missed.
+const SLEEPER_TICK: u64 = 1_000_000;
 
 pub type SharedCollector = Arc<Mutex<Collector>>;
 
@@ -76,7 +78,7 @@ fn listen(collector: &SharedCollector) -> Result<(OwnedFd, OwnedFd), Errno> {
 
 fn read_rings(collector: &SharedCollector, poll: &OwnedFd, quit: &AtomicBool) {
     sys::wake_promptly();
-    let timeout = Timespec { tv_sec: 0, tv_nsec: TICK as _ };
+    let mut timeout = Timespec { tv_sec: 0, tv_nsec: SLEEPER_TICK as _ };
     let mut ready = [const { std::mem::MaybeUninit::uninit() }; 64];
     let mut ticked = system::now();
     loop {
@@ -90,6 +92,7 @@ fn read_rings(collector: &SharedCollector, poll: &OwnedFd, quit: &AtomicBool) {
         }
         let now = system::now();
         collector.drain(now);
+        timeout.tv_nsec = if collector.read_sleepers(now) { SLEEPER_TICK } else { TICK } as _;
         if now - ticked >= TICK {
             ticked = now;
             collector.tick(now);

@@ -13,6 +13,9 @@ use rustix::io::Errno;
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
 
+/// With fewer bytes left, a switch and the record of a loss do not both fit.
+const FULL_OF_SWITCHES: usize = 128;
+
 /// What shares a ring: the counters of one role on one CPU.
 ///
 /// Exit counts have a ring for each counter instead. They are written from any CPU, and only the
@@ -208,6 +211,12 @@ impl RingSet {
             }
             if keyed.seen != unread.end {
                 (keyed.seen, keyed.room) = (unread.end, keyed.ring.room());
+                // The kernel tells of lost switches only after them, which is too late for the
+                // other CPUs' records in between. An empty record marks where the loss may begin.
+                let is_full = keyed.room < FULL_OF_SWITCHES && keyed.taken == unread.end;
+                if is_full && keyed.key.role == Role::Waits {
+                    self.order.push((latest, number, keyed.taken, 0, latest));
+                }
             }
         }
         self.order.sort();

@@ -1,7 +1,7 @@
 //! How large each ring buffer should be.
 
 use crate::events::{TYPE_BREAKPOINT, TYPE_SOFTWARE, TYPE_TRACEPOINT};
-use crate::perf::sys::attr::{Attr, Flags, SampleType};
+use crate::perf::sys::attr::{Attr, Flags, SampleType, SOFTWARE_CONTEXT_SWITCHES};
 
 const KIB: usize = 1024;
 const MIB: usize = KIB * KIB;
@@ -46,6 +46,14 @@ fn best_size(attr: &Attr, exit_counts: usize) -> usize {
     } else if attr.flags.contains(Flags::MMAP) {
         // As much as samples have without stacks: a build maps files in bursts.
         512 * KIB
+    } else if attr.flags.contains(Flags::CONTEXT_SWITCH) {
+        // A tenth of a second of two threads that do nothing but wake each other.
+        2 * MIB
+    } else if (attr.perf_type, attr.config) == (TYPE_SOFTWARE, SOFTWARE_CONTEXT_SWITCHES)
+        && attr.sample_stack_user > 8 * KIB as u32
+    {
+        // The stacks of waits, whose rate the controller limits.
+        holding(2 * RECORDS, 16 * MIB)
     } else if attr.flags.contains(Flags::FREQ) {
         holding((attr.sample_period as usize / 4).max(RECORDS), 16 * MIB)
     } else if attr.sample_period > 0

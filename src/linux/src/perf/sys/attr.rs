@@ -32,6 +32,7 @@ pub(crate) struct Attr {
 
 /// The software event that counts nothing, and exists for its records, ring or times.
 pub(crate) const SOFTWARE_DUMMY: u64 = 9;
+pub(crate) const SOFTWARE_CONTEXT_SWITCHES: u64 = 3;
 /// For `branch_sample_type`: every kind of branch, in the event's own modes.
 pub(crate) const BRANCH_ANY: u64 = 1 << 3;
 

@@ -1,7 +1,8 @@
 //! The records in a kernel ring. No input makes this panic.
 
 use super::attr::{Attr, ReadFormat, SampleType, UNWIND_REGISTERS};
-use perfmon_abi::buffer::{FileId, Mapping, Registers, Thread, ThreadChange};
+use perfmon_abi::buffer::{FileId, Mapping, Registers, Sample, Thread, ThreadChange};
+use perfmon_abi::EventId;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable};
 
@@ -14,6 +15,7 @@ const READ: u32 = 8;
 const SAMPLE: u32 = 9;
 const MMAP2: u32 = 10;
 const LOST_SAMPLES: u32 = 13;
+const SWITCH: u32 = 14;
 const SWITCH_CPU_WIDE: u32 = 15;
 const CGROUP: u32 = 19;
 
@@ -45,11 +47,14 @@ pub enum Entry<'a> {
     },
     /// A thread left the CPU, perhaps while it could still run.
     SwitchOut {
+        pid: u32,
         tid: u32,
         preempted: bool,
+        /// The thread that takes its place. Only a whole CPU's records say.
         next: u32,
     },
     SwitchIn {
+        pid: u32,
         tid: u32,
     },
     NewCgroup {
@@ -80,6 +85,25 @@ pub struct RawSample<'a> {
     pub registers: UserRegisters<'a>,
     pub stack: &'a [u8],
     pub cgroup: u64,
+}
+
+impl<'a> RawSample<'a> {
+    /// The record of it as a sample of `event`, with no followers.
+    pub fn to_sample(&self, event: EventId) -> Sample<'a> {
+        Sample {
+            event,
+            pid: self.pid,
+            tid: self.tid,
+            period: self.period,
+            pc: self.pc,
+            in_kernel: self.in_kernel,
+            followers: Default::default(),
+            kernel_frames: self.kernel_frames.into(),
+            user_frames: self.user_frames.into(),
+            registers: self.registers.basic(),
+            stack: self.stack,
+        }
+    }
 }
 
 /// A counter's running totals.
@@ -224,11 +248,12 @@ pub fn entry<'a>(record: &'a [u8], attr: &Attr) -> Option<Entry<'a>> {
             let (_, tid) = fields.pair()?;
             Entry::ExitCount { tid, totals: fields.values(attr.read_format)?.get(0)? }
         }
-        SWITCH_CPU_WIDE => {
-            let ((_, other), (_, tid)) = (fields.pair()?, fields.pair()?);
+        SWITCH | SWITCH_CPU_WIDE => {
+            let (_, next) = if kind == SWITCH { (0, 0) } else { fields.pair()? };
+            let (pid, tid) = fields.pair()?;
             match misc & MISC_SWITCH_OUT {
-                0 => Entry::SwitchIn { tid },
-                _ => Entry::SwitchOut { tid, preempted: misc & MISC_PREEMPT != 0, next: other },
+                0 => Entry::SwitchIn { pid, tid },
+                _ => Entry::SwitchOut { pid, tid, preempted: misc & MISC_PREEMPT != 0, next },
             }
         }
         CGROUP => Entry::NewCgroup { id: fields.word()?, path: fields.text()? },

@@ -5,11 +5,12 @@
 
 use super::memfd::Writer;
 use super::segment::Segment;
+use crate::events::Source;
 use crate::perf::access::Grant;
 use crate::perf::plan::job::{Job, RequestedEvent};
 use perfmon_abi::buffer::{
-    Branches, Header, Loss, LossKind, Reading, Record, Sample, Words, VERSION_EXTENDED,
-    VERSION_UPSTREAM,
+    Branches, Header, Loss, LossKind, Reading, Record, Sample, Sleeper, Switch, ThreadState, Words,
+    VERSION_EXTENDED, VERSION_UPSTREAM,
 };
 use perfmon_abi::extended::{Flushed, Kind};
 use perfmon_abi::{EventId, Group};
@@ -27,6 +28,8 @@ pub struct Sink {
     buffers: Vec<CpuBuffer>,
     limits: Limits,
     second_half: bool,
+    /// Whether a half that was handed over lacked switches, and that has yet to be made good.
+    lost_switches: bool,
 }
 
 /// The parts of a sample that go in records of their own.
@@ -56,10 +59,24 @@ struct Limits {
     segment: usize,
 }
 
+impl Limits {
+    /// The stacks of waits go first, since their times are exact without them.
+    fn wait_stacks(self) -> usize {
+        self.samples / 2
+    }
+}
+
 impl Sink {
     pub fn new(job: &Job, grant: Box<dyn Grant>) -> Self {
         let (buffers, limits) = Default::default();
-        Self { grant, upstream: job.upstream, buffers, limits, second_half: false }
+        Self {
+            grant,
+            upstream: job.upstream,
+            buffers,
+            limits,
+            second_half: false,
+            lost_switches: false,
+        }
     }
 
     /// Lets go of the buffers.
@@ -111,7 +128,9 @@ impl Sink {
         // A client that may not see the sample's own registers may not see the rest.
         let registers = matches!(record, Record::Sample(Sample { registers: Some(_), .. }))
             .then_some(Record::Registers(registers));
-        let (buffer, limit) = (&mut self.buffers[cpu as usize], self.limits.samples);
+        let is_of_wait = matches!(requested.event.source, Source::Waits(_));
+        let limit = if is_of_wait { self.limits.wait_stacks() } else { self.limits.samples };
+        let buffer = &mut self.buffers[cpu as usize];
         let in_cgroup = (cgroup != buffer.cgroup).then_some(Record::InCgroup { id: cgroup });
         let written = match record {
             Record::Sample(sample) if self.upstream => {
@@ -127,6 +146,27 @@ impl Sink {
             Some(()) => buffer.cgroup = cgroup,
             None => self.overflow(Some(cpu), requested.id, LossKind::Samples),
         }
+    }
+
+    pub fn switch(&mut self, cpu: u32, time: u64, switch: Switch) {
+        // No later record would make up for a thread's last.
+        let is_last = switch.is == ThreadState::Absent;
+        let limit = if is_last { self.limits.tracking } else { self.limits.samples };
+        let mut record = Record::Switch(switch);
+        self.grant.censor(&mut record);
+        if self.buffer(Some(cpu)).segment.append(time, [record], limit).is_none() {
+            self.overflow(Some(cpu), EventId::NONE, LossKind::Switches);
+        }
+    }
+
+    pub fn take_lost_switches(&mut self) -> bool {
+        std::mem::take(&mut self.lost_switches)
+    }
+
+    /// If it finds no room, the client sees a wait with no stack.
+    pub fn sleeper(&mut self, cpu: u32, time: u64, sleeper: Sleeper<'_>) {
+        let (record, limit) = (Record::Sleeper(sleeper), self.limits.wait_stacks());
+        let _ = self.buffer(Some(cpu)).segment.append(time, [record], limit);
     }
 
     /// A mapping, a thread, a cgroup, or the count of a thread or a cgroup.
@@ -214,6 +254,7 @@ impl Sink {
         let size = self.limits.segment;
         for CpuBuffer { segment, cgroup, pending_losses, .. } in &mut self.buffers {
             *cgroup = 0;
+            self.lost_switches |= pending_losses.iter().any(|it| it.kind == LossKind::Switches);
             pending_losses
                 .retain(|&loss| segment.append(now, [Record::Loss(loss)], size).is_none());
             if !pending_losses.is_empty() {

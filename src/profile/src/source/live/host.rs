@@ -11,7 +11,7 @@ use crate::source::{
 use object::elf::{FileHeader64, ELF_NOTE_GNU, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 use object::NativeEndian;
-use perfmon::buffer::Mapping;
+use perfmon::buffer::{Mapping, Sleeper};
 use perfmon::Refusal;
 use perfmon_linux::system::{self, Proc};
 use procfs::process::{Process, Stat};
@@ -43,6 +43,11 @@ impl Origin {
     /// The time on the samples' clock of a `time` in the recording.
     pub fn plus(self, time: u64) -> u64 {
         self.0 + time
+    }
+
+    /// `sleeper`, with its time in the recording.
+    pub fn of_sleeper(self, sleeper: Sleeper<'_>) -> Sleeper<'_> {
+        Sleeper { read_until: self.since(sleeper.read_until), ..sleeper }
     }
 
     pub fn elapsed(self) -> u64 {
@@ -243,6 +248,11 @@ impl Host for LiveHost {
 
     fn stack_readings(&self, thread: ThreadId, until: u64) -> Vec<StackReading> {
         self.stacks.readings(thread, until)
+    }
+
+    fn sleeper<'a>(&self, pid: u32, tid: u32, copy: &'a mut [u8]) -> Option<Sleeper<'a>> {
+        self.proc.as_ref().ok()?;
+        system::read_sleeper(pid, tid, copy).map(|sleeper| self.origin.of_sleeper(sleeper))
     }
 
     fn kernel_symbols(&self) -> Option<Box<dyn BufRead>> {

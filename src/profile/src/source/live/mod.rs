@@ -9,12 +9,13 @@ mod plan;
 mod runtimes;
 mod stack_watcher;
 mod usage;
+mod waits;
 
 pub(crate) use host::{nanoseconds, LiveHost, Origin};
 pub(crate) use mapped_file::Search;
 pub use options::Options;
 
-use super::{Batch, Location, LostStretches, Record, Sample};
+use super::{Batch, Location, LostStretches, Record, Sample, WaitPlan};
 use crate::model::{Attribution, Facts, Modes};
 use cgroups::CgroupNames;
 use perfmon::buffer::{self, Loss, LossKind};
@@ -141,6 +142,11 @@ impl Session {
         let _ = self.stream.grow_stacks();
     }
 
+    /// `None` unless waits are recorded.
+    pub fn wait_plan(&self) -> Option<WaitPlan> {
+        self.plan.waits.map(|(_, plan)| plan)
+    }
+
     /// The command that is about to begin, if that is what is measured.
     pub fn command(&self) -> Option<u32> {
         match *self.stream.scope() {
@@ -218,7 +224,7 @@ impl Session {
         let readers =
             flushed.readers().collect::<Result<Vec<_>, _>>().map_err(FlushError::Buffer)?;
         readers.iter().for_each(|reader| self.tally.add_header(reader));
-        let (mut batch, mut weights) = (Batch::default(), vec![0; self.plan.columns.len()]);
+        let (mut batch, mut weights) = (Batch::default(), vec![0; self.plan.event_count()]);
         // The position in the batch of each CPU's latest sample.
         let mut latest = FxHashMap::default();
         // The registers of each CPU's next sample.
@@ -230,6 +236,7 @@ impl Session {
             let entry = entry.map_err(FlushError::Buffer)?;
             self.tally.add_entry(&entry);
             let time = self.origin.since(entry.time.max(0) as u64);
+            batch.end = batch.end.max(time);
             match entry.record {
                 buffer::Record::Registers(values) => _ = registers.insert(entry.cpu, values),
                 buffer::Record::InCgroup { id } => {
@@ -238,6 +245,14 @@ impl Session {
                 buffer::Record::NewCgroup { id, path } => self.cgroups.add(id, path),
                 buffer::Record::Sample(sample) => {
                     let registers = registers.remove(&entry.cpu).unwrap_or_default();
+                    if let Some((_, waits)) = self.plan.waits.filter(|it| it.0 == sample.event) {
+                        let (pid, tid, stack) =
+                            (sample.pid, sample.tid, Location::Stack(sample.into()));
+                        let sample = Sample::new(entry.cpu, pid, tid, waits.column, stack);
+                        let cgroup = cgroups.get(&entry.cpu).cloned().flatten();
+                        batch.push_sample(time, Sample { registers, cgroup, ..sample }, &[]);
+                        continue;
+                    }
                     let Some(event) = self.plan.column_of(sample.event) else { continue };
                     self.losses.stretches.kept(entry.cpu, time);
                     let mut rises = sample.followers.iter();
@@ -267,6 +282,17 @@ impl Session {
                 }
                 buffer::Record::Thread(thread) if thread.pid != 0 => {
                     batch.push(time, Record::Thread(thread));
+                }
+                buffer::Record::Switch(switch) => {
+                    let switch =
+                        buffer::Switch { since: self.origin.since(switch.since), ..switch };
+                    batch.push(time, Record::Switch { cpu: entry.cpu, switch });
+                }
+                buffer::Record::Sleeper(sleeper) => {
+                    batch.push(time, Record::Sleeper(self.origin.of_sleeper(sleeper)));
+                }
+                buffer::Record::Loss(Loss { kind: LossKind::Switches, .. }) => {
+                    batch.push(time, Record::SwitchesLost);
                 }
                 buffer::Record::Loss(Loss { kind: LossKind::Tracking, .. }) => {
                     batch.push(time, Record::TrackingLost);
@@ -331,6 +357,10 @@ impl Session {
 
 impl Losses {
     fn add(&mut self, Loss { event, kind, amount }: Loss, cpu: u32, time: u64, plan: &Plan) {
+        // A wait whose sample was lost is stated as having no stack.
+        if plan.waits.is_some_and(|(id, _)| id == event) {
+            return;
+        }
         if kind == LossKind::Samples {
             self.stretches.lost(cpu, time, amount);
         }

@@ -40,6 +40,9 @@ pub struct Options {
     pub asked_runtimes: Vec<Runtime>,
     /// Whether a JVM that is attached to is asked for its perf map, with `jcmd`.
     pub ask_jvms: bool,
+    /// Whether the time that threads wait is recorded too. Naming `wall-time`, `blocked` or
+    /// `preempted` in `events` does the same.
+    pub wall: bool,
     /// Whether the process in `scope` is a command that has only just begun, so that a recording
     /// to its end is of a whole run.
     pub is_begun_command: bool,
@@ -73,6 +76,7 @@ impl Options {
             auto_stack: false,
             asked_runtimes: Vec::new(),
             ask_jvms: false,
+            wall: false,
             is_begun_command: false,
             code_after: Some(1),
             paused: false,

@@ -1,8 +1,10 @@
 //! Chooses what to stage, and says where that falls short of what was asked for.
 
 use super::options::Options;
-use crate::model::{Attribution, Event, Facts, Modes, Rate};
+use super::waits;
+use crate::model::{Attribution, Event, Facts, Modes, Rate, WallEvents};
 use crate::runtime::Runtime;
+use crate::source::WaitPlan;
 use perfmon::gap::{self, Gap};
 use perfmon::linux::{self, CaveatKind, EventSpec, Kind, Scope, Setup, Stream};
 use perfmon::{EventId, Refusal, Status};
@@ -38,18 +40,28 @@ pub(super) struct Plan {
     /// The modes in which the timebase takes samples.
     pub sampled_modes: Modes,
     pub stack_bytes: u32,
+    /// With `--wall`, the id that samples of switches have, and how waits are recorded.
+    pub waits: Option<(EventId, WaitPlan)>,
     /// What is missed, other than by the events that are measured.
     pub gaps: Vec<Gap>,
 }
 
 impl Plan {
+    /// How many events the recording has.
+    pub fn event_count(&self) -> usize {
+        self.columns.len() + self.waits.map_or(0, |_| WallEvents::NAMES.len())
+    }
+
     pub fn column_of(&self, id: EventId) -> Option<usize> {
         self.columns.iter().position(|column| column.id == id)
     }
 }
 
 pub(super) fn stage(stream: &mut Stream, options: &Options) -> Result<(Plan, Facts), Refusal> {
-    let mut setup = setup(stream, options)?;
+    let wait_event = waits::event(stream, options)?;
+    let mut setup = setup(stream, options, wait_event.is_some())?;
+    let users_events = setup.events.len();
+    setup.events.extend(wait_event);
     stream.stage(&setup)?;
 
     let mut gaps = Vec::new();
@@ -88,7 +100,7 @@ pub(super) fn stage(stream: &mut Stream, options: &Options) -> Result<(Plan, Fac
         }
         stream.stage(&setup)?;
         // An event that cannot take samples still has a total.
-        let refused = setup.events.iter_mut().zip(stream.events()).skip(1);
+        let refused = setup.events[..users_events].iter_mut().zip(stream.events()).skip(1);
         let refused =
             refused.filter(|(spec, event)| event.info.is_err() && spec.rate != linux::Rate::Count);
         if refused.map(|(spec, _)| spec.rate = linux::Rate::Count).count() > 0 {
@@ -96,13 +108,18 @@ pub(super) fn stage(stream: &mut Stream, options: &Options) -> Result<(Plan, Fac
         }
         check_timebase(&stream.events()[0])?;
     }
-    Ok(describe(stream, options, setup.stack_bytes, gaps))
+    let (mut plan, mut facts) = describe(stream, users_events, options, setup.stack_bytes, gaps);
+    if let Some(staged) = stream.events().get(users_events) {
+        plan.waits = Some(waits::plan(staged, plan.is_cycles, &mut facts)?);
+    }
+    Ok((plan, facts))
 }
 
-fn setup(stream: &mut Stream, options: &Options) -> Result<Setup, Refusal> {
+fn setup(stream: &mut Stream, options: &Options, has_waits: bool) -> Result<Setup, Refusal> {
     let mut setup = Setup::new(options.events.clone(), options.scope.clone());
     setup.obstacle.clone_from(&options.obstacle);
     setup.paused = options.paused;
+    setup.events.retain(|event| !waits::is_wall_event(event));
     if setup.events.is_empty() {
         setup.events.push(EventSpec::named(CYCLES[0]));
     }
@@ -118,7 +135,7 @@ fn setup(stream: &mut Stream, options: &Options) -> Result<Setup, Refusal> {
         _ => options.stack_bytes,
     };
     setup.stacks_may_grow = options.auto_stack && rate != Rate::Period(1);
-    setup.buffer_pages = Some(buffer_pages(rate, setup.stack_bytes));
+    setup.buffer_pages = Some(buffer_pages(rate, setup.stack_bytes, has_waits));
     // Followers are grouped with the timebase whatever braces say.
     setup.events.iter_mut().for_each(|event| event.group = 0);
     setup.events[0].timebase = true;
@@ -138,12 +155,13 @@ fn setup(stream: &mut Stream, options: &Options) -> Result<Setup, Refusal> {
 
 /// Each half of a buffer holds a second of the largest samples, so none is lost while the recorder
 /// reads a large file's symbols. Pages that are not written cost nothing.
-fn buffer_pages(rate: Rate, stack_bytes: u32) -> u32 {
+fn buffer_pages(rate: Rate, stack_bytes: u32, has_waits: bool) -> u32 {
     let samples = match rate {
         Rate::Frequency(hertz) => hertz,
         Rate::Period(1) => return MAX_BUFFER_PAGES,
         Rate::Period(_) => ASSUMED_FREQUENCY,
     };
+    let samples = samples.saturating_add(if has_waits { waits::STACKS_A_SECOND } else { 0 });
     let bytes = samples.saturating_mul(2 * (SAMPLE_BYTES + u64::from(stack_bytes)));
     (bytes / PAGE_SIZE as u64).clamp(MIN_BUFFER_PAGES.into(), MAX_BUFFER_PAGES.into()) as u32
 }
@@ -163,6 +181,7 @@ fn check_timebase(event: &linux::Event) -> Result<(), Refusal> {
 
 fn describe(
     stream: &Stream,
+    users_events: usize,
     options: &Options,
     stack_bytes: u32,
     mut gaps: Vec<Gap>,
@@ -173,7 +192,7 @@ fn describe(
         asked => modes(asked),
     };
     let (mut events, mut columns) = (Vec::new(), Vec::new());
-    for (staged, event) in stream.events().iter().enumerate() {
+    for (staged, event) in stream.events()[..users_events].iter().enumerate() {
         let label = event.spec.label.as_str();
         let info = match &event.info {
             Ok(info) => info,
@@ -239,7 +258,7 @@ fn describe(
         window: !matches!(options.scope, Scope::Command(_)),
         ..Facts::default()
     };
-    (Plan { columns, is_cycles, sampled_modes, stack_bytes, gaps }, facts)
+    (Plan { columns, is_cycles, sampled_modes, stack_bytes, waits: None, gaps }, facts)
 }
 
 fn modes(modes: linux::Modes) -> Modes {

@@ -9,7 +9,7 @@ use crate::model::{Frame, FrameKind, Id, Library, Segment};
 use crate::runtime::Runtime;
 use crate::source::{FileRef, Host, Stamp};
 use crate::symbolize::context::Context;
-use crate::unwind::{Call, Rule};
+use crate::unwind::{Call, FrameLayout, Rule};
 use perfmon::buffer::{FileId, Mapping};
 use perfmon::gap::Kind;
 use rustc_hash::FxHashMap;
@@ -71,6 +71,7 @@ pub(in crate::symbolize) struct Image {
     calls: FxHashMap<u64, Option<Call>>,
     /// The sampled functions, by the offset of each one's start, with that of its end.
     code: BTreeMap<u64, (u64, KeptCode)>,
+    frame_layouts: FxHashMap<u64, Option<FrameLayout>>,
     idle_sweeps: u32,
 }
 
@@ -125,6 +126,11 @@ impl Image {
 
     pub fn function_start(&self, offset: u64) -> Option<u64> {
         self.elf()?.function_start(offset)
+    }
+
+    pub fn frame_layout(&mut self, offset: u64) -> Option<FrameLayout> {
+        let Contents::Elf(elf) = &self.contents else { return None };
+        *self.frame_layouts.entry(offset).or_insert_with(|| elf.frame_layout(offset))
     }
 
     /// Whether the file has, at `offset`, the code that `memory` begins with.
@@ -337,6 +343,7 @@ impl Images {
             rules: FxHashMap::default(),
             calls: FxHashMap::default(),
             code: BTreeMap::new(),
+            frame_layouts: FxHashMap::default(),
             idle_sweeps: 0,
         };
         self.images.entry(key).insert_entry(Rc::new(image.into())).get().clone()

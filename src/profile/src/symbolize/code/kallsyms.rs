@@ -47,6 +47,11 @@ impl Kallsyms {
         cx.state.frames.push(cx.interner.label(Library::KERNEL, library, FrameKind::Kernel));
     }
 
+    /// The kernel's own name for the function at `address`, which a stack has passed through.
+    pub fn name(&mut self, address: u64) -> Option<&str> {
+        self.symbols.as_mut()?.as_mut()?.name(address).map(|(name, _)| name)
+    }
+
     fn library(&mut self, host: &dyn Host) -> Library {
         let new = || Library { build_id: host.kernel_build_id(), ..Library::new(Library::KERNEL) };
         self.library.get_or_insert_with(new).clone()
