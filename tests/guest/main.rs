@@ -7,6 +7,7 @@ mod counting;
 mod describing;
 mod hotplug;
 mod probing;
+mod targets;
 mod verifying;
 
 use std::path::Path;

@@ -38,6 +38,8 @@ fn each_client_works_with_the_others_service() {
         assert_has(said("export --format folded profile"), "main;");
         if tool == std::path::Path::new(CPUPERF) {
             assert_has(said("record -e page-faults -- ./known_work pages 100"), "every occurrence");
+            let refused = run(&mut service.cpuperf("stat -e page-faults -D 10 -- true"), 125);
+            assert_has(refused, "upgrade cpu-trace");
         }
         assert!(!service.log().contains("hanging up"), "{}", service.log());
     }

@@ -60,6 +60,13 @@ fn a_unit_and_a_container_are_found_by_their_groups() {
 }
 
 #[test]
+fn the_root_groups_idle_time_is_not_passed_off_as_use() {
+    let Some(_mounted) = Cgroup::new() else { return };
+    let ran = Bench::new(false).run("-e cpu-clock -G / --duration 0.01").expect(0);
+    assert!(!ran.stderr.contains("CPUs used"), "{ran:?}");
+}
+
+#[test]
 fn a_group_that_is_made_during_the_run_says_what_it_missed() {
     let Some(outer) = Cgroup::new() else { return };
     let (bench, words) =

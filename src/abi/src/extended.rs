@@ -222,7 +222,8 @@ pub enum Scope {
     Thread(u32),
     /// Several threads, and nothing that they start.
     Threads(Vec<u32>),
-    /// All that runs in some cgroups, or in the groups below them, whenever it starts.
+    /// All that runs in some cgroups, or in the groups below them, whenever it starts. The root
+    /// group has the idle threads, so give [`System`](Self::System) in its place.
     Cgroups {
         /// The inode numbers of their directories, in the hierarchy that has `perf_event`.
         ids: Vec<u64>,

@@ -121,9 +121,11 @@ impl Selection {
         let paths = Vec::from_iter(cgroups.iter().map(|cgroup| &cgroup.path));
         let mut description = listed(["cgroup", "cgroups"], &paths);
         description.extend(args.cpus.iter().map(|cpus| format!(" on {}", cpu_names(cpus))));
-        let scope = Scope::Cgroups {
-            ids: cgroups.iter().map(|cgroup| cgroup.id).collect(),
-            cpus: args.cpus.iter().flatten().copied().collect(),
+        let cpus = Vec::from_iter(args.cpus.iter().flatten().copied());
+        let scope = match cgroups.iter().any(Cgroup::is_root) {
+            true if cpus.is_empty() => Scope::System,
+            true => Scope::Cpus(cpus),
+            false => Scope::Cgroups { ids: cgroups.iter().map(|cgroup| cgroup.id).collect(), cpus },
         };
         let selection = match denial(&scope, connector)? {
             None => Self::new(scope, description),

@@ -46,6 +46,12 @@ pub struct CgroupTime {
 }
 
 impl Cgroup {
+    /// Whether it is the root of the whole hierarchy, and not only of a namespace. That group has
+    /// the idle threads too, so to measure it is to measure whole CPUs.
+    pub fn is_root(&self) -> bool {
+        self.id == 1
+    }
+
     /// Whether `other` is this group or one below it.
     pub fn contains(&self, other: &Self) -> bool {
         other.directory.starts_with(&self.directory)

@@ -101,7 +101,7 @@ impl CgroupCounts {
         self.next_search = now + SEARCH_INTERVAL.max(cost * SEARCH_COST);
 
         // The root's count is the job's own.
-        found.retain(|cgroup| cgroup.path != "/");
+        found.retain(|cgroup| !cgroup.is_root());
         let ids: HashSet<u64> = found.iter().map(|cgroup| cgroup.id).collect();
         for (_, gone) in self.counted.iter_mut().filter(|(id, _)| !ids.contains(id)) {
             gone.collect(|_| true);
