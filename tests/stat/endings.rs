@@ -28,7 +28,7 @@ fn a_run_that_mostly_waits_says_so_first() {
     for tool in ["stat", "stat -r 2", "record"] {
         let ran = shell(&bench, &format!("\"$0\" {tool} sleep 0.3")).expect(0);
         let first = ran.stderr.lines().find(|line| line.starts_with("note:")).unwrap();
-        assert!(first.contains("was off the CPU"), "{ran:#?}");
+        assert!(first.contains("was off the CPU") && first.contains("--wall"), "{ran:#?}");
     }
     let line =
         &bench.run_script("--json -e task-clock", "./known_work spin 50; sleep 0.1").json()[0];
@@ -37,6 +37,16 @@ fn a_run_that_mostly_waits_says_so_first() {
         [&gap["amount"], &gap["total"], clock].map(|it| it.as_i64().unwrap());
     assert_eq!(gap["kind"], "off-cpu");
     crate::assert_near(waited + busy, elapsed, 20_000_000);
+}
+
+#[test]
+fn parallel_work_does_not_hide_the_waiting_that_follows_it() {
+    let Some(bench) = Bench::own() else { return };
+    let script =
+        "./known_work spin 400 >/dev/null & ./known_work spin 400 >/dev/null; wait; sleep 0.5";
+    let line = &bench.run_script("--json -e task-clock", script).json()[0];
+    let waited = crate::gap(line, "off-cpu").unwrap()["amount"].as_u64().unwrap();
+    assert!(waited > 350_000_000, "{line}");
 }
 
 #[test]

@@ -53,6 +53,24 @@ impl Counting {
         self.run.intervals()
     }
 
+    /// Waits for the end of the run. Tasks are read now and then, ever more rarely, since parallel
+    /// work hides as much waiting as it overlaps between two readings.
+    pub fn follow(&mut self) {
+        const SHORTEST_PERIOD: Duration = Duration::from_millis(50);
+        const READINGS_AS_TIME_DOUBLES: u32 = 16;
+
+        let mut period = (!self.stream.scope().is_cpus()).then_some(SHORTEST_PERIOD);
+        while let Some(elapsed) = self.next(period) {
+            period = period.map(|it| {
+                if elapsed / (2 * READINGS_AS_TIME_DOUBLES) >= it {
+                    it * 2
+                } else {
+                    it
+                }
+            });
+        }
+    }
+
     fn flush(&mut self) -> Result<(), Failure> {
         let batch = self.stream.flush()?;
         self.latest.clear();

@@ -67,8 +67,12 @@ impl Human {
         }
         if let Some(gap) = report.gaps.iter().find(|gap| gap.kind == Kind::OffCpu) {
             let seconds = gap.amount.unwrap_or(0) as f64 / 1e9;
-            let percent = (gap.share().unwrap_or(0.0) * 100.0).floor();
-            writeln!(out, "{seconds:.6} s or more of that off the CPU ({percent}%)")?;
+            match (gap.share().unwrap_or(0.0) * 100.0).floor() {
+                0.0 => writeln!(out, "under 1% of that was seen to be off the CPU")?,
+                percent => {
+                    writeln!(out, "{seconds:.6} s or more of that off the CPU ({percent}%)")?
+                }
+            }
         }
         let mut notes = notes(report, &figures);
         notes.retain(|note| self.noted.insert(note.clone()));

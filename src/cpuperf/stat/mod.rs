@@ -260,7 +260,11 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     let period = args.interval.map(|ms| Duration::from_millis(ms.into()));
     let mut gaps = view.left_out();
     let mut start = Duration::ZERO;
-    while let Some(end) = counting.next(period.or(args.per_thread.then_some(THREAD_FLUSH_PERIOD))) {
+    let tick = period.or(args.per_thread.then_some(THREAD_FLUSH_PERIOD));
+    if tick.is_none() {
+        counting.follow();
+    }
+    while let Some(end) = tick.and_then(|tick| counting.next(Some(tick))) {
         if period.is_none() {
             continue;
         }

@@ -84,7 +84,7 @@ pub fn run(
     let last = loop {
         stream.start()?;
         let mut counting = Counting::new(stream, target.release()?);
-        counting.next(None);
+        counting.follow();
         let counted = counting.finish()?;
         let ending = counted.finished.ending;
         let interrupted = matches!(ending.cause, End::Interrupted(_));

@@ -59,7 +59,7 @@ impl Facts {
         let off_cpu = self.stored.iter().find(|gap| gap.kind == Kind::OffCpu);
         if let Some((time, share)) = off_cpu.and_then(|gap| gap.amount.zip(gap.share())) {
             let text = match (share * 100.0).floor() {
-                0.0 => "under 1% of the run, unless parallel work hides more".into(),
+                0.0 => "under 1% of the run, as far as was seen".into(),
                 percent => format!("{} or more ({percent}% of the run)", span(time)),
             };
             lines.push(("off CPU", text));

@@ -41,6 +41,9 @@ pub(super) struct Processes {
     lost_until: Option<u64>,
     /// Those that got their entries in this batch.
     new_entries: Vec<(u32, Id<model::Process>)>,
+    /// The command lines of this batch's new processes, and when each was read. That is before the
+    /// batch is symbolized, which can take longer than they live.
+    new_commands: FxHashMap<u32, (Command, u64)>,
     unconfirmed: FxHashMap<u32, Unconfirmed>,
     /// Mappings that no record told of, each with its process and when the host had it.
     unreported: Vec<(u32, RunningMapping, u64)>,
@@ -111,6 +114,11 @@ impl Processes {
             let began = cx.host.now();
             let process =
                 self.processes.entry(pid).or_insert_with(|| Process { pid, ..Process::default() });
+            if reported.is_sampled && (reported.is_new || process.entry.is_none()) {
+                // Inside `exec`, a process has no arguments yet.
+                let command = cx.host.command(pid).filter(|it| !it.arguments.is_empty());
+                self.new_commands.extend(command.map(|it| (pid, (it, cx.host.now()))));
+            }
             if !reported.is_sampled
                 || began < process.next_comparison
                 || process.space.is_in_doubt()
@@ -330,15 +338,18 @@ impl Processes {
         }
         for (pid, entry) in self.new_entries.drain(..) {
             let process = self.processes.get(&pid).filter(|it| it.entry == Some(entry));
-            let command = process.and_then(|it| cx.host.command(pid).filter(|c| c.name == it.name));
-            if let Some(mut command) = command {
+            let read = || Some((cx.host.command(pid)?, cx.host.now()));
+            let command = process.and_then(|process| {
+                self.new_commands.remove(&pid).or_else(read).filter(|it| it.0.name == process.name)
+            });
+            if let Some((mut command, read_at)) = command {
                 if let Some(sampled_in) = process.and_then(|it| it.cgroup.as_deref()) {
                     command.cgroup = sampled_in.into();
                 }
-                self.unconfirmed
-                    .insert(pid, Unconfirmed { entry, command, read_at: cx.host.now() });
+                self.unconfirmed.insert(pid, Unconfirmed { entry, command, read_at });
             }
         }
+        self.new_commands.clear();
         self.finish_retired(cx);
         let maps = self.processes.values_mut().map(|process| &mut process.generated);
         maps.filter(|map| map.is_behind()).for_each(|map| _ = map.name_late(cx));

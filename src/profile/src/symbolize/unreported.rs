@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 pub(super) struct Reported<'a> {
     pub is_sampled: bool,
     /// Whether its earlier address space has ended.
-    is_new: bool,
+    pub is_new: bool,
     mappings: Ranges<&'a Mapping<'a>>,
 }
 
