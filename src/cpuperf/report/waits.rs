@@ -100,7 +100,7 @@ fn name(profile: &Profile, frame: Id<Frame>) -> &str {
 /// The program's own frame, and then as much about it as fits in `room` columns.
 fn path(profile: &Profile, place: &Place, room: usize) -> String {
     let frame = &profile.frames[place.frame];
-    let file = frame.file.filter(|_| frame.line > 0 && place.state != State::Running);
+    let file = frame.file.filter(|_| frame.line > 0 && place.state == State::Blocked);
     let file = file.and_then(|file| profile.files[file].rsplit('/').next());
     let line = file.map(|file| format!(" at {file}:{}", frame.line));
     let call = place.call.map(|call| format!(", in {}", name(profile, call)));
@@ -140,7 +140,7 @@ pub fn place_json(profile: &Profile, place: &Place, is_parked: bool) -> Value {
         "reason": place.reason,
         "function": name(profile, place.frame),
         "file": frame.file.map(|file| &profile.files[file]),
-        "line": Some(frame.line).filter(|&line| line > 0),
+        "line": Some(frame.line).filter(|&line| line > 0 && place.state == State::Blocked),
         "call": place.call.map(|call| name(profile, call)),
         "callers": Vec::from_iter(place.callers.iter().map(|&caller| name(profile, caller))),
         "time": place.time,

@@ -38,7 +38,7 @@ impl Filter {
 
 /// A [`Filter`], with its verdict on each thread and stack of one recording.
 pub(super) struct Matcher {
-    pub time: Range<u64>,
+    time: Range<u64>,
     cpus: Option<Vec<u32>>,
     threads: Vec<bool>,
     stacks: Option<Vec<bool>>,

@@ -39,7 +39,6 @@ use crate::model::{retain_samples, Attribution, Event, Profile, Sample};
 use filter::Matcher;
 use perfmon::gap::{self, Gap};
 use std::borrow::Cow;
-use std::ops::Range;
 use std::sync::Arc;
 
 /// Who gets the self cost of code that was inlined. Totals are the same either way.
@@ -172,13 +171,7 @@ impl<'a> Selection<'a> {
         self.samples.iter().zip(self.weights.chunks_exact(self.profile.facts.events.len().max(1)))
     }
 
-    /// The part of the run that was selected.
-    fn time(&self) -> Range<u64> {
-        let (applied, own) = (self.profile.facts.selected_time(), &self.matcher.time);
-        applied.start.max(own.start)..applied.end.min(own.end)
-    }
-
-    /// Whether each thread has all its samples in that part, or none.
+    /// Whether each thread has all its samples in the selected time, or none.
     fn is_of_whole_threads(&self) -> bool {
         let applied = self.profile.facts.selected.as_ref();
         self.matcher.keeps_threads_whole() && applied.is_none_or(|it| it.whole_threads)

@@ -13,8 +13,8 @@ const PARKED_RUNNING: u64 = 2_000_000;
 const PARKED_RUNNING_SHARE: f64 = 0.002;
 /// A parked thread spends this share of its blocked time in one place.
 const ONE_PLACE: f64 = 0.9;
-/// The share of the run that it spends there: as one of a pool, and alone.
-const POOL_SHARE: f64 = 0.5;
+/// The share of the longest thread's life that it spends there: as one of a pool, and alone.
+const POOL_SHARE: f64 = 0.1;
 const LONE_SHARE: f64 = 0.9;
 
 /// The threads of a recording that has waits, and where they were.
@@ -54,8 +54,8 @@ impl ThreadTimes<'_> {
     }
 }
 
-/// The waits that have one reason and one path to the program's own frame; or, when running, the
-/// time that has one of the program's functions as its innermost.
+/// The blocked time that has one reason and one path to the program's own frame; or the time running,
+/// or preempted, that has one of the program's functions as its innermost.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Place<'a> {
@@ -121,8 +121,7 @@ impl<'a> Selection<'a> {
         // Of a thread's life, a filter by function leaves only a part, which says nothing.
         let is_merged = threads.iter().any(|times| times.thread.tid == Thread::MERGED);
         if self.is_of_whole_threads() && !is_merged {
-            let length = self.time().end.saturating_sub(self.time().start);
-            asleep = find_parked(&stays, &threads, &places, length);
+            asleep = find_parked(&stays, &threads, &places);
         }
         asleep.iter().for_each(|stay| threads[stay.thread].is_parked = true);
         stays.retain(|stay| !threads[stay.thread].is_parked);
@@ -162,13 +161,15 @@ fn threads_by_id(profile: &Profile) -> (Vec<ThreadTimes<'_>>, Vec<usize>) {
     (threads, place_of)
 }
 
-/// The one long stay of each thread that is parked, in a run that is `length` nanoseconds long.
-fn find_parked(stays: &[Stay], threads: &[ThreadTimes], places: &Places, length: u64) -> Vec<Stay> {
+/// The one long stay of each thread that is parked.
+fn find_parked(stays: &[Stay], threads: &[ThreadTimes], places: &Places) -> Vec<Stay> {
+    let length = threads.iter().map(ThreadTimes::wall_time).max().unwrap_or(0);
     let is_at_least = |part: u64, share: f64, whole: u64| part as f64 >= share * whole as f64;
     let is_asleep = |stay: &&Stay| {
         let times = &threads[stay.thread];
         places.samples[stay.place].state == State::Blocked
             && is_at_least(stay.time, ONE_PLACE, times.blocked)
+            && stay.time >= times.preempted
             && is_at_least(stay.time, POOL_SHARE, length)
             && (times.running <= PARKED_RUNNING
                 || !is_at_least(times.running, PARKED_RUNNING_SHARE, times.wall_time()))
@@ -193,8 +194,8 @@ fn find_parked(stays: &[Stay], threads: &[ThreadTimes], places: &Places, length:
 
 #[derive(PartialEq, Eq, Hash)]
 enum PlaceKey {
-    Running(Id<Function>),
-    Wait { stand_in: Id<Function>, path: usize, line: u32 },
+    Runnable(State, Id<Function>),
+    Blocked { stand_in: Id<Function>, path: usize, line: u32 },
 }
 
 /// Numbers the places that samples are in.
@@ -225,8 +226,8 @@ impl<'a> Places<'a> {
         let (frame, innermost) = (self.frame(own), self.frame(sample.stack));
         let (stand_in, path) = (innermost.function, self.paths[own.index()]);
         let key = match sample.state {
-            State::Running => PlaceKey::Running(frame.function),
-            _ => PlaceKey::Wait { stand_in, path, line: frame.line },
+            State::Blocked => PlaceKey::Blocked { stand_in, path, line: frame.line },
+            state => PlaceKey::Runnable(state, frame.function),
         };
         *self.numbers.entry(key).or_insert_with(|| {
             self.samples.push(*sample);
@@ -238,11 +239,11 @@ impl<'a> Places<'a> {
     fn describe(&self, stays: &[Stay], threads: &[ThreadTimes<'a>]) -> Place<'a> {
         let (profile, sample) = (self.profile, &self.samples[stays[0].place]);
         let own = self.own[sample.stack.index()];
-        let (frame, is_wait) = (profile.stacks[own].frame, sample.state != State::Running);
+        let (frame, is_blocked) = (profile.stacks[own].frame, sample.state == State::Blocked);
         let author = |frame: &Id<Frame>| self.authors[frame.index()];
         let outwards = successors(Some(sample.stack), |&stack| profile.stacks[stack].caller);
-        let inner = outwards.take_while(|&stack| is_wait && stack != own);
-        let callers = profile.frames_of(own).skip(1).take_while(|_| is_wait);
+        let inner = outwards.take_while(|&stack| is_blocked && stack != own);
+        let callers = profile.frames_of(own).skip(1).take_while(|_| is_blocked);
         let callers = callers.filter(|it| author(it) >= author(&frame));
         Place {
             state: sample.state,
