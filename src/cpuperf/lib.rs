@@ -16,6 +16,7 @@ mod list;
 mod metric_args;
 mod monitor;
 mod output;
+mod perf_flags;
 mod record;
 mod recording;
 mod report;
@@ -128,6 +129,9 @@ fn run(cli: Cli) -> Outcome {
 #[doc(hidden)]
 pub fn main() -> ExitCode {
     launch::survive_file_size_limit();
-    let cli = Cli::try_parse().unwrap_or_else(|error| upstream::exit(error));
-    ExitCode::from(run(cli).unwrap_or_else(output::report))
+    let cli = Cli::try_parse().map_err(|error| {
+        let arguments = Vec::from_iter(std::env::args_os());
+        perf_flags::explain(&error, &arguments).unwrap_or_else(|| upstream::exit(error))
+    });
+    ExitCode::from(cli.and_then(run).unwrap_or_else(output::report))
 }

@@ -165,6 +165,11 @@ fn perfs_call_graph_options_choose_a_tree() {
         ("-g fractal,0.5", "--focus"),
         ("-g --sort comm", "-g none"),
         ("--tree --depth 2", "--callers"),
+        ("--tui", "`perf report` that cpuperf lacks\n  `cpuperf export -o profile.html`"),
+        ("--stdio --max-stack=8", "--depth N"),
+        ("-nS hot", "--focus FUNCTION"),
+        ("--symbols hot", "--focus"),
+        ("-t ,", "--format csv"),
     ] {
         assert!(place.refusal(&format!("report {args}")).contains(message), "{args}");
     }

@@ -144,7 +144,16 @@ impl FilterArgs {
         }
         known_names(&self.threads, |name| all().any(|it| is_thread(it, name))).map_err(|name| {
             let names = distinct(all().map(|thread| thread.name.as_str()));
-            offer(format!("no sampled thread has the name or id `{name}`"), &names)
+            let failure = offer(format!("no sampled thread has the name or id `{name}`"), &names);
+            match name {
+                "delta" | "delta-abs" | "ratio" => {
+                    failure.and("Unlike perf, diff needs no -c: it shows both.")
+                }
+                _ if name.contains(char::is_alphanumeric) => failure,
+                _ => failure.and(
+                    "Unlike perf's, -t is no separator. `cpuperf export --format csv` has those.",
+                ),
+            }
         })
     }
 

@@ -109,6 +109,11 @@ impl LoadedFile {
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let Some((path, place)) = text.rsplit_once('@').filter(|(_, place)| !place.contains('/'))
         else {
+            if !text.contains(['/', '.']) && !std::path::Path::new(text).exists() {
+                return Err(
+                    "no such file; to choose functions as perf's --symbols does, give --focus",
+                );
+            }
             return Ok(Self { path: text.into(), address: None, aspace: None });
         };
         let number = |text: &str| {
