@@ -160,6 +160,12 @@ class Firefox(unittest.TestCase):
         totals = {it["name"]: it["totalSamples"] for it in functions}
         for name, milliseconds in (("take_lock", 800), ("read_pipe", 400), ("compute", 25), ("[preempted]", 5)):
             self.assertAlmostEqual(totals[name], milliseconds, places=3)
+        self.assertAlmostEqual(self.ask("thread", "list")["threads"][0]["cpuMs"], 25, delta=1)
+        markers = self.ask("thread", "markers", "--thread", "t-0", "--search", "blocked", "--list")["flatMarkers"]
+        waits = [(it["name"], it["start"], it["duration"], it["category"]) for it in markers if it["markerType"] == "wait"]
+        self.assertEqual(waits[:2], [("[blocked: futex]", 0, 800, "Blocked"), ("[blocked: read]", 800, 200, "Blocked")])
+        handle = next(it["handle"] for it in markers if it["name"] == "[blocked: futex]")
+        self.assertIn("take_lock", run("profiler-cli", "marker", "stack", handle))
 
     def test_a_real_recording(self):
         self.load("real")

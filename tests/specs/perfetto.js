@@ -12,7 +12,7 @@ const QUERY = `select json_object(
     select name, ts, value from counter join track on track.id = track_id order by ts, counter.id)),
   'marks', (select json_group_array(name) from slice),
   'states', (select json_group_array(json_array(tid, state, time)) from (
-    select tid, state, sum(iif(dur < 0, end_ts - ts, dur)) as time
+    select tid, state, sum(iif(dur < 0, trace_bounds.end_ts - ts, dur)) as time
     from thread_state join thread using (utid), trace_bounds group by tid, state)),
   'waits', (select json_group_array(json_array(name, dur, extract_arg(arg_set_id, 'stack')))
     from slice where dur > 0),
