@@ -55,11 +55,23 @@ impl<T: Amount> Counts<T> {
 
     #[inline]
     pub fn add(&mut self, row: usize, amounts: impl IntoIterator<Item = T>) {
+        self.row_mut(row).iter_mut().zip(amounts).for_each(|(sum, amount)| sum.add(amount));
+    }
+
+    /// As [`add`](Self::add), with `first` ahead of `rest`. A chain of the two is slower.
+    #[inline(always)]
+    pub fn add_split(&mut self, row: usize, first: T, rest: &[T]) {
+        let Some((sum, sums)) = self.row_mut(row).split_first_mut() else { return };
+        sum.add(first);
+        sums.iter_mut().zip(rest).for_each(|(sum, &amount)| sum.add(amount));
+    }
+
+    #[inline(always)]
+    fn row_mut(&mut self, row: usize) -> &mut [T] {
         if !self.has(row) {
             self.unshare(row);
         }
-        let sums = &mut self.values[self.slots[row] as usize * self.width..][..self.width];
-        sums.iter_mut().zip(amounts).for_each(|(sum, amount)| sum.add(amount));
+        &mut self.values[self.slots[row] as usize * self.width..][..self.width]
     }
 
     /// Adds the row `from` of `other` to `row`.

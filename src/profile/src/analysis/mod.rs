@@ -89,7 +89,8 @@ impl<'a> Selection<'a> {
         }
         let mut by_stack = Counts::new(profile.stacks.len(), events + 1);
         for (sample, weights) in samples.iter().zip(weights.chunks_exact(events.max(1))) {
-            by_stack.add(sample.stack.index(), columns(sample, weights));
+            let count = amount(sample, weights, Weight::Samples);
+            by_stack.add_split(sample.stack.index(), count, weights);
         }
         let whole = Cost::row(&Arc::new(by_stack.sum()), 0);
         Self { profile, matcher, samples, weights, by_stack, whole }

@@ -47,6 +47,8 @@ pub struct Loader {
     /// By a function's number in the file. Long names can become equal when they are cut.
     functions: Vec<Id<Function>>,
     depths: Vec<u16>,
+    /// Each stack's `cut_short` again. Every sample reads it, and this list fits in a cache.
+    cut_short: Vec<bool>,
     time: u64,
     latest: u64,
     /// Each event's weight in the latest sample that it took itself.
@@ -211,6 +213,7 @@ impl Loader {
             let frame = id(&self.profile.frames, frame)?;
             caller = Some(self.profile.stacks.push(Stack { caller, frame, cut_short }));
             self.depths.push(depth);
+            self.cut_short.push(cut_short);
             next = fields.optional()?;
         }
         Ok(())
@@ -251,7 +254,8 @@ impl Loader {
                 _ => self.waits.insert(thread, (profile.samples().len(), stack)),
             };
         }
-        profile.add_sample(Sample { time, cpu, thread, stack, event, state, count }, &self.weights);
+        let sample = Sample { time, cpu, thread, stack, event, state, count };
+        profile.push_sample(sample, &self.weights, self.cut_short[stack.index()]);
         Ok(())
     }
 

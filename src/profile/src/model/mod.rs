@@ -94,9 +94,19 @@ impl Profile {
     #[inline]
     pub fn add_sample(&mut self, sample: Sample, weights: &[u64]) {
         assert_eq!(weights.len(), self.facts.events.len(), "one weight for each event");
-        self.facts.count(&sample, weights, self.stacks[sample.stack].cut_short);
+        self.push_sample(sample, weights, self.stacks[sample.stack].cut_short);
+    }
+
+    /// The same, for a caller that has checked the weights and knows whether the stack is cut.
+    #[inline(always)]
+    pub(crate) fn push_sample(&mut self, sample: Sample, weights: &[u64], cut_short: bool) {
+        self.facts.count(&sample, weights, cut_short);
         self.samples.push(sample);
-        self.weights.extend_from_slice(weights);
+        // One weight is the usual case, and a call of `memcpy` costs more than it does.
+        match *weights {
+            [weight] => self.weights.push(weight),
+            _ => self.weights.extend_from_slice(weights),
+        }
     }
 
     /// Adds `weights` to those of the sample at `position`.
