@@ -73,6 +73,7 @@ fn run(facts: &Facts) -> Value {
         "started": facts.started,
         "duration": facts.known_duration(),
         "timed": !facts.untimed,
+        "knowsCpus": facts.knows_cpus(),
         "hertz": if let Some(Rate::Frequency(hertz)) = facts.rate { Some(hertz) } else { None },
         "samples": facts.samples,
         "lost": facts.if_counted(facts.lost),

@@ -24,6 +24,7 @@ interface Run {
   started: number;
   duration: number | null;
   timed: boolean;
+  knowsCpus: boolean;
   hertz: number | null;
   samples: number;
   lost: number | null;

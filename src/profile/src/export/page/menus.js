@@ -69,7 +69,7 @@ const threadFlags = cached((/** @type {string} */ key) => {
 });
 
 /** The CPUs on which anything ran. */
-const cpus = run.timed ? [...new Set(samples.cpu.filter((_, sample) => !isWait(sample)))].sort((a, b) => a - b) : [];
+const cpus = run.knowsCpus ? [...new Set(samples.cpu.filter((_, sample) => !isWait(sample)))].sort((a, b) => a - b) : [];
 
 /**
  * @param {HTMLSelectElement} menu

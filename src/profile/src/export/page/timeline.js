@@ -46,7 +46,7 @@ class Timeline {
     eachSelected({ from: state.start, to: state.end, threads: state.threads, cpu: -1 }, (i) => {
       if (isWait(i)) return;
       const place = Math.max(0, Math.min(count - 1, ((samples.time[i] - from) / (to - from)) * count - 0.5));
-      if (!isIdle[samples.thread[i]]) add(byCpu.get(samples.cpu[i]), place, samples.weights[this.weight.column][i]);
+      if (run.knowsCpus && !isIdle[samples.thread[i]]) add(byCpu.get(samples.cpu[i]), place, samples.weights[this.weight.column][i]);
       if (state.cpu >= 0 && samples.cpu[i] !== state.cpu) return;
       for (let lane = 0; lane < lanes.length; lane++) add(lanes[lane], place, columns[lane][i]);
     });

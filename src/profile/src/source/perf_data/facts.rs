@@ -136,6 +136,11 @@ fn losses(scan: &Scan, columns: &Columns) -> Vec<Gap> {
             gaps.push(of_event(Kind::DroppedSamples, tally.dropped));
         }
     }
+    // Without CPUs, nothing says which samples came from the buffer that was full.
+    if kept(scan, columns).all(|it| it.samples(SampleFormat::CPU) && it.samples(SampleFormat::TIME))
+    {
+        gaps.extend(scan.lost_stretches.gaps(scan.origin()));
+    }
     gaps.extend(may_lack_mappings.then(|| Gap::new(Kind::MappingsInDoubt)));
     gaps
 }

@@ -9,6 +9,7 @@ use super::order::Chunks;
 use super::part::Part;
 use super::record::{Body, Record};
 use super::{zstd, Error};
+use crate::source::LostStretches;
 use linux_perf_data::{Feature, UserRecordType};
 use perfmon::buffer::{FileId, Mapping};
 use std::collections::{BTreeSet, HashMap};
@@ -55,6 +56,7 @@ pub(super) struct Scan {
     /// By cookie.
     pub deferred_chains: HashMap<u64, Vec<U64>>,
     pub lost_records: u64,
+    pub lost_stretches: LostStretches,
     pub throttles: u64,
     pub switches: u64,
     pub guest_samples: u64,
@@ -196,6 +198,7 @@ impl Scan {
         match body {
             Body::Sample(sample) => {
                 tally.samples += 1;
+                self.lost_stretches.kept(sample.cpu, time);
                 self.guest_samples += u64::from(sample.in_guest);
                 for attr in sample.counters().filter_map(|(id, _)| self.header.ids.get(&id)) {
                     self.tallies[*attr].is_read = true;
@@ -212,7 +215,12 @@ impl Scan {
             Body::DeferredChain { cookie, addresses } => {
                 self.deferred_chains.insert(cookie, addresses.into());
             }
-            Body::Lost { count, .. } => add(&mut self.lost_records, count),
+            Body::Lost { count, cpu } => {
+                add(&mut self.lost_records, count);
+                if cpu < MAX_CPUS {
+                    self.lost_stretches.lost(cpu, time, count);
+                }
+            }
             Body::LostSamples(count) if time == 0 && self.times.is_some() => {
                 add(&mut tally.lost, count)
             }
