@@ -10,9 +10,10 @@ const MS: u64 = 1_000_000;
 
 type Recorder = fn(&Scratch, &str) -> Command;
 
+/// A directory with `./waits` in it. It is static, as reading a C library's debug file is slow.
 fn waits(flags: &[&str]) -> Scratch {
     let scratch = Scratch::new();
-    scratch.compile("waits.c", flags);
+    scratch.compile("waits.c", &[&["-static"], flags].concat());
     scratch
 }
 

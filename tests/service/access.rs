@@ -364,7 +364,7 @@ fn a_client_pauses_through_the_service() {
 #[test]
 fn waits_are_sampled_through_the_service_and_only_the_system_group_sees_the_kernel() {
     let Some(service) = service() else { return };
-    service.scratch.compile("waits.c", &[]);
+    service.scratch.compile("waits.c", &["-static"]);
     for group in [OWN, SYSTEM] {
         let blocked = |target: &str| {
             let record = format!("./cpuperf record -q --wall -e cpu-clock {target}");
