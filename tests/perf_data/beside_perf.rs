@@ -178,3 +178,22 @@ fn samples_keep_their_cgroups() {
     let (report, perfs) = (place.report("--by cgroup"), perfs_shares(&place, "cgroup"));
     assert_eq!(shares(&report["rows"], "cpu-clock"), [(&*perfs[0].1[0].0, 100.0)]);
 }
+
+#[test]
+fn a_sleep_is_a_wait_with_its_stack_and_its_reason() {
+    let Some(place) = Place::for_recording().filter(|_| has_root()) else { return };
+    let events = "-e cpu-clock -e context-switches/period=1/ --switch-events";
+    place.text(&format!("perf record -q -o perf.data {events} --call-graph dwarf sleep 0.3"));
+    let folded = place.lines("cpuperf export --format folded -e blocked");
+    let asleep = folded.iter().filter(|it| it.contains("nanosleep;") && it.contains(";[blocked: "));
+    let asleep: u64 = asleep.map(|it| it.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap()).sum();
+    assert!(asleep > 290_000_000, "{folded:?}");
+
+    place.text("perf record -q -o perf.data -e cpu-clock --switch-events -C 0 sleep 0.05");
+    if place.text("getconf _NPROCESSORS_ONLN").trim() != "1" {
+        assert_says(
+            &place.text("cpuperf report --all-notes"),
+            "Skipped the file's context switches",
+        );
+    }
+}

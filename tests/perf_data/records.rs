@@ -109,3 +109,26 @@ fn a_recording_comes_before_a_perf_data_in_the_same_folder() {
     assert_eq!(samples.map(|input| place.report(input)["samples"].clone()), [1, 2, 2, 1, 2]);
     assert!(place.run("cpuperf export -o b.rec --time 0,1", 2).1.contains("the whole run"));
 }
+
+#[test]
+fn switches_divide_a_life_into_running_blocked_preempted_and_unknown() {
+    const MS: u64 = 1_000_000;
+    let at = |milliseconds: u64| 1000 + milliseconds * MS;
+    let mut file =
+        running(&[Event::new("cycles", 0), Event::new("sched:sched_switch", field::CALLCHAIN)]);
+    file.sample(1, at(1), (IN_USER, 0x1010), &[]);
+    file.sample(2, at(2), (IN_USER, 0x1020), &[2, USER_PART, 0x1020]);
+    file.switch_out(at(2), false).switch_in(at(32)).switch_out(at(33), true).switch_in(at(40));
+    file.switch_out(at(41), false).other(2, 0, (at(50), 1), &words(&[1, 2])).switch_in(at(52));
+    file.other(4, 0, (at(53), 1), &words(&[PID << 32 | PID, PID << 32 | PID, at(53)]));
+    file.switch_out(at(54), false).map(at(99), CODE, 5, "/none/app");
+    let place = Place::with(&file.in_file_mode());
+    let report = place.report("");
+    let totals =
+        report["events"].as_array().unwrap()[2..].iter().map(|it| it["total"].as_u64().unwrap());
+    assert_eq!(Vec::from_iter(totals), [53 * MS, 30 * MS, 7 * MS]);
+    let amount = |kind| gap(&report, kind).unwrap()["amount"].as_u64().unwrap();
+    assert_eq!((amount("lost-switches"), amount("unrecorded-waits")), (11 * MS, 7 * MS));
+    let folded = place.lines("cpuperf export --format folded -e blocked");
+    assert_eq!(folded.last().unwrap(), "app;[cut short];app+0x20;[blocked] 30000000");
+}

@@ -66,8 +66,9 @@ fn convert(data: PerfData, options: &Options) -> Result<Profile, Error> {
     let host = replay.host();
     let mut symbolizer = Symbolizer::new(Profile::new(data.facts()), data.stack_bytes(), host);
     symbolizer.keep_code_after(options.keep_code.then_some(1));
+    data.waits.into_iter().for_each(|plan| symbolizer.follow_waits(plan));
     data.already_running().for_each(|pid| symbolizer.add_running(pid, host));
-    replay.for_each_batch(|batch| symbolizer.add(batch, host))?;
+    let lost = replay.for_each_batch(|batch| symbolizer.add(batch, host))?;
     symbolizer.finish(host);
 
     let mut gaps = symbolizer.gaps();
@@ -81,7 +82,7 @@ fn convert(data: PerfData, options: &Options) -> Result<Profile, Error> {
         }
     }
     let mut profile = symbolizer.into_sink();
-    gaps.extend(replay.gaps(&profile));
+    gaps.extend([replay.gaps(&profile), lost].concat());
     let facts = &mut profile.facts;
     facts.sampled_time = (facts.events[0].unit == "ns").then(|| facts.charged(0));
     facts.set_gaps(gaps);

@@ -303,6 +303,8 @@ kinds! {
     NoBuildId = "no-build-id", LITTLE;
     /// Records were lost, which may have included some of mappings.
     MappingsInDoubt = "mappings-in-doubt", SOME;
+    /// `amount` of the `total` time of waiting has no stack, as its switches were not sampled.
+    UnrecordedWaits = "unrecorded-waits", SOME;
     /// `count` events, the first of which is `subject`, took no samples.
     NoSamples = "no-samples", LITTLE;
     /// The file has `subject`, which is not read. There is `amount` of it, if that is known.

@@ -346,6 +346,9 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::MappingsInDoubt => "the lost records may include some of mappings, so code that was \
                                   loaded then may have no name, or that of what it replaced"
             .into(),
+        Kind::UnrecordedWaits => format!(
+            "{part} of waiting has no stack; `perf record -g -e context-switches/period=1/` adds them"
+        ),
         Kind::NoSamples => format!("no sample was taken of {}, so there are no rows", listed(gap)),
         Kind::Skipped => {
             let size = gap.amount.map(|_| format!(" ({amount})")).unwrap_or_default();

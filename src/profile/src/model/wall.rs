@@ -68,6 +68,8 @@ pub enum NoStack {
     NotYetRun,
     /// The thread was running, and no sample stands for the time.
     NotSampled,
+    /// A perf.data has the switch, and no sample of it.
+    NotRecorded,
 }
 
 impl NoStack {
@@ -80,6 +82,7 @@ impl NoStack {
             Self::Unprivileged => "[no stack: needs privilege]",
             Self::TooFrequent => "[no stack: frequent switches]",
             Self::NotYetRun => "[no stack: not yet run]",
+            Self::NotRecorded => "[no stack: not recorded]",
             Self::NotSampled => "[no stack: running, not sampled]",
         }
     }

@@ -46,6 +46,8 @@ pub(crate) struct WaitPlan {
     pub period: u64,
     /// Whether switches are sampled, unless they are too frequent.
     pub samples_switches: bool,
+    /// Why a wait lacks a stack, if the source has only one cause for that.
+    pub no_stack: Option<crate::model::NoStack>,
 }
 
 pub(crate) struct Sample<'a> {

@@ -53,5 +53,5 @@ pub(super) fn plan(
     };
     let samples_switches = staged.caveats.iter().all(|it| it.kind != CaveatKind::KernelLeftOut);
     let column = facts.add_wall_events().wall_time as u16;
-    Ok((info.id, WaitPlan { column, period, samples_switches }))
+    Ok((info.id, WaitPlan { column, period, samples_switches, no_stack: None }))
 }

@@ -56,7 +56,16 @@ impl Attr {
         (self.perf_type, self.config) == (PERF_TYPE_SOFTWARE, config)
     }
 
-    fn is_clock(&self) -> bool {
+    pub fn is_cycles(&self) -> bool {
+        (self.perf_type, self.config as u32) == (PERF_TYPE_HARDWARE, 0)
+    }
+
+    /// Whether its samples are of threads that are about to leave their CPUs.
+    pub fn is_switch(&self) -> bool {
+        self.is_software(PERF_COUNT_SW_CONTEXT_SWITCHES) || self.name == "sched:sched_switch"
+    }
+
+    pub fn is_clock(&self) -> bool {
         self.is_software(PERF_COUNT_SW_CPU_CLOCK) || self.is_software(PERF_COUNT_SW_TASK_CLOCK)
     }
 

@@ -6,8 +6,10 @@ use super::order::Held;
 use super::record::{Body, Record};
 use super::sample::Sample;
 use super::scan::Scan;
+use super::switches::Switches;
 use super::Error;
-use crate::source::{self, Batch};
+use crate::model::WallEvents;
+use crate::source::{self, Batch, LostStretches};
 use crate::unwind::Arch;
 use linux_perf_data::linux_perf_event_reader::AttrFlags;
 use perfmon::buffer::{FileId, Mapping, Thread, ThreadChange};
@@ -27,58 +29,102 @@ pub(super) struct Batches<'a> {
     /// By process: how many mappings it has had, and whether a fork shares them.
     mappings: HashMap<u32, (u64, bool)>,
     copied_mappings: u64,
+    pub lost: LostStretches,
+    /// `None` unless the recording has waits.
+    switches: Option<Switches>,
 }
 
 impl<'a> Batches<'a> {
-    pub fn new(scan: &'a Scan, columns: &'a Columns, arch: Arch) -> Self {
+    pub fn new(scan: &'a Scan, columns: &'a Columns, has_waits: bool, arch: Arch) -> Self {
         let can_unwind = matches!(&*scan.header.arch, "" | "x86_64" | "aarch64" | "arm64");
         let (arch, counts, mappings) = (can_unwind.then_some(arch), HashMap::new(), HashMap::new());
-        Self { scan, columns, arch, counts, mappings, copied_mappings: 0 }
+        let switches = has_waits.then(|| Switches::new(scan));
+        Self {
+            scan,
+            columns,
+            arch,
+            counts,
+            mappings,
+            copied_mappings: 0,
+            lost: LostStretches::default(),
+            switches,
+        }
     }
 
-    /// `width` is the number of the recording's events.
-    pub fn of<'b>(&mut self, records: &'b [Held], width: usize) -> Result<Batch<'b>, Error>
+    pub fn of<'b>(&mut self, records: &'b [Held]) -> Result<Batch<'b>, Error>
     where
         'a: 'b,
     {
-        let (mut batch, mut weights) = (Batch::default(), vec![0; width]);
+        let of_waits = self.switches.as_ref().map_or(0, |_| WallEvents::NAMES.len());
+        let (mut batch, mut weights) =
+            (Batch::default(), vec![0; self.columns.events.len() + of_waits]);
         for held in records {
             let Record { time, attr, body } =
                 Record::parse(held.raw(), &self.scan.header).ok_or(Error::Changed)?;
             let time = time.saturating_sub(self.scan.origin());
-            match body {
-                Body::Sample(mut sample) => {
-                    let index = attr.ok_or(Error::Changed)?;
-                    let event = self.columns.of_attr[index].ok_or(Error::Changed)?;
-                    let attr = &self.scan.header.attrs[index];
-                    self.weigh(&sample, index, event, &mut weights);
-                    let deferred =
-                        sample.deferred.and_then(|it| self.scan.deferred_chains.get(&it));
-                    sample.user_chain = deferred.map_or(sample.user_chain, Vec::as_slice);
-                    let (location, registers) =
-                        location::of(&sample, attr, self.arch, &held.derived);
-                    let Sample { cpu, pid, tid, .. } = sample;
-                    let mut located = source::Sample::new(cpu, pid, tid, event as u16, location);
-                    located.registers = registers;
-                    located.cgroup =
-                        sample.cgroup.and_then(|id| self.scan.cgroups.get(&id).cloned());
-                    let position = batch.push_sample(time, located, &weights);
-                    if !has_calls_as_branches(attr) {
-                        batch.set_branches(position, sample.branches());
-                    }
+            batch.end = time;
+            match (body, &mut self.switches) {
+                (Body::Sample(sample), _) => {
+                    let attr = attr.ok_or(Error::Changed)?;
+                    let event = self.columns.of_attr[attr].ok_or(Error::Changed)?;
+                    self.weigh(&sample, attr, event, &mut weights);
+                    self.add_sample((time, held), sample, (attr, event), &weights, &mut batch);
                 }
-                Body::Mapping(mapping, _) => {
+                (Body::Mapping(mapping, _), _) => {
                     self.count_mapping(mapping.pid)?;
                     batch.push(time, source::Record::Mapping(self.identified(mapping)));
                 }
-                Body::Thread(thread) => {
-                    self.follow(&thread);
+                (Body::Thread(thread), switches) => {
                     batch.push(time, source::Record::Thread(thread));
+                    switches.iter_mut().for_each(|it| it.thread_changed(&thread, time, &mut batch));
+                    self.follow(&thread);
+                }
+                (Body::Switch(switch), Some(switches)) => {
+                    switches.switched(switch, time, &mut batch)
+                }
+                (Body::Lost { count, cpu }, switches) => {
+                    self.lost.lost(cpu, time, count);
+                    switches.iter_mut().for_each(|it| it.lost(time, &mut batch));
                 }
                 _ => {}
             }
         }
         Ok(batch)
+    }
+
+    fn add_sample<'b>(
+        &mut self,
+        (time, held): (u64, &'b Held),
+        mut sample: Sample<'b>,
+        (attr, event): (usize, usize),
+        weights: &[u64],
+        batch: &mut Batch<'b>,
+    ) where
+        'a: 'b,
+    {
+        let (scan, &Sample { cpu, pid, tid, .. }) = (self.scan, &sample);
+        let attr = &scan.header.attrs[attr];
+        let deferred = sample.deferred.and_then(|cookie| scan.deferred_chains.get(&cookie));
+        sample.user_chain = deferred.map_or(sample.user_chain, Vec::as_slice);
+        self.lost.kept(cpu, time);
+        let arch = self.arch;
+        let located = |event: usize| {
+            let (location, registers) = location::of(&sample, attr, arch, &held.derived);
+            let mut located = source::Sample::new(cpu, pid, tid, event as u16, location);
+            located.registers = registers;
+            located.cgroup = sample.cgroup.and_then(|id| scan.cgroups.get(&id).cloned());
+            located
+        };
+        if let Some(switches) = &mut self.switches {
+            switches.sampled((pid, tid, cpu), time, batch);
+            if attr.is_switch() {
+                batch.push_sample(time, located(self.columns.events.len()), &[]);
+            }
+        }
+        let position = batch.push_sample(time, located(event), weights);
+        if !has_calls_as_branches(attr) {
+            batch.set_branches(position, sample.branches());
+        }
     }
 
     /// A sample weighs its period or, for each counter that it read, the increase since the last.

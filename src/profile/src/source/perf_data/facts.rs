@@ -28,7 +28,7 @@ const SKIPPED_FIELDS: [(SampleFormat, &str); 3] = [
 pub(super) fn of(scan: &Scan, columns: &Columns) -> Facts {
     let header = &scan.header;
     let timebase = &header.attrs[columns.timebase];
-    let is_of_command = header.attrs.iter().any(|attr| attr.has(AttrFlags::ENABLE_ON_EXEC));
+    let is_of_command = is_of_command(scan);
     let has_cpus = kept(scan, columns).all(|attr| attr.samples(SampleFormat::CPU));
     let started =
         header.clock.map(|(date, time)| date.wrapping_sub(time).wrapping_add(scan.origin()));
@@ -53,6 +53,10 @@ pub(super) fn of(scan: &Scan, columns: &Columns) -> Facts {
         cpus_unknown: !has_cpus,
         ..Facts::default()
     }
+}
+
+fn is_of_command(scan: &Scan) -> bool {
+    scan.header.attrs.iter().any(|attr| attr.has(AttrFlags::ENABLE_ON_EXEC))
 }
 
 /// perf's command line, on one line of a report.
@@ -88,10 +92,10 @@ fn lost(scan: &Scan, columns: &Columns) -> Vec<u64> {
     lost
 }
 
-pub(super) fn gaps(scan: &Scan, columns: &Columns) -> Vec<Gap> {
+pub(super) fn gaps(scan: &Scan, columns: &Columns, has_waits: bool) -> Vec<Gap> {
     let mut gaps = Vec::from_iter(scan.damage.iter().map(|at| Gap::new(Kind::Damaged).subject(at)));
     gaps.extend(losses(scan, columns));
-    gaps.extend(skipped(scan, columns));
+    gaps.extend(skipped(scan, columns, has_waits));
 
     let attrs = scan.header.attrs.iter().zip(&columns.of_attr);
     let silent = attrs.filter(|(attr, column)| {
@@ -110,6 +114,9 @@ pub(super) fn gaps(scan: &Scan, columns: &Columns) -> Vec<Gap> {
     let lacks = |what| Gap::new(Kind::NotInFormat).subject(what);
     let all_have = |field| kept(scan, columns).all(|attr| attr.samples(field));
     gaps.push(lacks("the events' totals, so what no sample stands for is unknown"));
+    if has_waits && !is_of_command(scan) {
+        gaps.push(lacks("what a thread did before its first switch, so that time is in no row"));
+    }
     for (field, what) in [
         (SampleFormat::CALLCHAIN, "callers; `perf record --call-graph dwarf` adds them"),
         (SampleFormat::TIME, "times; `perf record -T` adds them"),
@@ -145,7 +152,7 @@ fn losses(scan: &Scan, columns: &Columns) -> Vec<Gap> {
     gaps
 }
 
-fn skipped(scan: &Scan, columns: &Columns) -> Vec<Gap> {
+fn skipped(scan: &Scan, columns: &Columns, has_waits: bool) -> Vec<Gap> {
     let skipped = |what: &str| Gap::new(Kind::Skipped).subject(what);
     let mut gaps = Vec::from_iter(scan.trace.map(|(number, bytes)| {
         let name = TRACES.get((number as usize).wrapping_sub(1));
@@ -169,7 +176,7 @@ fn skipped(scan: &Scan, columns: &Columns) -> Vec<Gap> {
         ),
         ("addresses in virtual machines", scan.guest_samples, "samples"),
         ("records of an unknown type or event", scan.unknown_records, "records"),
-        ("context switches", scan.switches, "records"),
+        ("context switches", if has_waits { 0 } else { scan.switches }, "records"),
     ] {
         gaps.extend((amount > 0).then(|| skipped(what).amount(amount, unit)));
     }

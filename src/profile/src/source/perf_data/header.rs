@@ -29,11 +29,12 @@ const MAX_SECTION_BYTES: u64 = 128 << 20;
 const MAX_COMMAND_WORDS: u32 = 256;
 
 /// The features that are read. Others, such as the kernel's BTF, can be large.
-const FEATURES: [Feature; 8] = [
+const FEATURES: [Feature; 9] = [
     Feature::BUILD_ID,
     Feature::HOSTNAME,
     Feature::OSRELEASE,
     Feature::ARCH,
+    Feature::NRCPUS,
     Feature::CMDLINE,
     Feature::EVENT_DESC,
     Feature::STAT,
@@ -56,6 +57,8 @@ pub(super) struct Header {
     pub hostname: String,
     pub release: String,
     pub arch: String,
+    /// 0 if unknown.
+    pub online_cpus: u32,
     pub command: Vec<String>,
     /// One moment, in nanoseconds since 1970 and on the records' clock.
     pub clock: Option<(u64, u64)>,
@@ -147,6 +150,7 @@ impl Header {
             Feature::HOSTNAME => self.hostname = fields.string()?,
             Feature::OSRELEASE => self.release = fields.string()?,
             Feature::ARCH => self.arch = fields.string()?,
+            Feature::NRCPUS => self.online_cpus = (fields.u64()? >> 32) as u32,
             Feature::CMDLINE => {
                 let words = 0..fields.u32()?.min(MAX_COMMAND_WORDS);
                 self.command = words.map(|_| fields.string()).collect::<Option<_>>()?;

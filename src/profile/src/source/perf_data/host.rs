@@ -10,6 +10,7 @@ use crate::source::live::{LiveHost, Origin, Search};
 use crate::source::{FileRef, Host, JitDumpFile, KernelModule, PerfMapFinder, Stamp};
 use crate::unwind::Arch;
 use perfmon::buffer::{FileId, Mapping};
+use perfmon_linux::system::inode_generation;
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
@@ -109,7 +110,13 @@ impl<'a> PerfHost<'a> {
     fn with_inode(&self, mapping: &Mapping<'_>, mapped: i128) -> Option<FileRef> {
         let search = Search { mapping, mapped: i128::MAX, now: 0 };
         let found = search.under(Path::new("/")).filter(|_| self.may_be_this_machine())?;
-        let file = found.paths[0].metadata().ok()?;
+        let file = found.open()?;
+        // A linker's output often gets the number of the inode that it has just removed.
+        let generations = self.scan.generation(mapping.path).zip(inode_generation(&file));
+        if generations.is_some_and(|(recorded, present)| recorded != u64::from(present)) {
+            return None;
+        }
+        let file = file.metadata().ok()?;
         (found.stamp.changed <= mapped || was_only_linked_since(&file, mapped)).then(|| {
             self.by_inode.borrow_mut().insert(String::from_utf8_lossy(mapping.path).into_owned());
             found

@@ -18,12 +18,13 @@ mod part;
 mod record;
 mod sample;
 mod scan;
+mod switches;
 mod zstd;
 
 pub use error::Error;
 pub use header::is_perf_data;
 
-use super::{Batch, Host};
+use super::{Batch, Host, WaitPlan};
 use crate::model::{Facts, Profile};
 use crate::regular_file::modified;
 use batches::Batches;
@@ -41,6 +42,7 @@ use std::path::PathBuf;
 pub(crate) struct PerfData {
     scan: Scan,
     columns: Columns,
+    pub waits: Option<WaitPlan>,
     /// In nanoseconds since 1970.
     written: i128,
 }
@@ -56,12 +58,17 @@ impl PerfData {
             parts.push(Part { file: file.into(), bytes, is_compressed: false });
         }
         let scan = Scan::new(header, parts)?;
-        Ok(Self { columns: Columns::new(&scan)?, scan, written })
+        let columns = Columns::new(&scan)?;
+        Ok(Self { waits: switches::plan(&scan, &columns), columns, scan, written })
     }
 
     /// All but what is counted from the samples.
     pub fn facts(&self) -> Facts {
-        facts::of(&self.scan, &self.columns)
+        let mut facts = facts::of(&self.scan, &self.columns);
+        if self.waits.is_some() {
+            facts.add_wall_events();
+        }
+        facts
     }
 
     /// How much of the stack each sample copies; 0 if none does.
@@ -96,21 +103,23 @@ impl Replay<'_> {
         &self.host
     }
 
-    pub fn for_each_batch(&self, mut visit: impl FnMut(&Batch<'_>)) -> Result<(), Error> {
-        let PerfData { scan, columns, .. } = self.data;
+    /// Returns the stretches in which samples were lost, if the file says on which CPUs.
+    pub fn for_each_batch(&self, mut visit: impl FnMut(&Batch<'_>)) -> Result<Vec<Gap>, Error> {
+        let PerfData { scan, columns, waits, .. } = self.data;
         let mut sorter = Sorter::new(&scan.parts);
-        let mut batches = Batches::new(scan, columns, self.host.arch());
+        let mut batches = Batches::new(scan, columns, waits.is_some(), self.host.arch());
         loop {
             match &sorter.next(|record| scan.time_of(record))?[..] {
-                [] => return Ok(()),
-                records => visit(&batches.of(records, columns.events.len())?),
+                [] if self.data.facts().knows_cpus() => return Ok(batches.lost.gaps(0).collect()),
+                [] => return Ok(Vec::new()),
+                records => visit(&batches.of(records)?),
             }
         }
     }
 
     /// What the file missed, and what could not be proved for the `profile` that was made of it.
     pub fn gaps(&self, profile: &Profile) -> Vec<Gap> {
-        let mut gaps = facts::gaps(&self.data.scan, &self.data.columns);
+        let mut gaps = facts::gaps(&self.data.scan, &self.data.columns, self.data.waits.is_some());
         let no_names = self.host.no_kernel_names.get();
         gaps.extend(no_names.map(|cause| Gap::new(Kind::NoKernelSymbols).cause(cause)));
         let by_inode = self.host.by_inode.borrow();

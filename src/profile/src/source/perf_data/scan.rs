@@ -10,6 +10,7 @@ use super::part::Part;
 use super::record::{Body, Record};
 use super::{zstd, Error};
 use crate::source::LostStretches;
+use linux_perf_data::linux_perf_event_reader::RecordType;
 use linux_perf_data::{Feature, UserRecordType};
 use perfmon::buffer::{FileId, Mapping};
 use std::collections::{BTreeSet, HashMap};
@@ -59,6 +60,8 @@ pub(super) struct Scan {
     pub lost_stretches: LostStretches,
     pub throttles: u64,
     pub switches: u64,
+    /// Whether they are of whole CPUs, and not of a task.
+    pub has_switches_of_cpus: bool,
     pub guest_samples: u64,
     pub unknown_records: u64,
     /// perf's number for the hardware trace that the file has, and its size in bytes.
@@ -158,6 +161,7 @@ impl Scan {
         {
             return Ok(None);
         }
+        self.has_switches_of_cpus |= raw.kind == RecordType::SWITCH_CPU_WIDE;
         let time = self.ordered(&record);
         if let Some(time @ 1..) = time {
             let (first, last) = self.times.unwrap_or((time, time));
@@ -238,6 +242,11 @@ impl Scan {
         *known = known
             .filter(|&(it, of)| it == inode && (of == generation || of.min(generation) == 0))
             .map(|(_, of)| (inode, of.max(generation)));
+    }
+
+    /// That of the inode at `path`, if the kernel told it and only one file was mapped from there.
+    pub fn generation(&self, path: &[u8]) -> Option<u64> {
+        self.inodes.get(path)?.map(|(_, generation)| generation).filter(|&it| it != 0)
     }
 
     /// The build id of the file at `path`. perf reads one for each path when it ends, so that is no

@@ -146,7 +146,7 @@ impl Waits {
 
     /// Takes the stack of a sample of a switch.
     pub fn leaving(&mut self, sample: &Sample<'_>, callers: Callers, kernel: &mut KernelSpace) {
-        let (Some(life), Location::Stack(copied)) =
+        let (Some(life), Location::Stack(copied) | Location::Chain { sample: copied, .. }) =
             (self.lives.get_mut(&sample.tid), &sample.location)
         else {
             return;
@@ -298,7 +298,11 @@ impl Waits {
             time: from,
             length,
             state,
-            callers: wait.place.callers.ok_or(wait.failure.unwrap_or(cause)),
+            callers: wait.place.callers.ok_or(
+                wait.failure
+                    .or(self.plan.no_stack.filter(|_| cause != NoStack::NotYetRun))
+                    .unwrap_or(cause),
+            ),
             // A thread can be preempted inside a call, but does not wait for it.
             reason: wait.place.reason.clone().filter(|_| state == State::Blocked),
             count: is_first.into(),

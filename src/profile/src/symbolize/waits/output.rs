@@ -102,6 +102,7 @@ impl Output {
                 NoStack::Forbidden => Kind::UnreadableStacks,
                 NoStack::Unprivileged => Kind::UnsampledPreemption,
                 NoStack::TooFrequent => Kind::FrequentSwitches,
+                NoStack::NotRecorded => Kind::UnrecordedWaits,
                 // Nothing was missed: it had no stack yet.
                 NoStack::NotYetRun | NoStack::NotSampled => return None,
             };
