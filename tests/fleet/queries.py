@@ -81,9 +81,9 @@ def check(run: Callable[[str], Rows], queries: list[str]) -> None:
 
     diff = json.loads(cpuperf("diff --json --per-second rec/1.3 rec/1.4"))["functions"]
     changes = {it["name"]: it["self"]["time"] for it in diff}
-    for function, *amounts in (row for row in grew if row[0] in ("heavy", "added")):
+    for function, before, after in (row for row in grew if row[0] in ("heavy", "added")):
         expected = {side: changes[function][side] / 1e9 for side in ("before", "after")}
-        assert_close(dict(zip(("before", "after"), amounts)), expected)
+        assert_close({"before": before, "after": after}, expected)
     assert "added" in [row[0] for row in grew[:2]], grew
 
     total = next(it["total"] for it in report["events"] if it["name"] == "cpu-clock")

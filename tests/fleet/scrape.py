@@ -30,7 +30,7 @@ def free_address() -> str:
         return f"127.0.0.1:{server.getsockname()[1]}"
 
 
-def wait_for(what: str, find: Callable[[], Any]) -> Any:
+def wait_for(what: str, find: Callable[[], list[Any]]) -> list[Any]:
     for _ in range(1200):
         try:
             if found := find():
