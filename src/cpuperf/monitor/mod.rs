@@ -186,7 +186,7 @@ impl Args {
             Some(bytes) => options.stack_bytes = bytes.next_multiple_of(8).min(MAX_STACK_BYTES),
             None => options.auto_stack = true,
         }
-        (options.lines, options.code_after) = (self.lines, None);
+        (options.low_memory, options.code_after) = (!self.lines, None);
         (options.host, options.labels) = (Some(self.host()), self.labels()?);
         Ok(options)
     }

@@ -63,8 +63,8 @@ impl Recorder {
         let mut symbolizer =
             Symbolizer::new(Writer::new(facts), session.stack_bytes(), session.host());
         symbolizer.keep_code_after(options.code_after);
-        if !options.lines {
-            symbolizer.skip_dwarf();
+        if options.low_memory {
+            symbolizer.use_low_memory();
         }
         if options.auto_stack {
             symbolizer.infer_outer_frames();

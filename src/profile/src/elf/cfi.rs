@@ -2,7 +2,7 @@
 //! how to find their callers.
 
 use super::layout::Layout;
-use super::Bytes;
+use super::{Bytes, Input, LARGE_TABLE_BYTES};
 use crate::unwind::{Arch, Cfa, Expression, Registers, Row, Rule, Saved};
 use gimli::{BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, ParsedEhFrameHdr};
 use gimli::{RegisterRule, UnwindContext, UnwindExpression, UnwindOffset, UnwindSection, Vendor};
@@ -53,6 +53,58 @@ impl Cfi<DebugFrame<Bytes>> {
             header: None,
             index: OnceCell::new(),
         })
+    }
+}
+
+/// A large `.eh_frame`, of which only the search table is in memory.
+pub(super) struct EhFrameInFile {
+    header: ParsedEhFrameHdr<Bytes>,
+    bases: BaseAddresses,
+    address: u64,
+    entries: Input,
+    address_size: u8,
+    vendor: Vendor,
+}
+
+impl EhFrameInFile {
+    /// `None` if the table is small, or has no search table.
+    pub fn new(file: &Layout) -> Option<Self> {
+        let address = file.section(".eh_frame").filter(|it| it.size() > LARGE_TABLE_BYTES)?.address;
+        let (at, bytes) = file.table(".eh_frame_hdr", None)?;
+        let text = file.section(".text").map_or(0, |section| section.address);
+        let bases = BaseAddresses::default().set_text(text).set_eh_frame_hdr(at);
+        let header = EhFrameHdr::from(bytes).parse(&bases, file.address_size).ok()?;
+        header.table()?;
+        let (entries, address_size) = (file.at(address)?, file.address_size);
+        Some(Self { header, bases, address, entries, address_size, vendor: vendor(file.arch) })
+    }
+
+    /// As [`Cfi::function_at`]. The function's entry and its common entry are made a table of their
+    /// own, placed so that the former is at its true address, which its pointers are relative to.
+    pub fn function_at(&self, address: u64) -> Option<(Range<u64>, Rule)> {
+        let at = self.header.table()?.lookup(address, &self.bases).ok()?.direct().ok()?;
+        let mut own = self.entry(at)?;
+        let distance = own.get_mut(4..)?.first_chunk_mut::<4>()?;
+        let common = self.entry((at + 4).checked_sub(u32::from_ne_bytes(*distance).into())?)?;
+        *distance = (common.len() as u32 + 4).to_ne_bytes();
+
+        let bytes = [&common[..], &own].concat();
+        let mut section = EhFrame::from(Bytes::new(bytes.into(), gimli::NativeEndian::default()));
+        section.set_address_size(self.address_size);
+        section.set_vendor(self.vendor);
+        let bases = self.bases.clone().set_eh_frame(at.checked_sub(common.len() as u64)?);
+        let entry = section.fde_from_offset(&bases, common.len().into(), EhFrame::cie_from_offset);
+        let entry = entry.ok().filter(|it| it.contains(address) && self.entries.is_unchanged())?;
+        let table = Cfi { section, bases, header: None, index: OnceCell::new() };
+        Some((entry.initial_address()..entry.end_address(), table.rule(&entry, address)?))
+    }
+
+    /// The entry at the link address `at`, with its length.
+    fn entry(&self, at: u64) -> Option<Vec<u8>> {
+        let (offset, mut length) = (at.checked_sub(self.address)?, [0; 4]);
+        self.entries.read_exact_at(&mut length, offset)?;
+        let length = u64::from(u32::from_ne_bytes(length)) + 4;
+        Some(self.entries.part(offset, length)?.load()?.bytes().into())
     }
 }
 

@@ -17,6 +17,7 @@ mod names;
 mod plt;
 mod rules;
 mod sframe;
+mod strings;
 mod symbols;
 
 pub(crate) use cfi::GeneratedCfi;
@@ -42,6 +43,8 @@ type Bytes = gimli::EndianRcSlice<gimli::NativeEndian>;
 
 /// The most that is held of one table, and of all of a file's DWARF, uncompressed.
 const MAX_BYTES: u64 = 1 << 30;
+/// With [`Origin::low_memory`], a table that is larger stays in its file, which then stays open.
+const LARGE_TABLE_BYTES: u64 = 256 << 10;
 /// The entry point's code has no caller. Where no table says how long it is, this is assumed.
 const ENTRY_BYTES: u64 = 128;
 /// A member of an archive can be mapped only if it begins at a multiple of this.
@@ -69,13 +72,13 @@ pub(crate) struct Origin<'a> {
     pub root: Option<&'a Path>,
     /// More places to look for debug files.
     pub debug_dirs: &'a [PathBuf],
-    /// Whether to do without lines and inlined functions.
-    pub skips_dwarf: bool,
+    /// Whether to do without DWARF, and to leave large tables in the file until an entry is needed.
+    pub low_memory: bool,
 }
 
 impl<'a> Origin<'a> {
     pub fn new(path: &'a Path) -> Self {
-        Self { path, build_id: None, offset: 0, root: None, debug_dirs: &[], skips_dwarf: false }
+        Self { path, build_id: None, offset: 0, root: None, debug_dirs: &[], low_memory: false }
     }
 }
 
@@ -160,10 +163,14 @@ impl Elf {
         let is_stripped = file.section(".debug_info").is_none() && !is_all_go;
         let debug = is_stripped.then(|| search.debug_file(&file)).flatten();
         let embedded = debug.is_none().then(|| debug_file::embedded(&file)).flatten();
-        let wants_dwarf = !is_all_go && !origin.skips_dwarf;
-        let names = Names::read(&file, debug.as_ref(), embedded.as_ref(), &search, wants_dwarf);
-        let rules =
-            Rules::read(&file, debug.as_ref().map(|(debug, _)| debug).or(embedded.as_ref()));
+        let low_memory = origin.low_memory;
+        let names =
+            Names::read(&file, debug.as_ref(), embedded.as_ref(), &search, !is_all_go, low_memory);
+        let rules = Rules::read(
+            &file,
+            debug.as_ref().map(|(debug, _)| debug).or(embedded.as_ref()),
+            low_memory,
+        );
         let plt = with_parsed!(file.input, |elf| Some(plt::Plt::read(&elf, &names.symbols)));
         let segments = file.segments.iter().map(|Segment { offsets, address }| Segment {
             offsets: offsets.start.saturating_add(start)..offsets.end.saturating_add(start),
@@ -342,6 +349,39 @@ pub(crate) fn demangled(name: &[u8]) -> String {
 
 #[cfg(test)]
 mod tests {
+    use super::{Elf, Origin};
+    use std::fs::{self, File};
+
+    #[test]
+    fn tables_that_stay_in_the_file_give_the_same_answers_until_it_changes() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("copy");
+        fs::copy(std::env::current_exe().unwrap(), &path).unwrap();
+        let [loaded, in_file] = [false, true].map(|low_memory| {
+            let origin = Origin { low_memory, ..Origin::new(&path) };
+            Elf::read(File::open(&path).unwrap(), &origin).unwrap()
+        });
+        let answers = |elf: &Elf, address| {
+            Some((elf.names.symbols.name(address, None)?, elf.table_entry(address)?))
+        };
+        let mut known = Vec::new();
+        for address in (0..in_file.segments.last().unwrap().address).step_by(4099) {
+            let expected = answers(&loaded, address);
+            assert_eq!(answers(&in_file, address), expected, "at {address:#x}");
+            known.extend(expected.map(|_| address));
+        }
+        assert!(known.len() > 100);
+
+        File::options()
+            .write(true)
+            .open(&path)
+            .unwrap()
+            .set_modified(std::time::UNIX_EPOCH)
+            .unwrap();
+        assert_eq!(in_file.names.symbols.name(known[0], None), None);
+        assert_eq!(in_file.table_entry(known[0]), None);
+    }
+
     #[test]
     fn names_read_as_in_the_source() {
         for (symbol, name) in [

@@ -20,18 +20,20 @@ impl Names {
         embedded: Option<&Layout>,
         search: &Search,
         wants_dwarf: bool,
+        low_memory: bool,
     ) -> Self {
         let full = |file: &Layout| {
-            Symbols::read([(&file.input, Table::Full)]).filter(|_| file.input.is_unchanged())
+            Symbols::read([(&file.input, Table::Full)], low_memory)
+                .filter(|_| file.input.is_unchanged())
         };
         let partial = || {
             let embedded = embedded.map(|file| (&file.input, Table::Partial));
-            Symbols::read([(&file.input, Table::Exported)].into_iter().chain(embedded))
+            Symbols::read([(&file.input, Table::Exported)].into_iter().chain(embedded), low_memory)
         };
         let symbols =
             debug.and_then(|(debug, _)| full(debug)).or_else(|| full(file)).or_else(partial);
         let (holder, own) = debug.map_or((file, search), |(debug, own)| (debug, own));
-        let has_dwarf = wants_dwarf && holder.section(".debug_info").is_some();
+        let has_dwarf = wants_dwarf && !low_memory && holder.section(".debug_info").is_some();
         Self {
             symbols: symbols.unwrap_or_default(),
             dwarf: has_dwarf.then(|| Dwarf::read(holder, own, search.clone())),

@@ -1,6 +1,7 @@
 //! Function names from symbol tables.
 
 use super::layout::{with_parsed, Parsed};
+use super::strings::Strings;
 use super::{demangled, Input};
 use object::read::elf::{FileHeader, Sym};
 use object::{Architecture, Endianness, Object, ObjectSection, ObjectSymbol};
@@ -11,7 +12,7 @@ use std::ops::Range;
 pub(super) struct Symbols {
     /// In order of address, one for each.
     symbols: Vec<Symbol>,
-    strings: Vec<u8>,
+    strings: Strings,
 }
 
 struct Symbol {
@@ -36,15 +37,19 @@ pub(super) enum Table {
 
 impl Symbols {
     /// The functions of all of `tables`; `None` if there are none.
-    pub fn read<'a>(tables: impl IntoIterator<Item = (&'a Input, Table)>) -> Option<Self> {
+    pub fn read<'a>(
+        tables: impl IntoIterator<Item = (&'a Input, Table)>,
+        low_memory: bool,
+    ) -> Option<Self> {
         let mut all = Self::default();
         for (input, table) in tables {
-            with_parsed!(input, |elf| all.add(&elf, input, table));
+            with_parsed!(input, |elf| all.add(&elf, input, table, low_memory));
         }
         let Self { symbols, strings } = &mut all;
-        symbols.sort_unstable_by(|a, b| {
-            a.start.cmp(&b.start).then_with(|| a.rank(strings).cmp(&b.rank(strings)))
-        });
+        symbols.sort_unstable_by_key(|symbol| symbol.start);
+        for aliases in symbols.chunk_by_mut(|a, b| a.start == b.start) {
+            aliases.sort_by_cached_key(|symbol| symbol.rank(strings));
+        }
         symbols.dedup_by(|next, kept| {
             next.start == kept.start || (!next.sized && kept.sized && next.start < kept.end)
         });
@@ -57,6 +62,7 @@ impl Symbols {
         elf: &Parsed<'_, Header>,
         input: &Input,
         table: Table,
+        low_memory: bool,
     ) -> Option<()> {
         let (names, entries) = match table {
             Table::Exported => {
@@ -66,21 +72,21 @@ impl Symbols {
         };
         let (offset, size) = elf.section_by_index(names).ok()?.file_range()?;
         let names = input.part(offset, size).filter(|_| size <= super::MAX_BYTES)?;
-        let first = self.strings.len();
-        self.strings.resize(first + size as usize, 0);
-        names.read_exact_at(&mut self.strings[first..], 0)?;
+        let first = self.strings.add(names, size as u32, low_memory)?;
         // On 32-bit Arm, the lowest bit of a function's address says that it is Thumb code.
         let mask = if elf.architecture() == Architecture::Arm { !1 } else { !0 };
         self.symbols.extend(entries.filter_map(|entry| {
             let section = elf.section_by_index(entry.section_index()?).ok()?;
-            let name = entry.elf_symbol().st_name(elf.endian()).checked_add(first as u32)?;
+            let offset = entry.elf_symbol().st_name(elf.endian());
+            let name =
+                first.checked_add(Some(offset).filter(|&it| it > 0 && u64::from(it) < size)?)?;
             let (start, sized) = (entry.address() & mask, entry.size() > 0);
-            let is_code = match (entry.kind(), self.strings.get(name as usize)?) {
-                (_, 0) => false,
-                (SymbolKind::Text, _) => true,
+            let is_code = match entry.kind() {
+                SymbolKind::Text => true,
                 // Assembly often leaves out the type. `$x` and `.L1` are only the assembler's marks.
-                (SymbolKind::Unknown | SymbolKind::Label, initial) => {
-                    section.kind() == SectionKind::Text && !matches!(initial, b'$' | b'.')
+                SymbolKind::Unknown | SymbolKind::Label => {
+                    section.kind() == SectionKind::Text
+                        && !matches!(self.strings.from(name).first(), Some(0 | b'$' | b'.'))
                 }
                 _ => false,
             };
@@ -110,7 +116,8 @@ impl Symbols {
     pub fn name(&self, address: u64, start: Option<u64>) -> Option<String> {
         let symbol = self.before(address).filter(|symbol| address < symbol.end)?;
         (symbol.sized || start.is_none_or(|start| start <= symbol.start))
-            .then(|| demangled(text(&self.strings, symbol.name)))
+            .then(|| demangled(text(&self.strings.from(symbol.name))))
+            .filter(|name| !name.is_empty())
     }
 
     /// The addresses of the function at `address`, if its symbol has a size.
@@ -135,8 +142,10 @@ impl Symbols {
 
     /// Whether `address` is in arm64's signal trampoline, which has no unwind table.
     pub fn is_sigreturn(&self, address: u64) -> bool {
-        self.before(address).is_some_and(|symbol| {
-            address < symbol.end && text(&self.strings, symbol.name) == b"__kernel_rt_sigreturn"
+        // It is in the vDSO, whose table is small.
+        self.before(address).filter(|_| !self.strings.is_in_file()).is_some_and(|symbol| {
+            address < symbol.end
+                && text(&self.strings.from(symbol.name)) == b"__kernel_rt_sigreturn"
         })
     }
 }
@@ -144,16 +153,17 @@ impl Symbols {
 impl Symbol {
     /// Of several names for one address, the one that programs call it by has the lowest rank:
     /// `write`, although it is weak, and not `__write` or `__GI___libc_write`.
-    fn rank(&self, strings: &[u8]) -> impl Ord {
-        let name = text(strings, self.name);
+    fn rank(&self, strings: &Strings) -> impl Ord {
+        let whole = strings.from(self.name);
+        let name = text(&whole);
         // The vDSO's plain names would read as the C library's functions calling themselves.
         let plain = if name.starts_with(b"__vdso_") { b"" } else { name };
         let underscores = plain.iter().take_while(|&&byte| byte == b'_').count();
         // `name@VERSION` is kept for old programs; the current one is `name@@VERSION`.
-        let version = &strings[self.name as usize + name.len()..];
+        let version = &whole[name.len()..];
         let is_obsolete = version.starts_with(b"@") && !version.starts_with(b"@@");
         (
-            !self.sized,
+            (name.is_empty(), !self.sized),
             underscores > 0,
             self.local,
             is_obsolete,
@@ -165,8 +175,7 @@ impl Symbol {
     }
 }
 
-/// The name at `offset`, without its `@VERSION`.
-fn text(strings: &[u8], offset: u32) -> &[u8] {
-    let rest = strings.get(offset as usize..).unwrap_or_default();
+/// The name that `rest` begins with, without its `@VERSION`.
+fn text(rest: &[u8]) -> &[u8] {
     rest.split(|byte| matches!(byte, 0 | b'@')).next().unwrap_or_default()
 }

@@ -216,9 +216,9 @@ impl<S: Sink> Symbolizer<S> {
         self.state.code_after = samples;
     }
 
-    /// Has files that are mapped from now on named by their symbols alone.
-    pub fn skip_dwarf(&mut self) {
-        self.processes.images.skips_dwarf = true;
+    /// Has files that are mapped from now on named by their symbols alone, and read sparingly.
+    pub fn use_low_memory(&mut self) {
+        self.processes.images.low_memory = true;
     }
 
     /// Has switches turned into waits. The sink's facts must have their events.

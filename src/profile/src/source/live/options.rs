@@ -22,8 +22,9 @@ pub struct Options {
     pub host: Option<String>,
     /// For [`Facts::labels`](crate::model::Facts::labels).
     pub labels: BTreeMap<String, String>,
-    /// Whether to read DWARF, for lines and inlined functions. It can take gigabytes.
-    pub lines: bool,
+    /// Whether to do without DWARF, and so without lines and inlined functions, and to leave large
+    /// tables in their files. A file that is overwritten in place then loses its names.
+    pub low_memory: bool,
     /// How much of the stack each sample copies; a multiple of 8.
     pub stack_bytes: u32,
     /// As [`Setup::obstacle`](perfmon::linux::Setup::obstacle).
@@ -66,7 +67,7 @@ impl Options {
             rate: Rate::Frequency(Self::DEFAULT_FREQUENCY),
             scope,
             target: target.into(),
-            lines: true,
+            low_memory: false,
             host: None,
             labels: BTreeMap::new(),
             stack_bytes: Self::DEFAULT_STACK_BYTES,

@@ -57,7 +57,7 @@ pub(in crate::symbolize) struct Image {
     /// An offset that was mapped, which in an archive tells the member.
     offset: u64,
     is_anonymous: bool,
-    skips_dwarf: bool,
+    low_memory: bool,
     /// Whether it is the program or library of a [`Runtime`].
     pub is_runtime: bool,
     contents: Contents,
@@ -99,8 +99,8 @@ impl Image {
             Contents::File(found, held) => {
                 let held = held.take().map(|(file, _)| file);
                 let held = held.filter(|file| found.stamp.holds_for(file, build_id.is_some()));
-                let (root, skips_dwarf) = (found.root.as_deref(), self.skips_dwarf);
-                let origin = Origin { root, skips_dwarf, ..origin };
+                let (root, low_memory) = (found.root.as_deref(), self.low_memory);
+                let origin = Origin { root, low_memory, ..origin };
                 held.or_else(|| found.open()).and_then(|file| Elf::read(file, &origin).ok())
             }
             &mut Contents::Vdso(address) => {
@@ -267,8 +267,8 @@ pub(in crate::symbolize) struct Images {
     images: FxHashMap<(PathBuf, Key), SharedImage>,
     /// Its count of owners is the number of files held open.
     held: Rc<()>,
-    /// Whether files are read without their lines and inlined functions.
-    pub skips_dwarf: bool,
+    /// As [`Origin::low_memory`].
+    pub low_memory: bool,
 }
 
 impl Images {
@@ -334,7 +334,7 @@ impl Images {
             build_id,
             offset: mapping.offset,
             is_anonymous,
-            skips_dwarf: self.skips_dwarf,
+            low_memory: self.low_memory,
             is_runtime: Runtime::of_file(&key.0).is_some(),
             contents,
             segment: 0,
