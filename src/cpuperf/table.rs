@@ -33,6 +33,10 @@ pub struct Cell {
 }
 
 impl Cell {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// The style shows only on a terminal.
     pub fn styled(text: impl AsRef<str>, style: Style) -> Self {
         Self { text: text::for_terminal(text.as_ref()).into_owned(), style }

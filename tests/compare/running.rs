@@ -54,7 +54,7 @@ fn outliers_and_noise_are_pointed_out() {
 #[test]
 fn bad_usage_is_named() {
     let Some(bench) = Bench::new() else { return };
-    bench.compare("-r 3", &["true"]).expect(2).says("second command");
+    bench.compare("-r 3 --fail-above 5", &["true"]).expect(2).says("second command");
     bench.compare("-r 3", &["true", " "]).expect(2).says("empty");
     bench.compare("-r 3", &["true", "echo 'a"]).expect(2).says("quote");
     bench.compare("-r 1 --fail-above 5", &["true"; 2]).expect(2).says("no interval");

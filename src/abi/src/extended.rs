@@ -289,6 +289,11 @@ pub struct Plan {
     pub paused: bool,
     /// Whether to prepare for [`ExtendedController::grow_stacks`].
     pub stacks_may_grow: bool,
+    /// Whether threads and children that start later are left out, whatever the scope says.
+    pub no_inherit: bool,
+    /// The size of the kernel's ring for each sampled event on each CPU, which is rounded up to a
+    /// power of two. With 0, the controller chooses.
+    pub ring_bytes: u32,
 }
 
 /// How far a plan will be met.

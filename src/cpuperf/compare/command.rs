@@ -65,6 +65,11 @@ pub fn parse(texts: &[String], baseline: Shell) -> Result<(Vec<Command>, Shell),
     Ok((texts.iter().map(command).collect::<Result<_, _>>()?, shell))
 }
 
+/// The shell for a command that is not measured, and so may as well have one.
+pub fn shell_for_hook(text: &str) -> &'static str {
+    shell_for(text).program().unwrap_or("sh")
+}
+
 /// The least shell that runs `text` as it was meant.
 fn shell_for(text: &str) -> Shell {
     let text = mask_quoted(text.trim());

@@ -1,5 +1,6 @@
 //! The tables.
 
+use super::explain::{Explanation, Function};
 use crate::output::Output;
 use crate::table::{separated, spread, Align, Cell, Table};
 use anstyle::{AnsiColor, Style};
@@ -13,7 +14,11 @@ const DIM: Style = Style::new().dimmed();
 const CHANGED: Style = AnsiColor::Cyan.on_default().bold();
 const WARNING: Style = AnsiColor::Yellow.on_default();
 
-pub fn write(sections: &[Section], out: &mut Output) -> io::Result<()> {
+pub fn write(
+    sections: &[Section],
+    explanations: &[Explanation],
+    out: &mut Output,
+) -> io::Result<()> {
     use Align::{Left, Right};
     let mut table = Table::new([Left, Right, Right, Right, Right, Left, Left]);
     // The first pass only sizes the columns, so that all the sections line up.
@@ -21,14 +26,61 @@ pub fn write(sections: &[Section], out: &mut Output) -> io::Result<()> {
     table.discard_rows();
     for (index, section) in sections.iter().enumerate() {
         let (bold, command) = (out.style(BOLD), text::for_terminal(&section.results.command));
-        let (gap, runs) = (if index == 0 { "" } else { "\n" }, section.results.count());
-        let plural = if runs == 1 { "" } else { "s" };
-        let saved = if section.is_saved { ", from the baseline" } else { "" };
-        writeln!(out, "{gap}{bold}{command}{bold:#} ({runs} run{plural}{saved})")?;
+        let gap = if index == 0 { "" } else { "\n" };
+        writeln!(out, "{gap}{bold}{command}{bold:#} ({})", runs(section))?;
         fill(&mut table, section);
         table.write(out)?;
+        let mut own = explanations.iter().filter(|explanation| explanation.section == index);
+        own.try_for_each(|explanation| write_explanation(explanation, out))?;
     }
     Ok(())
+}
+
+/// How many runs a section has, and from where.
+pub fn runs(section: &Section) -> String {
+    let runs = section.results.count();
+    let plural = if runs == 1 { "" } else { "s" };
+    format!("{runs} run{plural}{}", if section.is_saved { ", from the baseline" } else { "" })
+}
+
+fn write_explanation(explanation: &Explanation, out: &mut Output) -> io::Result<()> {
+    use Align::{Left, Right};
+    writeln!(out, "\n  {}", text::for_terminal(&explanation_title(explanation)))?;
+    let mut table = Table::new([Right, Right, Right, Left, Left]);
+    if !explanation.functions.is_empty() {
+        table.row(
+            ["    before", "after", "change", "library", "function"]
+                .map(|it| Cell::styled(it, DIM)),
+        );
+    }
+    for function in &explanation.functions {
+        let [before, after, change] = amounts(function, &explanation.unit);
+        let names = [&function.library, &function.name].map(Cell::from);
+        let amounts = [format!("  {before}").into(), after.into(), Cell::styled(change, CHANGED)];
+        table.row(amounts.into_iter().chain(names));
+    }
+    table.write(out)
+}
+
+pub fn explanation_title(Explanation { measure, event, functions, .. }: &Explanation) -> String {
+    match functions.is_empty() {
+        true => format!(
+            "No one function's {event} changed beyond sampling noise, to explain {measure}."
+        ),
+        false => {
+            format!("Behind the change in {measure}, by each function's own {event} in a run:")
+        }
+    }
+}
+
+/// A function's amount before and after, and the difference.
+pub fn amounts(&Function { before, after, .. }: &Function, unit: &str) -> [String; 3] {
+    let (divisor, unit) = scale(before.max(after), unit);
+    let amount = |value: f64| {
+        format!("{} {unit}", figure(value / divisor, divisor == 1.0)).trim_end().to_owned()
+    };
+    let sign = if after < before { '-' } else { '+' };
+    [amount(before), amount(after), format!("{sign}{}", amount((after - before).abs()))]
 }
 
 fn fill(table: &mut Table, section: &Section) {
@@ -38,7 +90,7 @@ fn fill(table: &mut Table, section: &Section) {
     section.rows.iter().for_each(|row| table.row(cells(row)));
 }
 
-fn cells(row: &Row) -> Vec<Cell> {
+pub fn cells(row: &Row) -> Vec<Cell> {
     let Measure { name, user_only, .. } = row.measure;
     let unsaid = *user_only && !name.ends_with(":u");
     let name = Cell::from(format!("  {name}{}", if unsaid { " (user mode)" } else { "" }));

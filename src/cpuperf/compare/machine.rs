@@ -1,9 +1,11 @@
 //! JSON and CSV. Fields may be added, at the end, but none is ever changed.
 
+use super::explain::{Explanation, Function};
 use crate::output::Output;
 use cpuperf_runs::{Row, Section};
 use perfmon::text;
 use serde::Serialize;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 /// What is infinite or unknown is null in JSON, and empty in CSV.
@@ -29,6 +31,18 @@ struct Line {
     reference_runs: usize,
     reason: Option<String>,
     caveats: Caveats,
+    command_line: String,
+    parameters: Parameters,
+    /// Only with `--explain`, which CSV does not take.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    functions: Option<Vec<Function>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Parameters {
+    Map(BTreeMap<String, String>),
+    Cell(String),
 }
 
 #[derive(Serialize)]
@@ -39,9 +53,20 @@ enum Caveats {
 }
 
 /// A line for each measure of each command that has a reference, or of the only command.
-fn lines<'a>(sections: &'a [Section]) -> impl Iterator<Item = Line> + 'a {
-    let shown = sections.iter().filter(|it| it.reference.is_some() || sections.len() == 1);
-    shown.flat_map(|section| section.rows.iter().map(move |row| line(section, row)))
+fn lines<'a>(
+    sections: &'a [Section],
+    explanations: &'a [Explanation],
+) -> impl Iterator<Item = Line> + 'a {
+    let shown =
+        sections.iter().enumerate().filter(|(_, it)| it.reference.is_some() || sections.len() == 1);
+    shown.flat_map(move |(place, section)| {
+        section.rows.iter().map(move |row| {
+            let own = explanations
+                .iter()
+                .find(|it| it.section == place && it.measure == row.measure.name);
+            Line { functions: own.map(|it| it.functions.clone()), ..line(section, row) }
+        })
+    })
 }
 
 fn line(section: &Section, row: &Row) -> Line {
@@ -72,11 +97,22 @@ fn line(section: &Section, row: &Row) -> Line {
         reference_runs: before.map_or(0, |it| it.runs),
         reason: row.reason().or(from_zero).map(String::from),
         caveats: Caveats::List(cut_off.chain(row.caveats.iter().map(|&it| it.into())).collect()),
+        command_line: section
+            .results
+            .command_line
+            .clone()
+            .unwrap_or(section.results.command.clone()),
+        parameters: Parameters::Map(section.results.parameters.clone()),
+        functions: None,
     }
 }
 
-pub fn write_json(sections: &[Section], out: &mut Output) -> io::Result<()> {
-    lines(sections).try_for_each(|line| {
+pub fn write_json(
+    sections: &[Section],
+    explanations: &[Explanation],
+    out: &mut Output,
+) -> io::Result<()> {
+    lines(sections, explanations).try_for_each(|line| {
         serde_json::to_writer(&mut *out, &line)?;
         writeln!(out)
     })
@@ -85,11 +121,15 @@ pub fn write_json(sections: &[Section], out: &mut Output) -> io::Result<()> {
 pub fn write_csv(sections: &[Section], out: &mut Output) -> io::Result<()> {
     // Gathered first, because the CSV writer's errors would hide a closed pipe.
     let mut csv = csv::Writer::from_writer(Vec::new());
-    for mut line in lines(sections) {
+    for mut line in lines(sections, &[]) {
+        if let Parameters::Map(map) = &line.parameters {
+            let pairs = Vec::from_iter(map.iter().map(|(name, value)| format!("{name}={value}")));
+            line.parameters = Parameters::Cell(text::for_csv(&pairs.join(" ")).into_owned());
+        }
         if let Caveats::List(list) = &line.caveats {
             line.caveats = Caveats::Cell(text::for_csv(&list.join(". ")).into_owned());
         }
-        let always = [&mut line.event, &mut line.command, &mut line.unit];
+        let always = [&mut line.event, &mut line.command, &mut line.unit, &mut line.command_line];
         for words in always.into_iter().chain(&mut line.reference).chain(&mut line.reason) {
             *words = text::for_csv(words).into_owned();
         }

@@ -1,9 +1,12 @@
 //! `cpuperf compare`: runs commands many times, and says what changed and how surely.
 
 mod baseline;
+mod benchmarks;
 mod command;
+mod explain;
 mod human;
 mod machine;
+mod markdown;
 mod notes;
 mod runner;
 mod verdict;
@@ -13,15 +16,24 @@ use crate::event_args::EventArgs;
 use crate::failure::{Failure, Outcome};
 use crate::metric_args::MetricArgs;
 use crate::output::{is_same_file, Output};
+use benchmarks::{Benchmark, BenchmarkArgs};
 use cpuperf_runs::{CommandResults, Results, Schedule, Section, Shell, Turn};
 use cpuperf_runs::{MOST_RUNS, PEAK_MEMORY, WALL_TIME};
+use explain::Explanation;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use perfmon::linux::EventSpec;
 use perfmon::text::lines_by_cause;
-use runner::{Runner, Stop};
+use runner::{Job, Runner, Stop};
 use std::path::PathBuf;
 
+const EXAMPLES: &str = "\
+Examples:
+  cpuperf compare --explain './old input' './new input'
+  cpuperf compare -L level 1,6,9 --prepare 'rm -f data.gz' 'gzip -k -{level} data'
+  cpuperf compare -e instructions --baseline main.json --fail-above 2 --markdown './app input'";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
     events: EventArgs,
@@ -73,19 +85,26 @@ pub struct Args {
     #[arg(long)]
     csv: bool,
 
+    /// Print Markdown, as for a pull request
+    #[arg(long, conflicts_with_all = ["json", "csv"])]
+    markdown: bool,
+
+    /// After a significant change, record both commands and show the functions behind it
+    #[arg(long, conflicts_with = "csv")]
+    explain: bool,
+
     /// Write to FILE, in place of standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
-    /// The commands, each in quotes; the others are compared with the first
-    #[arg(value_name = "CMD", required = true)]
-    commands: Vec<String>,
+    #[command(flatten)]
+    benchmarks: BenchmarkArgs,
 }
 
 impl Args {
-    fn check(&self) -> Result<(), Failure> {
-        let alone = self.commands.len() == 1 && self.baseline.is_none();
-        if alone && (self.save.is_none() || self.fail_above.is_some()) {
+    fn check(&self, commands: usize) -> Result<(), Failure> {
+        let alone = commands == 1 && self.baseline.is_none();
+        if alone && (self.explain || self.fail_above.is_some()) {
             return Err(Failure::usage(
                 "there is nothing to compare with; give a second command, or --baseline FILE",
             ));
@@ -131,10 +150,12 @@ impl Args {
 }
 
 pub fn run(args: Args, connector: &Connector) -> Outcome {
-    args.check()?;
+    let benchmarks = args.benchmarks.expand()?;
+    args.check(benchmarks.len())?;
     let saved = args.baseline.as_deref().map(baseline::load).transpose()?;
     let saved_shell = saved.as_ref().map_or(Shell::None, Results::shell);
-    let (commands, shell) = command::parse(&args.commands, saved_shell)?;
+    let texts = Vec::from_iter(benchmarks.iter().map(|benchmark| benchmark.text.clone()));
+    let (commands, shell) = command::parse(&texts, saved_shell)?;
     let (mut specs, mut catalog) = args.events.parse(connector)?;
     specs.iter_mut().try_for_each(respell_own_measure)?;
     let asked = !specs.is_empty() || !args.metrics.is_empty();
@@ -154,25 +175,30 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         args.show_output,
         args.with_children,
     )?;
-    let probes = commands.iter().map(|command| runner.probes(command));
-    let mut probes: Vec<_> = probes.collect::<Result<_, _>>()?;
+    let jobs = benchmarks.into_iter().zip(commands).map(|(it, command)| runner.job(it, command));
+    let mut jobs: Vec<Job> = jobs.collect::<Result<_, _>>()?;
     let destination = args.save.as_deref().map(baseline::Destination::open).transpose()?;
     let mut out = Output::open(args.output.as_deref(), Output::stdout)?;
 
-    let mut runs = Vec::from_iter(args.commands.iter().map(|text| CommandResults::new(text)));
-    let bar = progress_bar(!args.show_output);
-    let run = |turn: Turn, results: &mut CommandResults| {
-        bar.set_length(turn.planned as u64);
-        bar.set_message(if turn.is_warmup { "warming up" } else { "measuring" });
-        let mut run = || {
-            runner.run(&commands[turn.command], &mut probes[turn.command], turn.is_first, results)
-        };
-        // A first run may print errors.
-        if turn.is_first { bar.suspend(run) } else { run() }.map(|()| bar.inc(1))
-    };
+    let mut runs = Vec::from_iter(jobs.iter().map(|job| no_runs(&job.benchmark)));
     let schedule = Schedule::new(args.warmup.into(), args.runs.map(usize::from), &judged);
-    let ran = schedule.run(&mut runs, run, |round| Ok(args.check_first_round(&judged, round)?));
-    drop(bar);
+    // One command's setup may undo another's, as checking out a commit does.
+    let is_interleaved = jobs.iter().all(|job| job.benchmark.setup == jobs[0].benchmark.setup);
+    let together = if is_interleaved { jobs.len() } else { 1 };
+    let ran =
+        jobs.chunks_mut(together).zip(runs.chunks_mut(together)).try_for_each(|(jobs, runs)| {
+            runner.between_hooks(jobs, |jobs| {
+                let bar = progress_bar(!args.show_output);
+                let run = |turn: Turn, results: &mut CommandResults| {
+                    bar.set_length(turn.planned as u64);
+                    bar.set_message(if turn.is_warmup { "warming up" } else { "measuring" });
+                    let mut run = || runner.run(&mut jobs[turn.command], turn.is_first, results);
+                    // A first run may print errors.
+                    if turn.is_first { bar.suspend(run) } else { run() }.map(|()| bar.inc(1))
+                };
+                schedule.run(runs, run, |round| Ok(args.check_first_round(&judged, round)?))
+            })
+        });
     let interrupted = match ran {
         Ok(()) => None,
         Err(Stop::Failed(failure)) => return Err(failure),
@@ -195,6 +221,13 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
             Err(failure) => outcome = Err(failure),
         },
         _ => {}
+    }
+    let mut explanations = Vec::new();
+    if args.explain && interrupted.is_none() {
+        explanations = explain::all(&runner, &mut jobs, &sections, &judged, &mut notes);
+    }
+    if !is_interleaved {
+        notes.push("each command has its own --setup, so their runs were not interleaved, and any drift in the machine's speed shows as a change in time".into());
     }
     if args.fail_above.is_some() && !args.metrics.is_empty() {
         notes.push(format!("--fail-above judges {}, and no metric", judged.join(", ")));
@@ -225,7 +258,14 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     // Neither the file nor the report is lost because the other could not be written.
     let destination = destination.filter(|_| interrupted.is_none());
     let saving = destination.map_or(Ok(()), |destination| destination.save(&results));
-    saving.and(print(&args, &sections, &notes, &mut out)).and(outcome)
+    saving.and(print(&args, &sections, &explanations, &notes, &mut out)).and(outcome)
+}
+
+fn no_runs(Benchmark { name, text, parameters, .. }: &Benchmark) -> CommandResults {
+    let mut results = CommandResults::new(name);
+    results.command_line = (name != text).then(|| text.clone());
+    results.parameters.clone_from(parameters);
+    results
 }
 
 /// It is drawn only on a terminal, and only between runs.
@@ -253,16 +293,22 @@ fn respell_own_measure(spec: &mut EventSpec) -> Result<(), Failure> {
 fn print(
     args: &Args,
     sections: &[Section],
+    explanations: &[Explanation],
     notes: &[String],
     out: &mut Output,
 ) -> Result<(), Failure> {
+    if args.markdown {
+        return out.print(|out| markdown::write(sections, explanations, notes, out));
+    }
     if args.json || args.csv {
-        let write = if args.json { machine::write_json } else { machine::write_csv };
-        out.print(|out| write(sections, out))?;
+        out.print(|out| match args.json {
+            true => machine::write_json(sections, explanations, out),
+            false => machine::write_csv(sections, out),
+        })?;
         return Output::stderr().print(|out| out.notes(notes));
     }
     out.print(|out| {
-        human::write(sections, out)?;
+        human::write(sections, explanations, out)?;
         if !notes.is_empty() {
             std::io::Write::write_all(out, b"\n")?;
         }

@@ -1,17 +1,23 @@
 //! Runs a command once, and adds what it measured to the command's results.
 
-use super::command::Command;
+use super::benchmarks::Benchmark;
+use super::command::{self, Command};
 use crate::connect::Connector;
 use crate::failure::Failure;
+use crate::hook;
 use crate::stat::{Counted, Counting};
 use crate::target::{self, Finished, Target};
+use cpuperf_profile::model::Profile;
 use cpuperf_profile::probes::Probes;
 use cpuperf_runs::{ending, CommandResults, Measure, PEAK_MEMORY, WALL_TIME};
 use perfmon::linux::metrics::{Computation, Extent};
 use perfmon::linux::{Count, EventSpec, MissingMetric, Modes, Selection, Stream, Tally};
+use perfmon_linux::launch::Wake;
 use perfmon_linux::launch::{self, End};
 use std::fs::File;
 use std::os::fd::AsFd;
+use std::os::fd::BorrowedFd;
+use std::time::Instant;
 
 /// Counted when no events are named, as far as they work here.
 const DEFAULT_EVENTS: [&str; 6] =
@@ -29,6 +35,14 @@ pub struct Runner<'a> {
     show_output: bool,
     with_children: bool,
     null: File,
+    stderr: std::io::Stderr,
+}
+
+/// One benchmark, ready to run.
+pub struct Job {
+    pub benchmark: Benchmark,
+    command: Command,
+    probes: Probes,
 }
 
 /// Why there will be no more runs.
@@ -65,28 +79,106 @@ impl<'a> Runner<'a> {
         let missing = wanted.missing.iter().map(missing).collect();
         let null = File::options().read(true).write(true).open("/dev/null");
         let null = null.map_err(|e| Failure::internal(format!("cannot open /dev/null: {e}")))?;
-        Ok(Self { connector, events, asked, metrics, missing, show_output, with_children, null })
+        Ok(Self {
+            connector,
+            events,
+            asked,
+            metrics,
+            missing,
+            show_output,
+            with_children,
+            null,
+            stderr: std::io::stderr(),
+        })
     }
 
     /// Readies the events for `command`. Call this for every command before the first run.
-    pub fn probes(&self, command: &Command) -> Result<Probes, Failure> {
-        Ok(Probes::new(&self.events, &command.words, self.connector.chooser())?)
+    pub fn job(&self, benchmark: Benchmark, command: Command) -> Result<Job, Failure> {
+        let probes = Probes::new(&self.events, &command.words, self.connector.chooser())?;
+        Ok(Job { benchmark, command, probes })
+    }
+
+    /// The event with this label.
+    pub fn event(&self, label: &str) -> EventSpec {
+        let asked = self.events.iter().find(|event| event.label == label);
+        asked.cloned().unwrap_or_else(|| EventSpec::named(label))
+    }
+
+    fn streams(&self, shows_errors: bool) -> [Option<BorrowedFd<'_>>; 3] {
+        let null = Some(self.null.as_fd());
+        match self.show_output {
+            true => [null, Some(self.stderr.as_fd()), None],
+            false => [null, null, null.filter(|_| !shows_errors)],
+        }
+    }
+
+    fn run_hook(&self, flag: &str, text: Option<&String>, shows_errors: bool) -> Result<(), Stop> {
+        let Some(text) = text else { return Ok(()) };
+        let ran = hook::run(flag, command::shell_for_hook(text), text, self.streams(shows_errors));
+        ran.map_err(|failure| match launch::interruption() {
+            Some(signal) => Stop::Interrupted(128 + signal as u8),
+            None => failure.into(),
+        })
+    }
+
+    /// Does `work` between the setup that `jobs` share and each of their cleanups.
+    pub fn between_hooks(
+        &self,
+        jobs: &mut [Job],
+        work: impl FnOnce(&mut [Job]) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        if let Some(setup) = &jobs[0].benchmark.setup {
+            self.run_hook("--setup", Some(setup), true)?;
+            jobs.iter_mut().for_each(|job| job.probes.look_again());
+        }
+        let worked = work(jobs);
+        let mut cleanups = Vec::new();
+        for cleanup in jobs.iter().map(|job| job.benchmark.cleanup.as_ref()) {
+            cleanups.extend((!cleanups.contains(&cleanup)).then_some(cleanup));
+        }
+        let cleaned = cleanups.into_iter().map(|it| self.run_hook("--cleanup", it, true));
+        cleaned.fold(worked, Result::and)
+    }
+
+    /// Records one run of `job`, with `event` as the timebase.
+    pub fn record(&self, job: &Job, event: &EventSpec) -> Result<Profile, Stop> {
+        self.run_hook("--prepare", job.benchmark.prepare.as_ref(), false)?;
+        let (words, chooser) = (&job.command.words, self.connector.chooser());
+        let mut probes = Probes::new(std::slice::from_ref(event), words, chooser)?;
+        let mut target = Target::command(words, self.streams(false), self.with_children)?;
+        let mut recorder = target.record(&mut probes, self.connector, |options| {
+            (options.auto_rate, options.auto_stack, options.code_after) = (true, true, None);
+        })?;
+        let (mut running, mut bytes) = (target.release()?, Vec::new());
+        while running.wait(Some(Instant::now() + recorder.flush_interval()))? == Wake::Tick {
+            recorder.flush(&mut bytes).map_err(Failure::internal)?;
+        }
+        let finished = running.finish()?;
+        match finished.ending {
+            launch::Ending { cause: End::Interrupted(signal), .. } => {
+                return Err(Stop::Interrupted(128 + signal as u8))
+            }
+            launch::Ending { status: status @ 1.., .. } => {
+                return Err(Failure::new(status, format!("a run ended with status {status}")).into())
+            }
+            _ => {}
+        }
+        recorder.finish(finished.usage(), &mut bytes).map_err(Failure::internal)?;
+        Ok(cpuperf_profile::file::read(&bytes[..]).map_err(Failure::internal)?)
     }
 
     /// Runs `command`, which must succeed. Its errors are shown if this is its `first` run.
     pub fn run(
         &self,
-        command: &Command,
-        probes: &mut Probes,
+        Job { benchmark, command, probes }: &mut Job,
         first: bool,
         runs: &mut CommandResults,
     ) -> Result<(), Stop> {
-        let (null, stderr) = (Some(self.null.as_fd()), std::io::stderr());
-        let streams = match self.show_output {
-            true => [null, Some(stderr.as_fd()), None],
-            false => [null, null, null.filter(|_| !first)],
-        };
-        let mut target = Target::command(&command.words, streams, self.with_children)?;
+        if let Some(prepare) = &benchmark.prepare {
+            self.run_hook("--prepare", Some(prepare), first)?;
+            probes.look_again();
+        }
+        let mut target = Target::command(&command.words, self.streams(first), self.with_children)?;
         // Each run has its own session. The next fork would inherit the descriptors of a kept one,
         // and closing them at `exec` would add to that command's time.
         let mut stream = Stream::new(self.connector.connect()?);

@@ -2,10 +2,12 @@
 
 mod destination;
 mod last;
+mod perf_values;
 mod runtimes;
 mod status;
 
 use crate::connect::Connector;
+use crate::coverage_args::CoverageArgs;
 use crate::event_args::EventArgs;
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
@@ -16,6 +18,7 @@ use cpuperf_profile::model::{Facts, Rate};
 use cpuperf_profile::record::{RecordError, Recorder};
 use destination::Destination;
 use last::Last;
+use perfmon::linux::EventSpec;
 use perfmon::{text, Status};
 use perfmon_abi::extended::MAX_STACK_BYTES;
 use perfmon_linux::launch::{End, Wake};
@@ -40,10 +43,10 @@ pub struct Args {
     #[command(flatten)]
     events: EventArgs,
 
-    /// Take this many samples a second of CPU time [default: 999; for a tracepoint or a software
+    /// Take this many samples a second of CPU time, or `max` [default: 999; for a tracepoint or a software
     /// event other than a clock, every occurrence]
     #[arg(short = 'F', long = "freq", value_name = "HZ", conflicts_with = "count")]
-    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(value_parser = perf_values::frequency)]
     frequency: Option<u64>,
 
     /// Take one sample in this many occurrences of the timebase (nanoseconds, for a clock)
@@ -59,6 +62,15 @@ pub struct Args {
     /// Also record the time that threads are blocked or preempted, and where they wait
     #[arg(long, visible_alias = "off-cpu")]
     wall: bool,
+
+    /// The size of the kernel's buffer for each CPU's samples, in pages or as in `8M` [default: by
+    /// the rate and the stack size]
+    #[arg(short = 'm', long = "mmap-pages", value_name = "SIZE")]
+    #[arg(value_parser = perf_values::ring_bytes)]
+    ring_bytes: Option<u32>,
+
+    #[command(flatten)]
+    coverage: CoverageArgs,
 
     /// Keep the last branches that the CPU took before each sample
     #[arg(short, long = "branch-any")]
@@ -84,12 +96,13 @@ pub struct Args {
     #[arg(short, long)]
     quiet: bool,
 
-    // Stacks are always recorded. These two are for fingers that know perf.
+    // perf's users type this for stacks, which are always recorded.
     #[arg(short = 'g', hide = true)]
     _stacks: bool,
 
-    #[arg(long = "call-graph", hide = true, value_name = "METHOD")]
-    _method: Option<String>,
+    /// As in perf: `dwarf,BYTES` is --stack-size BYTES
+    #[arg(long, value_name = "METHOD", value_parser = perf_values::call_graph)]
+    call_graph: Option<perf_values::CallGraph>,
 
     #[command(flatten)]
     target: TargetArgs,
@@ -97,7 +110,20 @@ pub struct Args {
 
 pub fn run(args: Args, connector: &Connector) -> Outcome {
     perfmon_linux::return_freed_memory();
-    let (events, catalog) = args.events.specs(connector)?;
+    let (mut events, catalog) = args.events.specs(connector)?;
+    if events.is_empty() && args.coverage.chooses_mode() {
+        events.push(EventSpec::named("cycles"));
+    }
+    args.coverage.narrow(&mut events);
+    let stack_size = match (args.stack_size, args.call_graph.and_then(|it| it.stack_size)) {
+        (Some(own), Some(other)) if own != other => {
+            return Err(Failure::usage("--stack-size and --call-graph give different sizes"))
+        }
+        (own, other) => own.or(other),
+    };
+    if let Some(remark) = args.call_graph.and_then(|it| it.remark).filter(|_| !args.quiet) {
+        Output::stderr().print(|out| out.note(remark))?;
+    }
     Output::stderr().print(|out| out.notes(&perfmon::gap::notes(&catalog.gaps())))?;
     drop(catalog);
     let mut destination = Destination::open(&args.output)?;
@@ -116,12 +142,17 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
             Some(rate) => options.rate = rate,
             None => options.auto_rate = true,
         }
-        match args.stack_size {
+        options.no_inherit = args.coverage.no_inherit;
+        options.ring_bytes = args.ring_bytes.unwrap_or(0);
+        match stack_size {
             Some(bytes) => options.stack_bytes = bytes.next_multiple_of(8).min(MAX_STACK_BYTES),
             None => options.auto_stack = true,
         }
     })?;
-    runtimes::gap(&runtimes).into_iter().for_each(|gap| recorder.add_gap(gap));
+    runtimes::gap(&runtimes)
+        .into_iter()
+        .chain(args.coverage.gaps())
+        .for_each(|gap| recorder.add_gap(gap));
     if last.is_none() {
         (recorder.begin(&mut destination).and_then(|()| destination.prepare()))
             .map_err(|error| explain(error.into(), &destination))?;

@@ -7,11 +7,14 @@ mod machine;
 mod places;
 mod repeat;
 mod rows;
+mod times;
 mod tree;
 
 use crate::connect::Connector;
+use crate::coverage_args::CoverageArgs;
 use crate::event_args::EventArgs;
 use crate::failure::{self, Failure, Outcome};
+use crate::hook;
 use crate::metric_args::MetricArgs;
 use crate::output::Output;
 use crate::target::{Target, TargetArgs, NOT_PROCESSES};
@@ -26,6 +29,7 @@ use rows::{Report, Span, View};
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
+use times::Time;
 
 /// The events that follow a clock when none are named. Those that do not work here are left out.
 const DEFAULT_EVENTS: [&str; 7] = [
@@ -37,8 +41,19 @@ const DEFAULT_EVENTS: [&str; 7] = [
     "branches",
     "branch-misses",
 ];
-const DETAILED_EVENTS: [&str; 4] =
-    ["L1-dcache-loads", "L1-dcache-load-misses", "LLC-loads", "LLC-load-misses"];
+/// What each `-d` adds.
+const DETAILED_EVENTS: [&[&str]; 3] = [
+    &["L1-dcache-loads", "L1-dcache-load-misses", "LLC-loads", "LLC-load-misses"],
+    &[
+        "L1-icache-loads",
+        "L1-icache-load-misses",
+        "dTLB-loads",
+        "dTLB-load-misses",
+        "iTLB-loads",
+        "iTLB-load-misses",
+    ],
+    &["L1-dcache-prefetches", "L1-dcache-prefetch-misses"],
+];
 /// Each thread that ends leaves records, which must be taken before they fill the buffers.
 const THREAD_FLUSH_PERIOD: Duration = Duration::from_millis(250);
 
@@ -54,9 +69,29 @@ pub struct Args {
     #[command(flatten)]
     metrics: MetricArgs,
 
-    /// Also count cache loads and misses, where they work
-    #[arg(short, long)]
-    detailed: bool,
+    /// Also count cache loads and misses, where they work; -dd adds TLBs and the instruction
+    /// cache, and -ddd prefetches
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    detailed: u8,
+
+    #[command(flatten)]
+    coverage: CoverageArgs,
+
+    /// Stop after this many milliseconds
+    #[arg(long, value_name = "MS", value_parser = clap::value_parser!(u32).range(1..))]
+    timeout: Option<u32>,
+
+    /// Run this shell command before each run, unmeasured
+    #[arg(long, value_name = "CMD")]
+    pre: Option<String>,
+
+    /// Run this shell command after each run, unmeasured
+    #[arg(long, value_name = "CMD")]
+    post: Option<String>,
+
+    /// The times among the events.
+    #[arg(skip)]
+    times: Vec<Time>,
 
     #[command(flatten)]
     target: TargetArgs,
@@ -90,6 +125,11 @@ pub struct Args {
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     interval: Option<u32>,
 
+    /// With -I, stop after N intervals
+    #[arg(long, value_name = "N", requires = "interval")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    interval_count: Option<u32>,
+
     /// Measure N times, and show each count's centre and spread
     #[arg(short, long, value_name = "N", conflicts_with_all = ["interval", "per_thread"])]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=MOST_RUNS))]
@@ -100,7 +140,7 @@ pub struct Args {
     summary: bool,
 
     /// Print one JSON object a line
-    #[arg(short, long, conflicts_with_all = ["csv", "separator"])]
+    #[arg(short, long, alias = "json-output", conflicts_with_all = ["csv", "separator"])]
     json: bool,
 
     /// Print CSV, with a header
@@ -133,6 +173,10 @@ impl Args {
         }
     }
 
+    fn run_post(&self) -> Result<(), Failure> {
+        self.post.iter().try_for_each(|text| hook::run("--post", "sh", text, [None; 3]))
+    }
+
     fn level(&self) -> Option<Level> {
         let levels = [
             (self.per_core, Level::Core),
@@ -156,12 +200,13 @@ impl Args {
         let mut defaults = Vec::new();
         if setup.events.is_empty() && self.metrics.is_empty() {
             defaults.push(if setup.scope.is_cpus() { "cpu-clock" } else { "task-clock" });
-            defaults.extend(DEFAULT_EVENTS);
+            // With only times asked for, the clock is there so that something is counted.
+            defaults.extend(DEFAULT_EVENTS.into_iter().filter(|_| self.times.is_empty()));
         }
-        if self.detailed {
-            defaults.extend(DETAILED_EVENTS);
-        }
+        defaults.extend(DETAILED_EVENTS.into_iter().take(self.detailed.into()).flatten().copied());
         setup.events.extend(defaults.into_iter().map(EventSpec::named));
+        self.coverage.narrow(&mut setup.events);
+        setup.no_inherit = self.coverage.no_inherit;
         setup.split = match (self.split(), &setup.scope) {
             // These are the user's own processes, in place of a cgroup that was refused.
             (Split::Cgroup, Scope::Processes(_)) => Split::Total,
@@ -206,6 +251,10 @@ fn stage(
     connector: &Connector,
     printer: &mut Printer,
 ) -> Result<(Target, Stream, View), Failure> {
+    if let Some(text) = &args.pre {
+        hook::run("--pre", "sh", text, [None; 3])?;
+        asked.look_again();
+    }
     // Connecting first lets a service check our credentials while we fork the command.
     let mut stream = Stream::new(connector.connect()?);
     let mut target = args.target.prepare(connector)?;
@@ -219,8 +268,10 @@ fn stage(
     view.matched = target.matches().map(String::from);
     if stream.split() != args.split() {
         let cause = "processes cannot be counted by cgroup, so there is only their total";
-        view.caveat = Some(Gap::new(Kind::Caveat).cause(cause));
+        view.caveats.push(Gap::new(Kind::Caveat).cause(cause));
     }
+    view.caveats.extend(args.coverage.gaps());
+    view.times.clone_from(&args.times);
     view.service = connector.service().map(|socket| socket.display().to_string());
     if let Some(socket) = &view.service {
         view.subject += &format!(", through the service at {socket}");
@@ -231,11 +282,18 @@ fn stage(
     Ok((target, stream, view))
 }
 
-pub fn run(args: Args, connector: &Connector) -> Outcome {
+pub fn run(mut args: Args, connector: &Connector) -> Outcome {
     if args.per_cgroup && !args.target.names_cpus() && !args.target.names_cgroups() {
         return Err(Failure::usage("--per-cgroup needs -a, -C, -G, --unit or --container"));
     }
-    let (mut asked, catalog) = args.events.specs(connector)?;
+    let intervals =
+        args.interval.zip(args.interval_count).map(|(ms, n)| u64::from(ms) * u64::from(n));
+    for ms in args.timeout.map(u64::from).into_iter().chain(intervals) {
+        args.target.stop_after(Duration::from_millis(ms));
+    }
+    let (mut parsed, mut catalog) = args.events.parse(connector)?;
+    args.times = Time::take_from(&mut parsed)?;
+    let mut asked = catalog.expand(parsed)?;
     let whole_machine = args.target.is_whole_machine() && args.split() == Split::Total;
     let metrics = args.metrics.add_events(&mut asked, catalog, whole_machine)?;
     let mut asked = args.target.probes(&asked, connector)?;
@@ -292,6 +350,7 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         last.gaps.append(&mut gaps);
     }
     reports.iter().try_for_each(|report| printer.print(report))?;
+    args.run_post()?;
     Ok(ending.status)
 }
 

@@ -27,7 +27,7 @@ impl Repeats {
     fn add(&mut self, view: &View, Counted { total, finished, .. }: &Counted) {
         let elapsed = finished.measured();
         self.seconds.push(elapsed.as_secs_f64());
-        let span = Span::Whole { elapsed, usage: None };
+        let span = Span::Whole { elapsed, usage: finished.usage().and(finished.ending.usage) };
         for (event, Row { place, count, .. }) in view.all_rows(total, span) {
             self.rows.entry((event, place)).or_default().add(count);
         }
@@ -93,6 +93,7 @@ pub fn run(
             repeats.add(&view, &counted);
             failures.extend(ending.failure.map(|failure| (failure, ending.status)));
         }
+        args.run_post()?;
         complete += u64::from(!interrupted);
         if interrupted || repeats.seconds.len() == runs {
             break ending;

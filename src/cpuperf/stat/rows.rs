@@ -1,6 +1,7 @@
 //! What there is to print, whatever the format.
 
 use super::places::CpuGroup;
+use super::times::Time;
 use cpuperf_runs::ending::Intervals;
 use cpuperf_runs::Summary;
 use perfmon::gap::{self, Gap};
@@ -113,8 +114,10 @@ pub struct View {
     pub matched: Option<String>,
     /// What the rows are, if CPUs are added up.
     pub cpu_groups: Option<Vec<CpuGroup>>,
-    /// Why the rows are not those that were asked for.
-    pub caveat: Option<Gap>,
+    /// What the options leave out, and why the rows are not those that were asked for.
+    pub caveats: Vec<Gap>,
+    /// Their rows follow the events'.
+    pub times: Vec<Time>,
     /// Those of `-M`.
     pub metrics: Selection,
     events: Vec<Arc<Event>>,
@@ -131,7 +134,8 @@ impl View {
             service: None,
             matched: None,
             cpu_groups: None,
-            caveat: None,
+            caveats: Vec::new(),
+            times: Vec::new(),
             metrics,
             of_cpus: stream.scope().is_cpus(),
             events,
@@ -151,7 +155,7 @@ impl View {
             Some(Gap::new(gap::Kind::DefaultLeftOut).event(&event.spec.label).cause(refusal))
         };
         let defaults = self.events[self.asked..].iter().filter_map(gap);
-        defaults.chain(self.metrics.gaps.clone()).chain(self.caveat.clone()).collect()
+        defaults.chain(self.metrics.gaps.clone()).chain(self.caveats.clone()).collect()
     }
 
     /// Whether the counts at `place` are of whole CPUs, busy or idle.
@@ -182,9 +186,17 @@ impl View {
     /// Each row, with its event's place in the list.
     pub fn all_rows(&self, tally: &Tally, span: Span) -> Vec<(usize, Row)> {
         let show_all = !self.counts_something();
+        let usage = if let Span::Whole { usage, .. } = span { usage } else { None };
+        let times = self
+            .times
+            .iter()
+            .map(|time| Row::new(Place::Everywhere, time.count(span.length(), usage)));
+        let is_only_for_times = !self.times.is_empty() && (self.asked, self.events.len()) == (0, 1);
         (self.events.iter().enumerate())
             .filter(|&(index, event)| show_all || index < self.asked || event.info.is_ok())
+            .filter(|_| show_all || !is_only_for_times)
             .flat_map(|(index, _)| std::iter::repeat(index).zip(self.rows(tally, index, span)))
+            .chain((self.events.len()..).zip(times))
             .collect()
     }
 

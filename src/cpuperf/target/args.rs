@@ -99,6 +99,11 @@ impl TargetArgs {
         !self.command.is_empty() || self.duration.is_some()
     }
 
+    /// Ends the run after `duration`, unless `--duration` ends it sooner.
+    pub fn stop_after(&mut self, duration: Duration) {
+        self.duration = Some(self.duration.map_or(duration, |own| own.min(duration)));
+    }
+
     /// Makes the target every CPU, unless another was given.
     pub fn default_to_all_cpus(&mut self) {
         self.all_cpus |=

@@ -74,8 +74,14 @@ struct Header {
 #[derive(Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CommandResults {
-    /// The command, as typed.
+    /// The command's name or, if it was given none, its text.
     pub command: String,
+    /// Its text, if that is not its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command_line: Option<String>,
+    /// The value of each parameter.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parameters: BTreeMap<String, String>,
     /// What was measured.
     pub measures: Vec<Measure>,
     /// The processes that outlived a run, for the first run that left any. Warm-up runs count,
@@ -185,7 +191,8 @@ fn check_size(bytes: &[u8]) -> Result<(), String> {
 impl CommandResults {
     /// Those of a command that has not run.
     pub fn new(command: &str) -> Self {
-        Self { command: command.into(), measures: Vec::new(), left_running: None }
+        let (command_line, parameters, measures, left_running) = Default::default();
+        Self { command: command.into(), command_line, parameters, measures, left_running }
     }
 
     /// Discards the peak memory if any run's is near `inherited`. Linux's figure starts from what

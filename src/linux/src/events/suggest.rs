@@ -17,6 +17,10 @@ pub(super) fn unknown<S: AsRef<str>>(
     candidates: impl IntoIterator<Item = S>,
 ) -> Refusal {
     let refusal = Refusal::new(Status::NOT_FOUND, format!("no {thing} is called `{typed}`"));
+    if ["duration_time", "user_time", "system_time"].contains(&typed) {
+        return refusal
+            .fix("only `cpuperf stat` has it; elsewhere use task-clock, or compare's wall-time");
+    }
     match nearest_name(typed, candidates) {
         Some(name) => refusal.fix(format!("did you mean `{}`?", name.as_ref())),
         None => refusal.fix("see `cpuperf list`"),

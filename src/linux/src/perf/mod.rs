@@ -247,6 +247,8 @@ impl ExtendedKernel for PerfEvent {
             stack_bytes,
             starts_paused: plan.paused,
             stacks_may_grow: plan.stacks_may_grow,
+            no_inherit: plan.no_inherit,
+            ring_bytes: plan.ring_bytes,
             ..Job::default()
         })?;
         staged.refused.extend(unknown);

@@ -32,7 +32,7 @@ pub(super) fn clause(gap: &Gap) -> String {
         ),
         Kind::ProbePlace => cause.clone(),
         Kind::AfterLoading if cause.is_empty() => format!(
-            "measuring began once {subject} was loaded, so the dynamic loader's earlier work is left out"
+            "measuring began after the loading of {subject}, so the dynamic loader's earlier work is left out"
         ),
         Kind::AfterLoading => format!(
             "only {cause} and its children were measured, from when it had loaded {subject}, \

@@ -1,9 +1,9 @@
 //! One event's result, and all that qualifies it.
 
-use super::Event;
+use super::{Event, EventSpec};
 use crate::gap;
-use perfmon_abi::extended::{CaveatKind, Kind};
-use perfmon_abi::{Refusal, Status};
+use perfmon_abi::extended::{CaveatKind, EventInfo, Kind};
+use perfmon_abi::{EventId, Refusal, Status};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -137,6 +137,18 @@ pub struct Count {
 }
 
 impl Count {
+    /// A time that no counter measured, such as a run's length, or why it is not known.
+    #[doc(hidden)]
+    pub fn of_time(spec: EventSpec, time: Result<Duration, Refusal>) -> Self {
+        let mut info = EventInfo::new(EventId::NONE);
+        info.unit = "ns".into();
+        let value = time.as_ref().map(|time| Value::Whole(time.as_nanos() as u64));
+        let found = value.map_or(Found::NoReading, Found::Value);
+        let (info, caveats, parts_left_out) = (time.map(|_| info), Vec::new(), Vec::new());
+        let event = Arc::new(Event { spec, info, caveats, precision: None, parts_left_out });
+        Self { event, found, enabled: 0, running: 0, gaps: Vec::new() }
+    }
+
     /// The event.
     pub fn event(&self) -> &Event {
         &self.event

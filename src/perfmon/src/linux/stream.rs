@@ -40,6 +40,10 @@ pub struct Setup {
     pub obstacle: Option<Refusal>,
     /// Whether it starts paused: see [`Stream::set_paused`].
     pub paused: bool,
+    /// Whether threads and children that start later are left out.
+    pub no_inherit: bool,
+    /// The size of the kernel's ring for each sampled event on each CPU; 0 leaves that open.
+    pub ring_bytes: u32,
 }
 
 impl Setup {
@@ -155,6 +159,7 @@ impl Stream {
         plan.scope = setup.scope.clone();
         plan.split = setup.split;
         (plan.stack_bytes, plan.stacks_may_grow) = (setup.stack_bytes, setup.stacks_may_grow);
+        (plan.no_inherit, plan.ring_bytes) = (setup.no_inherit, setup.ring_bytes);
         (plan.paused, self.starts_paused) = (setup.paused, setup.paused);
         if !plan.events.is_empty() {
             let staged = self.stage_within_memory(&plan, setup.pages())?;

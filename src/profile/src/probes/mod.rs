@@ -50,7 +50,8 @@ pub struct Placed {
 pub struct Probes {
     events: Vec<EventSpec>,
     probes: Vec<Probe>,
-    /// The files that the command starts with.
+    /// The first word of the command, if there are probes, and the files that it starts with.
+    program: Option<OsString>,
     command_files: Vec<Candidate>,
     /// Or why there can be none.
     uprobes: Result<Uprobes, String>,
@@ -88,9 +89,17 @@ impl Probes {
             None => Uprobes::new().map_err(|error| error.to_string()),
         };
         probes.iter_mut().for_each(|probe| probe.takes_uprobe &= uprobes.is_ok());
-        let word = command.first().filter(|_| !probes.is_empty());
-        let command_files = word.map(|word| files::of_command(word)).unwrap_or_default();
-        Ok(Self { events: events.into(), probes, command_files, uprobes })
+        let program = command.first().filter(|_| !probes.is_empty()).cloned();
+        let mut all =
+            Self { events: events.into(), probes, program, command_files: Vec::new(), uprobes };
+        all.look_again();
+        Ok(all)
+    }
+
+    /// Forgets where the names were found, since the files may have been built anew.
+    pub fn look_again(&mut self) {
+        self.command_files = self.program.iter().flat_map(|it| files::of_command(it)).collect();
+        self.probes.iter_mut().for_each(|probe| (probe.found, probe.uprobe) = (None, None));
     }
 
     /// Gives the events their places in `scope`. If that is the command of `run`, it may be begun,

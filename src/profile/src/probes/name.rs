@@ -41,10 +41,17 @@ impl<'a> Name<'a> {
     pub fn in_every_symbol(&self) -> String {
         let path = without_brackets(self.typed, "<([{");
         let words = path.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        // Manglers abbreviate these, and the classes of `std` such as `basic_ostream`.
-        let is_abbreviated = self.typed.contains("operator") || self.typed.starts_with("std::");
-        let last = words.rev().find(|word| !word.is_empty() && *word != "const");
-        last.filter(|_| !is_abbreviated).unwrap_or_default().into()
+        // C++ manglers abbreviate these.
+        let is_spelt = |word: &&str| {
+            !["", "const", "operator", "std", "allocator"].contains(word)
+                && !word.starts_with("basic_")
+        };
+        match self.compact.split_once("operator") {
+            Some(("", rest)) if rest.starts_with("new") => "_Zn".into(),
+            Some(("", rest)) if rest.starts_with("delete") => "_Zd".into(),
+            Some((class, _)) if class.ends_with("::") => Name::new(class).in_every_symbol(),
+            _ => words.rev().find(is_spelt).unwrap_or_default().into(),
+        }
     }
 
     pub fn likeness(&self, symbol: &str) -> Option<Likeness> {
@@ -53,8 +60,13 @@ impl<'a> Name<'a> {
             return Some(Likeness::Whole);
         }
         let whole = demangled(original(symbol)?.as_bytes());
+        // `operator new[]` is another function than `operator new`.
+        if whole.contains("[](") && !self.compact.contains("[]") {
+            return None;
+        }
         let spellings = [
             whole.clone(),
+            without_brackets(&whole, "("),
             without_brackets(&whole, "(["),
             without_brackets(&whole, "<(["),
             without_brackets(&rust_type_path(&whole), "<(["),
@@ -134,6 +146,9 @@ mod tests {
             ("Box<int>::run", "_ZNK3BoxIiE3runEv", Some(Path)),
             ("Box::run", "_ZN3BoxIiE3runEv", Some(Path)),
             ("Box<char>::run", "_ZN3BoxIiE3runEv", None),
+            ("operator new", "_Znwm", Some(Path)),
+            ("operator new", "_Znam", None),
+            ("Set::operator[]", "_ZN3SetixEi", Some(Path)),
             ("twice", "_Z5twiceIiET_S0_", Some(Path)),
             ("Set::add", "_RNvMCs1234_3appNtB2_3Set3add", Some(Tail)),
             ("main.(*T).run", "main.(*T).run", Some(Whole)),

@@ -120,7 +120,8 @@ fn ended(pids: &[u32], staging: &Staging<'_>) -> Result<Vec<Caveat>, Refusal> {
     let proc = Proc::check()?;
     let is_counted = |&pid: &u32| {
         counted.contains(&pid)
-            || staging.job.inherits() && proc.threads(pid).iter().any(|tid| counted.contains(tid))
+            || matches!(staging.job.scope, Scope::Processes(_))
+                && proc.threads(pid).iter().any(|tid| counted.contains(tid))
     };
     Ok(pids.iter().filter(|pid| !is_counted(pid)).map(|&pid| process_ended(pid)).collect())
 }

@@ -19,6 +19,9 @@ pub struct Job {
     pub stack_bytes: u32,
     pub stacks_may_grow: bool,
     pub starts_paused: bool,
+    pub no_inherit: bool,
+    /// 0 leaves the size of the rings for samples to us.
+    pub ring_bytes: u32,
     /// Whether the client speaks only upstream's protocol, and so gets version-0 buffers.
     pub upstream: bool,
 }
@@ -80,7 +83,7 @@ impl Job {
 
     /// Whether threads and children that start later are followed.
     pub fn inherits(&self) -> bool {
-        matches!(self.scope, Scope::Command(_) | Scope::Processes(_))
+        !self.no_inherit && matches!(self.scope, Scope::Command(_) | Scope::Processes(_))
     }
 }
 

@@ -62,7 +62,7 @@ impl Collector {
         } = opened;
         let polls = pollers.into_iter().map(|(event, poller)| Poll::new(event, poller)).collect();
         watches.retain(|watch| groups.iter().any(|group| group.is_bound_to(watch.cpu)));
-        let (rings, shortfall) = RingSet::map(&groups, grant.as_mut())?;
+        let (rings, shortfall) = RingSet::map(&groups, job.ring_bytes, grant.as_mut())?;
         if !groups.iter().filter_map(|it| it.twin.as_ref()).all(|twin| rings.has_room_for(twin)) {
             groups.iter_mut().for_each(|group| group.twin = None);
         }

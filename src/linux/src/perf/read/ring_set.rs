@@ -69,8 +69,13 @@ struct Keyed {
 }
 
 impl RingSet {
-    /// Maps the largest rings that are allowed, for `groups`.
-    pub fn map(groups: &[Group], grant: &mut dyn Grant) -> Result<(Self, Shortfall), Refusal> {
+    /// Maps the largest rings that are allowed, for `groups`. Those for samples have at most
+    /// `asked_bytes`, unless that is 0.
+    pub fn map(
+        groups: &[Group],
+        asked_bytes: u32,
+        grant: &mut dyn Grant,
+    ) -> Result<(Self, Shortfall), Refusal> {
         let mut needed = BTreeMap::new();
         // A closed group is on a thread that has ended, or on a CPU that may come back.
         for group in groups.iter().filter(|g| !g.counters.is_empty() || g.site.thread.is_none()) {
@@ -87,7 +92,8 @@ impl RingSet {
             (if only_watches { 3 } else { 0 }, Shortfall::default());
         let mut limit = None;
         loop {
-            let sizes = |halvings| ring_sizes(needed.iter().map(|(_, attr)| attr), halvings);
+            let sizes =
+                |halvings| ring_sizes(needed.iter().map(|(_, attr)| attr), asked_bytes, halvings);
             let is_smallest = sizes(halvings) == sizes(usize::BITS - 1);
             match Self::map_sized(&needed, &sizes(halvings), grant) {
                 Ok(rings) => {

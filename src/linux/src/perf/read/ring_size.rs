@@ -22,11 +22,17 @@ pub fn record_size(attr: &Attr) -> usize {
 }
 
 /// The size of the ring for each of `attrs`, halved `halvings` times as far as it can be.
-pub fn ring_sizes<'a>(attrs: impl Iterator<Item = &'a Attr> + Clone, halvings: u32) -> Vec<usize> {
+pub fn ring_sizes<'a>(
+    attrs: impl Iterator<Item = &'a Attr> + Clone,
+    asked_bytes: u32,
+    halvings: u32,
+) -> Vec<usize> {
     let exit_counts = attrs.clone().filter(|attr| has_exit_counts(attr)).count();
-    let size = |attr| {
+    let size = |attr: &Attr| {
         let least = (2 * record_size(attr)).max(rustix::param::page_size());
-        (best_size(attr, exit_counts) >> halvings).max(least).next_power_of_two()
+        let is_asked = asked_bytes > 0 && attr.sample_period > 0;
+        let best = if is_asked { asked_bytes as usize } else { best_size(attr, exit_counts) };
+        (best >> halvings).max(least).next_power_of_two()
     };
     attrs.map(size).collect()
 }

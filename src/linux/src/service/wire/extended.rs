@@ -264,6 +264,8 @@ impl Wire for Plan {
             unless_default(&self.stack_bytes),
             unless_default(&self.paused),
             unless_default(&self.stacks_may_grow),
+            unless_default(&self.no_inherit),
+            unless_default(&self.ring_bytes),
         ];
         out.table(at, &fields);
     }
@@ -277,6 +279,8 @@ impl Wire for Plan {
             plan.stack_bytes = table.field()?;
             plan.paused = table.field()?;
             plan.stacks_may_grow = table.field()?;
+            plan.no_inherit = table.field()?;
+            plan.ring_bytes = table.field()?;
             Ok(plan)
         })
     }

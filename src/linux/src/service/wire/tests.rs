@@ -115,6 +115,7 @@ fn largest_plan() -> Plan {
     (full.modes, full.group, full.timebase) = (Modes::Both, 7, true);
     let mut plan = plan(vec![full; MAX_PLAN_EVENTS], Scope::Processes(vec![9; MAX_SCOPE_ENTRIES]));
     (plan.split, plan.stack_bytes, plan.stacks_may_grow) = (Split::Thread, 64, true);
+    (plan.no_inherit, plan.ring_bytes) = (true, 1 << 20);
     plan
 }
 

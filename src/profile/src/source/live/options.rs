@@ -52,6 +52,10 @@ pub struct Options {
     pub code_after: Option<u32>,
     /// Whether it starts paused: see [`Recorder::pauser`](crate::record::Recorder::pauser).
     pub paused: bool,
+    /// As [`Setup::no_inherit`](perfmon::linux::Setup::no_inherit).
+    pub no_inherit: bool,
+    /// As [`Setup::ring_bytes`](perfmon::linux::Setup::ring_bytes).
+    pub ring_bytes: u32,
 }
 
 impl Options {
@@ -81,6 +85,8 @@ impl Options {
             is_begun_command: false,
             code_after: Some(1),
             paused: false,
+            no_inherit: false,
+            ring_bytes: 0,
         }
     }
 }

@@ -119,6 +119,7 @@ fn setup(stream: &mut Stream, options: &Options, has_waits: bool) -> Result<Setu
     let mut setup = Setup::new(options.events.clone(), options.scope.clone());
     setup.obstacle.clone_from(&options.obstacle);
     setup.paused = options.paused;
+    (setup.no_inherit, setup.ring_bytes) = (options.no_inherit, options.ring_bytes);
     setup.events.retain(|event| !waits::is_wall_event(event));
     if setup.events.is_empty() {
         setup.events.push(EventSpec::named(CYCLES[0]));
