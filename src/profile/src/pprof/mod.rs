@@ -1,5 +1,6 @@
 //! pprof's `profile.proto`, which Go, Fuchsia's `ffx profiler` and many others write.
 
+mod addresses;
 mod code;
 mod decode;
 mod events;

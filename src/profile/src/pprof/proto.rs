@@ -64,6 +64,8 @@ pub struct Mapping {
     pub id: u64,
     #[prost(uint64, tag = "2")]
     pub memory_start: u64,
+    #[prost(uint64, tag = "3")]
+    pub memory_limit: u64,
     #[prost(uint64, tag = "4")]
     pub file_offset: u64,
     #[prost(int64, tag = "5")]

@@ -1,5 +1,6 @@
 //! A recording as a gzipped pprof profile.
 
+use super::addresses::Spans;
 use super::events::{unit, SAMPLES};
 use super::{proto, stamp};
 use crate::analysis::{amount, Selection, Weight, CUT_SHORT};
@@ -145,7 +146,7 @@ fn write_code(
 ) -> io::Result<()> {
     let names: Vec<_> = profile.functions.iter().map(|(_, it)| strings.id(&it.name)).collect();
     let files: Vec<_> = profile.files.iter().map(|(_, path)| strings.id(path)).collect();
-    let mut functions = Table::default();
+    let (mut functions, spans) = (Table::default(), Spans::new(profile));
     let mut write = |location| {
         out.write_all(
             &proto::Profile { location: vec![location], ..Default::default() }.encode_to_vec(),
@@ -172,6 +173,7 @@ fn write_code(
             let file = frame.file.map_or(0, |file| files[file.index()]);
             let function_id = number(functions.intern((names[frame.function.index()], file)));
             location.mapping_id = number(profile.functions[frame.function].library);
+            location.address = spans.address(profile, frame);
             location.line.push(proto::Line { function_id, line: frame.line.into() });
         }
         write(location)?;
@@ -191,7 +193,7 @@ fn write_code(
             has_filenames: true,
             has_line_numbers: true,
             has_inline_frames: true,
-            ..Default::default()
+            ..spans.mapping(id)
         });
     }
     // pprof takes the first mapping for the program.
