@@ -11,6 +11,7 @@ mod monitor;
 mod perf_data;
 mod probes;
 mod scaling;
+mod top;
 mod wall;
 
 use lab::Lab;
@@ -19,7 +20,7 @@ use procfs::{CpuTime, CurrentSI, KernelStats};
 type Group = (&'static str, fn(&Lab));
 
 // Peak memory is measured first, while this process is still smaller than what it launches.
-const GROUPS: [Group; 13] = [
+const GROUPS: [Group; 14] = [
     ("stat", commands::stat),
     ("service", commands::service),
     ("record", commands::record),
@@ -32,6 +33,7 @@ const GROUPS: [Group; 13] = [
     ("probes", probes::probes),
     ("monitor", monitor::monitor),
     ("wall", wall::wall),
+    ("top", top::top),
     ("region", library::region),
     ("decode", library::decode),
 ];

@@ -27,6 +27,7 @@ mod stat;
 mod symbolize;
 mod table;
 mod target;
+mod top;
 mod upstream;
 mod verify;
 
@@ -70,6 +71,8 @@ enum Command {
     Stat(stat::Args),
     /// Sample a command, a process, some CPUs or the whole system, with stacks
     Record(record::Args),
+    /// Show what is running now, in a live table
+    Top(top::Args),
     /// Say where a recording's time and counts went
     Report(report::Args),
     /// Show a function's cost by source line and by instruction
@@ -106,6 +109,7 @@ fn run(cli: Cli) -> Outcome {
         Some(_) if !upstream_flags.is_empty() => Err(upstream::with_command(&upstream_flags)),
         Some(Command::Stat(args)) => stat::run(args, connector),
         Some(Command::Record(args)) => record::run(args, connector),
+        Some(Command::Top(args)) => top::run(args, connector),
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Annotate(args)) => annotate::run(args),
         Some(Command::Symbolize(args)) => symbolize::run(args),

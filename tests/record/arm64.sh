@@ -34,6 +34,9 @@ expect 99 ';heavy' '_start;.*;main;outer;heavy' ./gnu shares 0.5
 three_to_one
 grep 'cycles at 999 Hz' summary
 grep -E 'CPU time \((9[5-9]|100)\.' summary
+./cpuperf annotate heavy >annotated
+grep 'skid .*cycles is not precise' annotated
+grep -E '%.* [0-9a-f]+ (┌|│|└)' annotated
 expect 99 '::heavy' '_start;.*;shares::outer;shares::heavy' ./rust 0.5
 three_to_one
 expect 99 'main.heavy' 'goexit;runtime.main;main.main;main.outer;main.heavy' ./go 0.5

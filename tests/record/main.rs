@@ -15,6 +15,7 @@ mod segments;
 mod stacks;
 mod tables;
 mod targets;
+mod top;
 mod wall;
 
 use cpuperf_profile::model::{Profile, Sample};

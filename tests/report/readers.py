@@ -37,6 +37,13 @@ def pprof_top(path, counter):
     return {name: (int(own), int(total)) for own, total, name in rows}
 
 
+def own_by(key: str) -> dict[int, int]:
+    """The samples that `annotate` gives each `address` or `line` of `divide`."""
+    annotation = json.loads(run("cpuperf", "annotate", "--json", "divide", "divide.rec"))
+    rows = annotation["instructions" if key == "address" else "lines"]
+    return {row[key]: row["self"] for row in rows if row["self"]}
+
+
 class Pprof(unittest.TestCase):
     def test_each_counter_is_a_sample_type(self):
         path = export("hostile", "pprof")
@@ -64,6 +71,12 @@ class Pprof(unittest.TestCase):
         tags = run("go", "tool", "pprof", "-tags", path)
         self.assertIn(r'=1+1;a,"b"\n 7', tags)
         self.assertNotIn("\x1b", tags)
+
+    def test_its_disassembly_has_our_counts(self) -> None:
+        options = ["-disasm=^divide$", "-sample_index=samples", "-symbolize=none"]
+        text = run("go", "tool", "pprof", *options, "divide", export("divide", "pprof"))
+        rows = re.findall(r"^ +(\d+) +\S+ +([0-9a-f]+): ", text, re.MULTILINE)
+        self.assertEqual({int(address, 16): int(own) for own, address in rows}, own_by("address"))
 
 
 class PprofAsASource(unittest.TestCase):

@@ -3,14 +3,14 @@
 mod json;
 mod text;
 
-pub use text::Layout;
+pub use text::{Layout, Spans};
 
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
 use crate::recording::{self, write_heading, FilterArgs, FunctionPattern, InlineArgs, InputArgs};
 use cpuperf_profile::analysis::{self, Selection, Weight};
 use cpuperf_profile::annotate::{skid, Annotation, Annotator, SourceDir, Sources};
-use cpuperf_profile::model::{FrameKind, Profile};
+use cpuperf_profile::model::{Frame, FrameKind, Profile};
 use perfmon::gap;
 use perfmon::text::for_terminal;
 use std::io::Write;
@@ -101,16 +101,10 @@ pub fn run(args: Args) -> Outcome {
     let (function, path) = args.function_and_file();
     let pattern = function.map(FunctionPattern::parse).transpose().map_err(Failure::usage)?;
     let symbols = recording::SymbolArgs::for_code(&args.debug_dirs, args.kallsyms.as_deref());
-    let mut profile = recording::open(path, &symbols)?;
+    let mut profile = shown(recording::open(path, &symbols)?, None, &args.inline);
     args.filter.apply([&mut profile])?;
     let name = args.choose(pattern.as_ref(), &profile)?;
-    // An interpreter's own functions have machine code to show, so they are hidden only under a script's.
-    let is_generated = |frame: &cpuperf_profile::model::Frame| {
-        frame.kind == FrameKind::Generated && profile.functions[frame.function].name == name
-    };
-    if !args.inline.native && profile.frames.iter().any(|(_, frame)| is_generated(frame)) {
-        profile.hide_runtime_frames();
-    }
+    let profile = shown(profile, Some(&name), &args.inline);
 
     let selection = Selection::all(&profile);
     let weight = args.weight(&selection)?;
@@ -148,7 +142,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 impl Args {
-    /// One word alone is the file if it is named like a recording, and is there.
+    /// The first word is the file if it is named like a recording, and is there.
     fn function_and_file(&self) -> (Option<&str>, &Path) {
         let is_recording = |word: &str| {
             let mut endings = [".rec", ".data", ".pprof", ".pb", ".gz"].into_iter();
@@ -159,6 +153,7 @@ impl Args {
             (Some(word), symbol) if !self.input.is_given() && is_recording(word) => {
                 (symbol, word.as_ref())
             }
+            (Some(word), None) if is_recording(word) => (self.input.path().to_str(), word.as_ref()),
             (function, symbol) => (function.or(symbol), self.input.path()),
         }
     }
@@ -186,6 +181,22 @@ impl Args {
         let hottest = hottest.ok_or(Failure::usage("there are no samples to annotate"))?;
         Ok(profile.functions[hottest].name.clone())
     }
+}
+
+/// `profile` as `report` shows it. But an interpreter's own functions have machine code to show, so
+/// they are hidden only if `function` is a script's.
+pub fn shown(mut profile: Profile, function: Option<&str>, inline: &InlineArgs) -> Profile {
+    let is_it = |frame: &Frame| {
+        frame.kind == FrameKind::Generated
+            && Some(&*profile.functions[frame.function].name) == function
+    };
+    if profile.frames.iter().any(|(_, frame)| is_it(frame)) {
+        return inline.shown(profile);
+    }
+    if !inline.native {
+        profile.charge_followers_to_user_code();
+    }
+    profile
 }
 
 /// The lines of the heading that are about the function.

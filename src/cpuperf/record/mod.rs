@@ -6,12 +6,14 @@ mod perf_values;
 mod runtimes;
 mod status;
 
+pub use runtimes::{gap as runtime_gap, RuntimeFrames};
+
 use crate::connect::Connector;
 use crate::coverage_args::CoverageArgs;
 use crate::event_args::EventArgs;
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
-use crate::target::{self, Running, TargetArgs};
+use crate::target::{self, Finished, Running, TargetArgs};
 use anstyle::Style;
 use cpuperf_profile::file::DEFAULT_PATH;
 use cpuperf_profile::model::{Facts, Rate};
@@ -22,7 +24,6 @@ use perfmon::linux::EventSpec;
 use perfmon::{text, Status};
 use perfmon_abi::extended::MAX_STACK_BYTES;
 use perfmon_linux::launch::{End, Wake};
-use runtimes::RuntimeFrames;
 use status::StatusLine;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -171,16 +172,7 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         return Err(running.abandon(failure));
     }
     let finished = running.finish()?;
-    // With --last, the facts are those of the last segment, which is no measure of the whole run.
-    let cpu_time = recorder.facts().cpu_time.filter(|_| last.is_none()).map(Duration::from_nanos);
-    for mut gap in finished.gaps(cpu_time) {
-        let times = [&mut gap.from, &mut gap.to].into_iter().flatten();
-        times.for_each(|time| *time = time.saturating_sub(recorder.segment_start()));
-        recorder.add_gap(gap);
-    }
-    if finished.ending.cause == End::Exited && finished.ending.usage.is_some() {
-        recorder.command_ended(finished.ending.failure.unwrap_or_default());
-    }
+    add_ending(&mut recorder, &finished);
     let (facts, destination) = match last {
         Some(last) => last.finish(recorder, finished.usage())?,
         None => {
@@ -192,6 +184,20 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
         Output::stderr().print(|out| summarize(out, &facts, connector.service(), &destination))?;
     }
     Ok(finished.ending.status)
+}
+
+/// Tells `recorder` how the run ended, and what that missed.
+pub fn add_ending(recorder: &mut Recorder, finished: &Finished) {
+    // The facts of a later segment are no measure of the whole run.
+    let cpu_time = recorder.facts().cpu_time.filter(|_| recorder.segment_start().is_zero());
+    for mut gap in finished.gaps(cpu_time.map(Duration::from_nanos)) {
+        let times = [&mut gap.from, &mut gap.to].into_iter().flatten();
+        times.for_each(|time| *time = time.saturating_sub(recorder.segment_start()));
+        recorder.add_gap(gap);
+    }
+    if finished.ending.cause == End::Exited && finished.ending.usage.is_some() {
+        recorder.command_ended(finished.ending.failure.unwrap_or_default());
+    }
 }
 
 /// Records until the run ends, and stops the counters.

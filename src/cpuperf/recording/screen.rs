@@ -140,7 +140,7 @@ pub fn width(text: &str) -> usize {
 }
 
 /// `text` in at most `room` columns. Both ends of a name matter more than its middle.
-fn shorten(text: &str, room: usize) -> String {
+pub fn shorten(text: &str, room: usize) -> String {
     fn take(chars: impl Iterator<Item = char>, room: usize) -> Vec<char> {
         let mut used = 0;
         let fits = |c: &char| {

@@ -9,6 +9,8 @@ mod outline;
 mod text;
 mod waits;
 
+pub use text::Columns;
+
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
 use crate::recording::{

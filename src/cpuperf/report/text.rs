@@ -7,7 +7,7 @@ use crate::output::Output;
 use crate::recording::{amount, write_heading, Screen};
 use crate::table::separated;
 use anstyle::{AnsiColor, Style};
-use cpuperf_profile::analysis::{Call, Cost, Group, Inlined, Row, Weight};
+use cpuperf_profile::analysis::{Call, Cost, Group, Inlined, Row, Selection, Weight};
 use perfmon::linux::metrics::Derived;
 use std::io::{self, Write};
 
@@ -49,7 +49,7 @@ fn write_groups(
         return writeln!(out, "{NOTHING}");
     }
     let has_total = keys.iter().any(|key| key.grouping(Inlined::Apart).is_of_code());
-    let columns = Columns::new(report, has_total, report.args.total);
+    let columns = Columns::new(&report.selection, report.weight, has_total, report.args.total);
     let table = |titles, texts: fn(&Group) -> Vec<String>| {
         columns.table(titles, shown.iter().map(|group| (&group.row, texts(group))))
     };
@@ -104,7 +104,10 @@ fn write_tree(
     });
     let titles = vec!["library".into(), if upwards { "called by" } else { "calls" }.into()];
     let bottom_up = report.args.bottom_up;
-    screen.write(out, Columns::new(report, !bottom_up, !bottom_up).table(titles, named))?;
+    screen.write(
+        out,
+        Columns::new(&report.selection, report.weight, !bottom_up, !bottom_up).table(titles, named),
+    )?;
     let count = calls.iter().filter(|call| call.row.total.of(report.weight) > 0).count();
     write_rest(count - lines.len(), out)
 }
@@ -145,8 +148,10 @@ fn heading(report: &Report, view: &View) -> Vec<(&'static str, String)> {
 }
 
 /// The columns of numbers.
-struct Columns<'a> {
-    report: &'a Report<'a>,
+pub struct Columns<'a> {
+    selection: &'a Selection<'a>,
+    /// What shares are taken of.
+    weight: Weight,
     metrics: Vec<Derived>,
     /// Threads and CPUs call nothing, so they have one share.
     has_total: bool,
@@ -155,13 +160,18 @@ struct Columns<'a> {
 }
 
 impl<'a> Columns<'a> {
-    fn new(report: &'a Report<'a>, has_total: bool, counts_total: bool) -> Self {
+    pub fn new(
+        selection: &'a Selection<'a>,
+        weight: Weight,
+        has_total: bool,
+        counts_total: bool,
+    ) -> Self {
         let counts_total = counts_total && has_total;
-        Self { report, metrics: report.selection.metrics(), has_total, counts_total }
+        Self { selection, weight, metrics: selection.metrics(), has_total, counts_total }
     }
 
     /// The headings, and then for each row its numbers and its texts.
-    fn table<'r>(
+    pub fn table<'r>(
         &self,
         titles: Vec<String>,
         rows: impl Iterator<Item = (&'r Row<'r>, Vec<String>)>,
@@ -176,14 +186,14 @@ impl<'a> Columns<'a> {
 
     fn titles(&self) -> Vec<String> {
         let shares: &[&str] = if self.has_total { &["self", "total"] } else { &["share"] };
-        let counters = self.report.selection.counters().map(|(_, event)| event.name.as_str());
+        let counters = self.selection.counters().map(|(_, event)| event.name.as_str());
         let metrics = self.metrics.iter().map(|metric| metric.name.as_str());
         let titles = shares.iter().copied().chain(["samples"]).chain(counters).chain(metrics);
         titles.map(String::from).collect()
     }
 
     fn cells(&self, row: &Row) -> Vec<(String, Style)> {
-        let selection = &self.report.selection;
+        let selection = self.selection;
         let mut cells = vec![self.share(&row.own, !self.counts_total)];
         if self.has_total {
             cells.push(self.share(&row.total, self.counts_total));
@@ -203,7 +213,7 @@ impl<'a> Columns<'a> {
 
     /// The share that the rows are ordered by is coloured where it is large.
     fn share(&self, cost: &Cost, leading: bool) -> (String, Style) {
-        let Some(share) = self.report.selection.share(cost, self.report.weight) else {
+        let Some(share) = self.selection.share(cost, self.weight) else {
             return ("-".into(), Style::new());
         };
         let style = match share * 100.0 {

@@ -114,6 +114,11 @@ impl TargetArgs {
         self.delay.is_some() || self.control.is_some()
     }
 
+    /// Has a measurement that would not end by itself end after `duration`.
+    pub fn limit(&mut self, duration: Duration) {
+        self.duration = self.duration.or(self.command.is_empty().then_some(duration));
+    }
+
     pub fn is_whole_machine(&self) -> bool {
         self.all_cpus && self.cpus.is_none() && !self.names_cgroups()
     }

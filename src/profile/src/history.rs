@@ -18,6 +18,8 @@ const MOST_BYTES: usize = 256 << 20;
 /// The latest part of a run. Its memory grows with the time that it keeps, and not with the run.
 pub struct History {
     length: Duration,
+    /// How long a segment is.
+    step: Duration,
     kept: Kept,
     current: Vec<u8>,
 }
@@ -38,13 +40,18 @@ struct Segment {
 impl History {
     /// One that keeps the latest `length` of the run.
     pub fn new(length: Duration) -> Self {
-        Self { length, kept: Kept::default(), current: Vec::new() }
+        Self::with_step(length, length / SEGMENTS)
+    }
+
+    /// One that moves on by `step` at a time.
+    pub fn with_step(length: Duration, step: Duration) -> Self {
+        Self { length, step, kept: Kept::default(), current: Vec::new() }
     }
 
     /// Takes the place of [`Recorder::flush`].
     pub fn flush(&mut self, recorder: &mut Recorder) -> Result<(), RecordError> {
         let so_far = Duration::from_nanos(recorder.facts().duration) + recorder.flush_interval();
-        match so_far >= self.length / SEGMENTS {
+        match so_far >= self.step {
             true => self.end_segment(recorder),
             false => recorder.flush(&mut self.current),
         }

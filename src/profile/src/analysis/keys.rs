@@ -1,6 +1,6 @@
 //! What tables can have a row for, and what each such thing is called.
 
-use super::Inlined;
+use super::{Filter, Inlined};
 use crate::model::{with_id, Frame, Function, Id, Library, Profile, Sample, State, Thread};
 use std::borrow::Cow;
 
@@ -36,6 +36,21 @@ impl Grouping {
     /// Whether it groups frames, so that a row has a total as well as its own cost.
     pub fn is_of_code(self) -> bool {
         matches!(self, Self::Function(_) | Self::Library | Self::Line | Self::File | Self::Address)
+    }
+
+    /// The samples of the row called `name`, in a table of libraries or of whole threads.
+    pub fn filter(self, profile: &Profile, name: &str) -> Filter {
+        let is_it = |key: Key<'_>| key.names(profile).0 == name;
+        let mut filter = Filter::default();
+        if self == Self::Library {
+            let libraries = profile.libraries.iter().map(|(id, _)| id);
+            filter.libraries = Some(libraries.filter(|&id| is_it(Key::Library(id))).collect());
+        } else {
+            let threads = profile.threads.iter().map(|(id, _)| id);
+            let key = |thread| self.of_sample(profile, &Sample::new(0, 0, thread, Id::new(0)));
+            filter.threads = Some(threads.filter(|&id| key(id).is_some_and(is_it)).collect());
+        }
+        filter
     }
 
     /// `None` unless this groups frames.

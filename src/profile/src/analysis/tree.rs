@@ -98,6 +98,15 @@ impl Tree {
         profile: &Profile,
         label: impl Fn(&Frame) -> L,
     ) -> Vec<usize> {
+        self.add_stacks_by_id(profile, |frame| label(&profile.frames[frame]))
+    }
+
+    /// As [`add_stacks`](Self::add_stacks), for labels that tell frames apart.
+    pub fn add_stacks_by_id<L: Into<Option<Label>>>(
+        &mut self,
+        profile: &Profile,
+        label: impl Fn(Id<Frame>) -> L,
+    ) -> Vec<usize> {
         let mut node_of: Vec<usize> = Vec::with_capacity(profile.stacks.len());
         self.nodes.reserve(profile.stacks.len() + 1);
         for (_, stack) in profile.stacks.iter() {
@@ -106,7 +115,7 @@ impl Tree {
                 None if stack.cut_short => self.child(Self::ROOT, Label::CutShort),
                 None => Self::ROOT,
             };
-            let label = label(&profile.frames[stack.frame]).into();
+            let label = label(stack.frame).into();
             node_of.push(label.map_or(parent, |label| self.child(parent, label)));
         }
         node_of

@@ -4,6 +4,7 @@
 //! earlier ones, the file grows with the threads times their depth. The profiler upgrades any
 //! older version as it loads it.
 
+use super::firefox_code::CodeTables;
 use super::firefox_waits as waits;
 use super::json::{list, milliseconds, object, Object};
 use super::remarks;
@@ -34,7 +35,8 @@ pub fn firefox(profile: &Profile, out: impl Write) -> io::Result<()> {
     let mut out = BufWriter::new(out);
     object(&mut out, |root| {
         root.value("meta", export.meta())?;
-        root.extend(json!({"libs": [], "pages": [], "profilerOverhead": []}))?;
+        root.values("libs", export.code.libraries())?;
+        root.extend(json!({"pages": [], "profilerOverhead": []}))?;
         object(root.field("shared")?, |shared| export.write_shared(shared))?;
         export.write_threads(root.field("threads")?)?;
         export.write_counters(root.field("counters")?)
@@ -46,7 +48,8 @@ struct Export<'a> {
     profile: &'a Profile,
     selection: Selection<'a>,
     remarks: Vec<String>,
-    /// The format's stack `n` is node `n + 1`, since it has no root.
+    code: CodeTables<'a>,
+    /// Of frames. The format's stack `n` is node `n + 1`, since it has no root.
     tree: Tree,
     node_of: Vec<usize>,
     /// For each thread, the first thread of its process.
@@ -56,13 +59,14 @@ struct Export<'a> {
 impl<'a> Export<'a> {
     fn new(profile: &'a Profile) -> Self {
         let mut tree = Tree::new();
-        let node_of = tree.add_stacks(profile, |frame| Label::function(frame.function.index()));
+        let node_of = tree.add_stacks_by_id(profile, |frame| Label::function(frame.index()));
         let mut processes = FxHashMap::default();
         let first_threads = (profile.threads.iter())
             .map(|(id, it)| *processes.entry((it.pid, &it.process)).or_insert(id.index()))
             .collect();
         let (selection, remarks) = (Selection::all(profile), remarks(profile));
-        Self { profile, selection, remarks, tree, node_of, first_threads }
+        let code = CodeTables::new(profile, profile.functions.len() + 2 + remarks.len());
+        Self { profile, selection, remarks, code, tree, node_of, first_threads }
     }
 
     fn meta(&self) -> serde_json::Value {
@@ -97,46 +101,26 @@ impl<'a> Export<'a> {
         })
     }
 
-    /// The format's function `n`, its frame `n` and its string `n` are all the recording's function
-    /// `n`. [`CUT_SHORT`] follows those, and then come the markers' strings.
+    /// The format's string `n` is the name of the recording's function `n`. [`CUT_SHORT`] follows
+    /// those, then the markers' strings, and then those of [`CodeTables`].
     fn write_shared(&self, shared: &mut Object<impl Write>) -> io::Result<()> {
-        let Self { profile, tree, .. } = self;
-        let functions = || profile.functions.iter().map(|(_, function)| function);
-        let (cut_short, length) = (profile.functions.len(), profile.functions.len() + 1);
-        let names = functions().map(|it| &*it.name).chain([CUT_SHORT, MARKER]).map(for_terminal);
-        shared.values("stringArray", names.chain(self.remarks.iter().map(Into::into)))?;
-
-        object(shared.field("funcTable")?, |table| {
-            table.value("length", length)?;
-            table.values("name", 0..length)?;
-            table.values("resource", repeat_n(-1, length))?;
-            same(table, &["isJS", "relevantForJS"], false, length)?;
-            same(table, &["source", "lineNumber", "columnNumber"], (), length)
-        })?;
-        object(shared.field("frameTable")?, |table| {
-            let categories = functions().map(|function| category(profile, function));
-            table.value("length", length)?;
-            table.values("func", 0..length)?;
-            table.values("category", categories.chain([OTHER]))?;
-            table.values("address", repeat_n(-1, length))?;
-            same(table, &["subcategory", "inlineDepth", "innerWindowID"], 0, length)?;
-            same(table, &["nativeSymbol", "line", "column"], (), length)
+        let Self { profile, tree, code, .. } = self;
+        let names = profile.functions.iter().map(|(_, function)| &*function.name);
+        let names = names.chain([CUT_SHORT, MARKER]).map(for_terminal);
+        let remarks = self.remarks.iter().map(Into::into);
+        shared.values("stringArray", names.chain(remarks).chain(code.strings()))?;
+        code.write(shared, |frame| {
+            frame.map_or(OTHER, |frame| category(profile, &profile.functions[frame.function]))
         })?;
         object(shared.field("stackTable")?, |table| {
             let frame = |node| match tree.label(node) {
                 Label::Function { index, .. } => index as usize,
-                _ => cut_short,
+                _ => profile.frames.len(),
             };
             table.value("length", tree.len() - 1)?;
             table.values("frame", (1..tree.len()).map(frame))?;
             table.values("prefix", (1..tree.len()).map(|node| tree.parent(node)?.checked_sub(1)))
-        })?;
-        shared.extend(json!({
-            "resourceTable": {"length": 0, "lib": [], "name": [], "host": [], "type": []},
-            "nativeSymbols":
-                {"length": 0, "address": [], "functionSize": [], "libIndex": [], "name": []},
-            "sources": {"length": 0, "id": [], "filename": []},
-        }))
+        })
     }
 
     fn write_threads(&self, out: &mut impl Write) -> io::Result<()> {
@@ -306,16 +290,6 @@ fn category(profile: &Profile, function: &Function) -> u8 {
         (Library::WAIT, Some(State::Preempted)) => PREEMPTED,
         _ => USER,
     }
-}
-
-/// Writes columns whose values are all `value`.
-fn same(
-    table: &mut Object<impl Write>,
-    columns: &[&str],
-    value: impl serde::Serialize + Copy,
-    length: usize,
-) -> io::Result<()> {
-    columns.iter().try_for_each(|column| table.values(column, repeat_n(value, length)))
 }
 
 /// The profiler tells threads and processes apart by id. One that is renamed or starts another

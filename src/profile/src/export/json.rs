@@ -66,6 +66,16 @@ impl<W: Write> Object<'_, W> {
         values(self.field(name)?, all)
     }
 
+    /// Adds lists of `length` items that are all `value`.
+    pub fn same(
+        &mut self,
+        names: &[&str],
+        value: impl Serialize + Copy,
+        length: usize,
+    ) -> io::Result<()> {
+        names.iter().try_for_each(|name| self.values(name, std::iter::repeat_n(value, length)))
+    }
+
     /// Adds each field of `fields`, which is an object.
     pub fn extend(&mut self, fields: serde_json::Value) -> io::Result<()> {
         let mut fields = fields.as_object().into_iter().flatten();

@@ -5,6 +5,7 @@
 
 mod csv;
 mod firefox;
+mod firefox_code;
 mod firefox_waits;
 mod folded;
 mod html;
