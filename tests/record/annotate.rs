@@ -206,6 +206,37 @@ fn without_kept_code_only_the_same_build_is_disassembled() {
 }
 
 #[test]
+fn a_large_function_with_few_samples_has_the_code_around_them() {
+    if !has_unprivileged_perf() {
+        return;
+    }
+    // Each call takes one fault, in the middle of 12 KiB of instructions of three bytes.
+    let code = r#"char pages[64 << 22];
+        #define MOVES __asm__ volatile(".rept 2000\nMOVE\n.endr")
+        __attribute__((noipa)) void large(int page) { MOVES; pages[page << 22] = 1; MOVES; }
+        int main(int count, char **words) { while (count--) large(count + 1); }"#;
+    let step = if cfg!(target_arch = "x86_64") { "mov %rax,%rax" } else { "mov x0,x0" };
+    let scratch = Scratch::new();
+    fs::write(scratch.join("large.c"), code.replace("MOVE\\", &format!("{step}\\"))).unwrap();
+    for (arguments, is_whole) in [("1", false), ("1 2 3 4 5 6 7 8", true)] {
+        shell(&scratch, "cc -O2 -Wl,--build-id large.c -o large");
+        record(&scratch, &format!("-e page-faults ./large {arguments}"));
+        let all = annotate(&scratch, "large");
+        fs::remove_file(scratch.join("large")).unwrap();
+        let kept = annotate(&scratch, "large");
+        let [all, instructions] =
+            [&all, &kept].map(|json| Vec::from_iter(list(json, "instructions")));
+        assert!(all.len() > 4000 && instructions.iter().all(|it| all.contains(it)));
+        assert!(if is_whole {
+            instructions == all
+        } else {
+            (20..200).contains(&instructions.len())
+        });
+        assert_eq!(gap(&kept, "code-excerpts").is_empty(), is_whole);
+    }
+}
+
+#[test]
 fn a_recording_of_format_1_has_lines_alone() {
     let scratch = Scratch::new();
     fs::write(scratch.join(RECORDING), include_bytes!("../fixtures/released/recording-1.rec"))

@@ -73,8 +73,8 @@ class Pprof(unittest.TestCase):
         self.assertNotIn("\x1b", tags)
 
     def test_its_disassembly_has_our_counts(self) -> None:
-        options = ["-disasm=^divide$", "-sample_index=samples", "-symbolize=none"]
-        text = run("go", "tool", "pprof", *options, "divide", export("divide", "pprof"))
+        options = ["-disasm=divide", "-sample_index=samples"]
+        text = run("go", "tool", "pprof", *options, export("divide", "pprof"))
         rows = re.findall(r"^ +(\d+) +\S+ +([0-9a-f]+): ", text, re.MULTILINE)
         self.assertEqual({int(address, 16): int(own) for own, address in rows}, own_by("address"))
 
@@ -159,6 +159,20 @@ class Firefox(unittest.TestCase):
         self.assertEqual((samples.total(), samples["hot"], samples["größe 名前 🔥"]), (1000, 600, 25))
         faults = [it for it in self.ask("counter", "list")["counters"] if it["name"] == "page-faults"]
         self.assertAlmostEqual(sum(sum(it["graph"]) for it in faults), 1000)
+
+    def test_source_and_assembly_views_get_lines_and_symbols(self) -> None:
+        self.load("divide")
+        functions = self.ask("thread", "functions")["functions"]
+        handle = next(it["functionHandle"] for it in functions if it["name"] == "divide")
+        # With no server for the files, the views still say what they would ask one for.
+        views = self.ask("function", "annotate", handle, "--mode", "all", "--symbol-server", "none:")
+        lines = {it["lineNumber"]: it["selfSamples"] for it in views["srcAnnotation"]["lines"]}
+        self.assertEqual(lines[14], own_by("line")[14])
+        symbols = re.findall(r"^(\w+) (\w+) T divide$", run("nm", "-S", "divide"), re.MULTILINE)
+        self.assertEqual(
+            [(it["symbolAddress"], it["functionSize"]) for it in views["asmAnnotations"]],
+            [(int(address, 16), int(size, 16)) for address, size in symbols],
+        )
 
     def test_a_profile_with_merged_samples_and_no_times(self):
         run("cpuperf", "export", "--format", "pprof", "-o", "merged.rec", "hostile.rec")

@@ -343,6 +343,8 @@ kinds! {
     UnprovedSource = "unproved-source", MUCH;
     /// ... are left out, being in the code that `cause` names.
     CodeElsewhere = "code-elsewhere", SOME;
+    /// The recording has only the code around the function's samples.
+    CodeExcerpts = "code-excerpts", SOME;
     /// Generated code was read from its process after it had been sampled.
     CodeFromMemory = "code-from-memory", SOME;
 

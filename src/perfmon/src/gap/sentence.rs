@@ -386,6 +386,9 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::NoSource => format!("there is no source for {}: {cause}", listed(gap)),
         Kind::UnprovedSource => format!("the text of {} may not be what was compiled", listed(gap)),
         Kind::CodeElsewhere => format!("this leaves out {amount} in {cause}"),
+        Kind::CodeExcerpts => "the function is large and has few samples, so the recording has only \
+                               the code around those"
+            .into(),
         Kind::CodeFromMemory => "the code was read from the running process just after its first \
                                  sample, and its runtime may have patched it since"
             .into(),

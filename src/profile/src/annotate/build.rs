@@ -5,7 +5,9 @@ use super::{loops, sampled_frames, Annotation, Annotator, Instruction, Line, Sou
 use crate::analysis::{Cost, Counts, Inlined, Weight};
 use crate::disassemble::{decode, Decoded, Flow, Printer};
 use crate::elf::demangled;
-use crate::model::{is_standard_source, FrameKind, Function, Id, Listing, Stack, MAX_DEPTH};
+use crate::model::{
+    is_standard_source, FrameKind, Function, Id, Listing, ListingKind, Stack, MAX_DEPTH,
+};
 use crate::unwind::Arch;
 use perfmon::gap::{Gap, Kind};
 use rustc_hash::FxHashMap;
@@ -86,9 +88,9 @@ pub(super) fn annotation(
         gap.of(own.of(Weight::Samples)).cause(cause)
     };
     let mut gaps = Vec::from_iter(missing.into_iter().map(lacks));
-    if found.values().any(|part| part.listing.as_ref().is_some_and(|it| it.is_from_memory)) {
-        gaps.push(Gap::new(Kind::CodeFromMemory));
-    }
+    let has = |kind| found.values().flat_map(|part| &part.listing).any(|it| it.kind == kind);
+    gaps.extend(has(ListingKind::FromMemory).then(|| Gap::new(Kind::CodeFromMemory)));
+    gaps.extend(has(ListingKind::Excerpt).then(|| Gap::new(Kind::CodeExcerpts)));
     let mut parts = Vec::new();
     for ((_, called, _), part) in found {
         let start = builder.instructions.len();

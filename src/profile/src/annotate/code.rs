@@ -2,10 +2,11 @@
 
 use crate::elf::{Elf, Origin};
 use crate::model::{
-    Frame, FrameKind, Id, Library, Listing, MachineCode, Profile, MAX_FUNCTION_BYTES,
+    Frame, FrameKind, Id, Library, Listing, ListingKind, MachineCode, Profile, MAX_FUNCTION_BYTES,
 };
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -63,20 +64,32 @@ impl<'a> CodeFinder<'a> {
         let before =
             codes[..codes.partition_point(|it| it.range.start <= address)].iter().enumerate();
         let near = before.rev().take_while(|(_, it)| address - it.range.start < MAX_FUNCTION_BYTES);
+        let mut versions =
+            Vec::from_iter(near.filter(|(_, it)| address < it.range.end).take(MAX_VERSIONS + 1));
+        if versions.len() > MAX_VERSIONS {
+            return Err(CHANGED);
+        }
+        // The longest is shown, if the others agree with it.
+        versions.sort_by_key(|(_, code)| Reverse(code.range.end - code.range.start));
         let mut found = None::<Found>;
-        for (version, (index, code)) in near.filter(|(_, it)| address < it.range.end).enumerate() {
-            let start = code.range.start;
-            if version == MAX_VERSIONS {
-                return Err(CHANGED);
-            }
-            let key = (function.library, start, Some(index));
+        for (index, code) in versions {
+            let (start, key) =
+                (code.range.start, (function.library, code.range.start, Some(index)));
             let listing = listings.entry(key).or_insert_with(|| self.unpack(code).map(Rc::new));
             let listing = listing.clone().ok_or(DAMAGED)?;
-            let (nearest, chosen) = found.get_or_insert((start, listing.clone()));
-            let shared = listing.bytes[(*nearest - start) as usize..].iter().zip(&chosen.bytes);
-            if version > 0 && !shared.into_iter().all(|(a, b)| a == b) {
+            let (first, chosen) = found.get_or_insert((start, listing.clone()));
+            let from = start.max(*first);
+            let (ours, theirs) = (
+                &chosen.bytes[(from - *first) as usize..],
+                &listing.bytes[(from - start) as usize..],
+            );
+            let shared = ours.len().min(theirs.len());
+            if !Rc::ptr_eq(chosen, &listing) && ours[..shared] != theirs[..shared] {
                 return Err(CHANGED);
             }
+        }
+        if found.as_ref().is_some_and(|(_, listing)| listing.kind == ListingKind::Excerpt) {
+            found = self.in_file(function.library, address, listings).or(found);
         }
         found.ok_or(()).or_else(|()| match frame.kind {
             FrameKind::Kernel => Err(OF_KERNEL),

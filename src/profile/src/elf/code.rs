@@ -1,14 +1,16 @@
 //! A function's machine code, with its lines and the names of what it calls.
 
 use super::Elf;
+use crate::disassemble::sweep;
 use crate::listing::{describe, Places};
-use crate::model::{Listing, MAX_FUNCTION_BYTES};
+use crate::model::{Listing, ListingKind, MAX_FUNCTION_BYTES};
 use crate::source_text::SourceText;
 use std::ops::Range;
 use std::path::Path;
 
 /// How much is taken from a sampled instruction on, where nothing says what function it is in.
 const UNBOUNDED_BYTES: u64 = 64;
+const LONGEST_INSTRUCTION: u64 = 15;
 /// Go's tables are read from a function's start for each address, so larger ones get no lines.
 const MAX_GO_BYTES: usize = 32 << 10;
 
@@ -29,13 +31,40 @@ impl Elf {
 
     /// The code at `offsets`, unless it is too large, or the file is closed or has changed.
     pub fn listing(&self, offsets: Range<u64>) -> Option<Listing> {
+        let mut listing = self.bare_listing(offsets)?;
+        self.describe(&mut listing);
+        Some(listing)
+    }
+
+    /// The instructions that begin within `wanted`, of the function at `function`, and their offsets.
+    pub fn excerpt(
+        &self,
+        function: Range<u64>,
+        wanted: Range<u64>,
+    ) -> Option<(Range<u64>, Listing)> {
+        let end = function.end.min(wanted.end.saturating_add(LONGEST_INSTRUCTION));
+        let mut listing = self.bare_listing(function.start..end)?;
+        // Only a walk from the function's start tells where x86 instructions begin.
+        let all = sweep(listing.arch()?, &listing.bytes, function.start)
+            .map(|(at, it)| at..at + it.length as u64);
+        let within =
+            all.skip_while(|it| it.start < wanted.start).take_while(|it| it.start < wanted.end);
+        let range = within.reduce(|first, last| first.start..last.end)?;
+        let [start, end] =
+            [range.start, range.end].map(|offset| (offset - function.start) as usize);
+        (listing.bytes, listing.kind) = (listing.bytes[start..end].into(), ListingKind::Excerpt);
+        listing.address = listing.address.checked_add(start as u64)?;
+        self.describe(&mut listing);
+        Some((range, listing))
+    }
+
+    fn bare_listing(&self, offsets: Range<u64>) -> Option<Listing> {
         let (file, _) = self.open.as_ref().filter(|(file, _)| !file.lacks_code)?;
         let length = Some(offsets.end - offsets.start).filter(|&it| it <= MAX_FUNCTION_BYTES)?;
         let mut bytes = vec![0; length as usize];
         self.read_code(offsets.start, &mut bytes)?;
         let mut listing = Listing::new(file.arch?, self.address_of(offsets.start)?, bytes);
         listing.built = self.modified();
-        self.describe(&mut listing);
         Some(listing)
     }
 

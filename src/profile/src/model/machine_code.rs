@@ -35,8 +35,7 @@ pub(crate) struct Listing {
     /// The link address of the first byte.
     pub address: u64,
     pub bytes: Vec<u8>,
-    /// Whether the bytes were read from the process after the sample, and so may have been patched.
-    pub is_from_memory: bool,
+    pub kind: ListingKind,
     /// When its file was last written, in nanoseconds since 1970.
     pub built: Option<u64>,
     /// Those of inlined functions, as the compiler mangled them.
@@ -47,6 +46,17 @@ pub(crate) struct Listing {
     pub runs: Vec<(u32, u32)>,
     /// What is at the addresses outside the function that its instructions refer to, in order.
     pub targets: Vec<(u64, String)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum ListingKind {
+    /// A whole function, as it was compiled.
+    #[default]
+    Compiled,
+    /// A whole function, read from the process after the sample. It may have been patched.
+    FromMemory,
+    /// The instructions around a sample in a large function.
+    Excerpt,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

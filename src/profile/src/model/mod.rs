@@ -20,7 +20,9 @@ pub(crate) use code::{build_id_from_hex, build_id_to_hex};
 pub use code::{Frame, FrameKind, Function, Library, Segment, Stack};
 pub(crate) use facts::Observed;
 pub use facts::{Attribution, Event, Facts, Modes, Rate};
-pub(crate) use machine_code::{ListedFile, Listing, MachineCode, Place, MAX_FUNCTION_BYTES};
+pub(crate) use machine_code::{
+    ListedFile, Listing, ListingKind, MachineCode, Place, MAX_FUNCTION_BYTES,
+};
 pub(crate) use merge::matching_columns;
 pub use merge::{DifferentEvents, Merger};
 pub use sample::{Branch, Sample, State};

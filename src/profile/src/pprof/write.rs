@@ -1,6 +1,6 @@
 //! A recording as a gzipped pprof profile.
 
-use super::addresses::Spans;
+use super::addresses::{is_program, Spans};
 use super::events::{unit, SAMPLES};
 use super::{proto, stamp};
 use crate::analysis::{amount, Selection, Weight, CUT_SHORT};
@@ -196,11 +196,7 @@ fn write_code(
             ..spans.mapping(id)
         });
     }
-    // pprof takes the first mapping for the program.
-    message.mapping.sort_by_key(|mapping| {
-        let name = profile.libraries[Id::new(mapping.id as usize - 1)].name();
-        name.starts_with('[') || name.contains(".so")
-    });
+    message.mapping.sort_by_key(|it| !is_program(&profile.libraries[Id::new(it.id as usize - 1)]));
     out.write_all(&message.encode_to_vec())
 }
 

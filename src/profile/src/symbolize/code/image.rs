@@ -218,8 +218,7 @@ impl Image {
             *code = KeptCode::default();
         }
         let library = self.library.filter(|_| code.is_due(cx))?;
-        code.sampled((library, "", range.clone()), cx, |_| elf.listing(range));
-        Some(())
+        code.sampled_in_file((library, elf), range, offset, cx)
     }
 }
 

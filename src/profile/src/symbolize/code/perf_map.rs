@@ -8,7 +8,7 @@ use super::kept_code::KeptCode;
 use super::symbol_frame::{frame_of, rule_of};
 use super::CodeSource;
 use crate::listing::describe;
-use crate::model::{Frame, Id, Library, Listing, MAX_FUNCTION_BYTES};
+use crate::model::{Frame, Id, Library, Listing, ListingKind, MAX_FUNCTION_BYTES};
 use crate::ranges::Ranges;
 use crate::runtime::Symbol;
 use crate::source::PerfMapFinder;
@@ -164,18 +164,23 @@ impl PerfMap {
         let key = (range.clone(), *valid_from);
         let mut code = self.code.remove(&key).unwrap_or_default();
         if code.is_due(cx) {
+            let symbol = Symbol::parse(text);
             let read = |cx: &Context<'_>| {
                 let length =
                     Some(range.end - range.start).filter(|&it| it <= MAX_FUNCTION_BYTES)?;
                 let bytes = cx.host.memory(self.pid, range.start, length as usize);
                 let mut listing = Listing::new(Arch::of_host()?, range.start, bytes);
-                listing.is_from_memory = true;
+                listing.kind = ListingKind::FromMemory;
                 let name_at = |address| Some(Symbol::parse(&self.name(address)?.text).name);
-                describe(&mut listing, |_, _| (), name_at);
+                describe(
+                    &mut listing,
+                    |_, places| places.push(None, symbol.file, symbol.line),
+                    name_at,
+                );
                 (listing.bytes.len() as u64 == length).then_some(listing)
             };
             let library = cx.interner.library(Library::new(Library::JIT));
-            code.sampled((library, &Symbol::parse(text).name, range.clone()), cx, read);
+            code.sampled((library, &symbol.name, range.clone()), cx, read);
         }
         self.code.insert(key, code);
     }
