@@ -20,7 +20,7 @@ use procfs::{CpuTime, CurrentSI, KernelStats};
 type Group = (&'static str, fn(&Lab));
 
 // Peak memory is measured first, while this process is still smaller than what it launches.
-const GROUPS: [Group; 14] = [
+const GROUPS: [Group; 15] = [
     ("stat", commands::stat),
     ("service", commands::service),
     ("record", commands::record),
