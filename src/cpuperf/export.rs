@@ -99,7 +99,7 @@ pub fn run(mut args: Args) -> Outcome {
         Failure::usage("no format was chosen\nGive --format, or a name such as `-o profile.html`.")
     })?;
     check_options(&args, format)?;
-    args.symbols.wants_code = matches!(format, Format::Rec | Format::Html);
+    args.symbols.wants_code = matches!(format, Format::Rec | Format::Html | Format::Firefox);
     let mut sources = args.sources.sources()?;
     if let Some(output) = output {
         files.refuse_overwrite(output)?;

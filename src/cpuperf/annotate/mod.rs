@@ -12,7 +12,7 @@ use cpuperf_profile::analysis::{self, Selection, Weight};
 use cpuperf_profile::annotate::{skid, Annotation, Annotator, SourceDir, Sources};
 use cpuperf_profile::model::{Frame, FrameKind, Profile};
 use perfmon::gap;
-use perfmon::text::for_terminal;
+use perfmon::text::{for_terminal, percent, separated};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -206,11 +206,11 @@ pub fn describe(
     weight: Weight,
 ) -> Vec<(&'static str, String)> {
     let Annotation { name, library, own, files, .. } = annotation;
-    let share = selection.share(own, weight).unwrap_or(0.0) * 100.0;
-    let samples = own.of(Weight::Samples);
+    let share = percent(selection.share(own, weight).unwrap_or(0.0));
+    let samples = separated(own.of(Weight::Samples));
     let mut lines = vec![
         ("function", format!("{name}, in {library}")),
-        ("self", format!("{samples} samples, {share:.1}% of all; the shares below are of these")),
+        ("self", format!("{samples} samples, {share} of all; the shares below are of these")),
         ("skid", skid(&selection.profile().facts, weight)),
     ];
     let moved = files

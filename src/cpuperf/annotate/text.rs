@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 use cpuperf_profile::analysis::{Cost, Selection, Weight};
 use cpuperf_profile::annotate::{Annotation, Instruction, Line};
-use perfmon::text::{for_terminal, separated};
+use perfmon::text::{for_terminal, percent, separated};
 use std::cmp::Reverse;
 use std::ops::Range;
 
@@ -87,7 +87,7 @@ impl<'a> Layout<'a> {
 
     fn add_hot_parts(&mut self) {
         let Annotation { instructions, own, parts, name, .. } = self.annotation;
-        let percent = |amount: u64| amount as f64 * 100.0 / own.of(self.weight).max(1) as f64;
+        let share = |amount: u64| percent(amount as f64 / own.of(self.weight).max(1) as f64);
         let (mut shown, mut rest) = (0, own.of(self.weight));
         let mut titled = Vec::new();
         for (range, amount) in self.annotation.hot_runs(self.weight) {
@@ -98,12 +98,12 @@ impl<'a> Layout<'a> {
             let called =
                 parts.iter().find(|(part, called)| part.contains(&range.start) && called != name);
             let called = called.map(|(_, called)| format!(", in {called}")).unwrap_or_default();
-            titled.push((range, format!("hot part: {:.1}%{called}", percent(amount))));
+            titled.push((range, format!("hot part: {}{called}", share(amount))));
         }
-        let (count, rest) = (separated(instructions.len() - shown), percent(rest));
+        let (count, rest) = (separated(instructions.len() - shown), share(rest));
         titled.into_iter().for_each(|(range, title)| self.add_instructions(range, title));
         if shown < instructions.len() {
-            let text = format!("and {count} more instructions, with {rest:.1}%; --all shows them");
+            let text = format!("and {count} more instructions, with {rest}; --all shows them");
             self.rows.extend([Vec::new(), vec![(text, Style::new().dimmed())]]);
         }
     }
@@ -160,14 +160,12 @@ impl<'a> Layout<'a> {
     /// Blank where there is nothing, so that the eye finds the rest.
     fn shares(&self, cost: Option<&Cost>) -> Spans {
         let share = |&(weight, ref name): &(Weight, String)| {
-            let percent =
-                cost.and_then(|it| self.annotation.share(it, weight)).unwrap_or(0.0) * 100.0;
-            let (text, style) = match percent {
-                0.0 => (String::new(), Style::new()),
-                ..0.05 => ("<0.1%".into(), Style::new()),
-                ..2.0 => (format!("{percent:.1}%"), Style::new()),
-                ..10.0 => (format!("{percent:.1}%"), AnsiColor::Yellow.on_default()),
-                _ => (format!("{percent:.1}%"), AnsiColor::Red.on_default().bold()),
+            let share = cost.and_then(|it| self.annotation.share(it, weight)).unwrap_or(0.0);
+            let text = if share > 0.0 { percent(share) } else { String::new() };
+            let style = match share {
+                ..0.02 => Style::new(),
+                ..0.1 => AnsiColor::Yellow.on_default(),
+                _ => AnsiColor::Red.on_default().bold(),
             };
             (format!("{text:>0$}  ", name.chars().count()), style)
         };

@@ -6,6 +6,7 @@ use crate::table::separated;
 use anstyle::Style;
 use cpuperf_profile::analysis::HotBranch;
 use cpuperf_profile::model::{Frame, Id, Profile};
+use perfmon::text::percent;
 use serde_json::{json, Value};
 use std::io;
 
@@ -16,7 +17,6 @@ pub fn write_table(
     out: &mut Output,
 ) -> io::Result<()> {
     let all: u64 = branches.iter().map(|branch| branch.taken).sum();
-    let percent = |share: f64| format!("{:.1}%", share * 100.0);
     let row = |branch: &HotBranch| {
         let library = profile.functions[profile.frames[branch.from].function].library;
         [

@@ -9,6 +9,7 @@ use crate::table::separated;
 use anstyle::{AnsiColor, Style};
 use cpuperf_profile::analysis::{Call, Cost, Group, Inlined, Row, Selection, Weight};
 use perfmon::linux::metrics::Derived;
+use perfmon::text::percent;
 use std::io::{self, Write};
 
 /// Deeper levels of a tree are numbered, not indented further.
@@ -110,15 +111,6 @@ fn write_tree(
     )?;
     let count = calls.iter().filter(|call| call.row.total.of(report.weight) > 0).count();
     write_rest(count - lines.len(), out)
-}
-
-/// A share, which is 0.0% only if it is none.
-pub(super) fn percent(share: f64) -> String {
-    match share * 100.0 {
-        percent if percent > 0.0 && percent < 0.05 => "<0.1%".into(),
-        99.95..100.0 => ">99.9%".into(),
-        percent => format!("{percent:.1}%"),
-    }
 }
 
 /// Says how many rows were left out.

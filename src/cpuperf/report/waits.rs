@@ -1,12 +1,13 @@
 //! The first screen of a `--wall` recording: each thread's three shares, and where they waited.
 
-use super::text::{percent, write_rest};
+use super::text::write_rest;
 use crate::output::Output;
 use crate::recording::{amount, width, Screen};
 use crate::table::separated;
 use anstyle::Style;
 use cpuperf_profile::analysis::{Place, ThreadTimes, Waits};
 use cpuperf_profile::model::{Frame, Id, Profile, State, Thread};
+use perfmon::text::percent;
 use serde_json::{json, Value};
 use std::io::{self, Write};
 

@@ -47,6 +47,15 @@ pub fn separated(number: impl ToString) -> String {
     text
 }
 
+/// A share from 0 to 1, such as `12.5%`. Rounding never makes it none or all.
+pub fn percent(share: f64) -> String {
+    match share * 100.0 {
+        percent if percent > 0.0 && percent < 0.05 => "<0.1%".into(),
+        99.95..100.0 => ">99.9%".into(),
+        percent => format!("{percent:.1}%"),
+    }
+}
+
 /// Each distinct cause, in order of first appearance, after a list of the labels that have it.
 pub fn by_cause<'a>(causes: impl IntoIterator<Item = (&'a str, String)>) -> Vec<(String, String)> {
     let mut groups: Vec<(Vec<&str>, String)> = Vec::new();

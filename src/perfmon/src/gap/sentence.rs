@@ -1,7 +1,7 @@
 //! The one place where a gap becomes words. Each states only what the gap's fields show.
 
 use super::{Gap, Kind};
-use crate::text::separated;
+use crate::text::{percent, separated};
 use std::time::Duration;
 
 const SETUID: &str = "starts a setuid or unreadable program";
@@ -441,7 +441,7 @@ fn part(gap: &Gap) -> String {
     match (gap.amount, gap.total.zip(gap.share())) {
         (Some(amount), Some((total, share))) => {
             let amount = if gap.unit == "ns" { quantity(gap, amount) } else { separated(amount) };
-            format!("{amount} of {} ({:.1}%)", quantity(gap, total), share * 100.0)
+            format!("{amount} of {} ({})", quantity(gap, total), percent(share))
         }
         (Some(amount), None) => quantity(gap, amount),
         (None, _) => "an unknown part".into(),

@@ -2,9 +2,13 @@
 //! source and assembly views work, given a server for the files, such as `samply load`.
 
 use super::json::{object, Object};
-use crate::model::{build_id_to_hex, Frame, FrameKind, Function, Id, Library, Profile, Table};
+use crate::model::{
+    build_id_to_hex, Frame, FrameKind, Function, Id, Library, ListingKind, Profile, Table,
+    MAX_FUNCTION_BYTES,
+};
 use crate::ranges::Ranges;
 use perfmon::text::for_terminal;
+use rustc_hash::FxHashMap;
 use serde_json::json;
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -76,10 +80,7 @@ impl<'a> CodeTables<'a> {
             table.same(&["lineNumber", "columnNumber"], (), functions + 1)
         })?;
 
-        let mut kept = vec![Ranges::<Range<u64>>::default(); libraries];
-        for code in profile.code.iter().filter(|code| code.name.is_empty()) {
-            kept[code.library.index()].insert(code.range.clone(), code.range.clone());
-        }
+        let extents = Extents::new(profile, hosts);
         let mut symbols = Table::default();
         object(shared.field("frameTable")?, |table| {
             let frames = || profile.frames.iter().map(|(_, frame)| frame);
@@ -92,9 +93,9 @@ impl<'a> CodeTables<'a> {
                 Some(it.line).filter(|&line| line > 0 && it.file == files[it.function.index()])
             };
             let symbol = |(frame, &(_, called)): (&Frame, &(u32, Id<Function>))| {
-                let range = kept[library(frame).index()].get(frame.address?)?;
-                let start = relative_address(&profile.libraries[library(frame)], range.start)?;
-                Some(symbols.intern((called, start, range.end - range.start)).index())
+                let (start, size) = extents.of(library(frame), called, frame.address?)?;
+                let start = relative_address(&profile.libraries[library(frame)], start)?;
+                Some(symbols.intern((called, start, size)).index())
             };
             table.value("length", hosts.len() + 1)?;
             table.values("func", frames().map(|it| it.function.index()).chain([functions]))?;
@@ -131,6 +132,50 @@ impl<'a> CodeTables<'a> {
             table.values("filename", first_file..first_file + profile.files.len())?;
             table.same(&["id"], (), profile.files.len())
         })
+    }
+}
+
+/// Where functions lie in their files. The profiler disassembles from a symbol's start, so that must
+/// be where an instruction begins.
+struct Extents {
+    /// For each library, the functions whose whole code was kept.
+    whole: Vec<Ranges<Range<u64>>>,
+    /// For each function, its first sampled instruction.
+    first_sampled: FxHashMap<Id<Function>, u64>,
+}
+
+impl Extents {
+    fn new(profile: &Profile, hosts: &[(u32, Id<Function>)]) -> Self {
+        let mut whole = vec![Ranges::default(); profile.libraries.len()];
+        for code in profile.code.iter().filter(|code| code.name.is_empty()) {
+            if code.unpack().is_some_and(|listing| listing.kind != ListingKind::Excerpt) {
+                whole[code.library.index()].insert(code.range.clone(), code.range.clone());
+            }
+        }
+        let mut first_sampled = FxHashMap::default();
+        for (sample, _) in profile.samples() {
+            let frame = profile.stacks[sample.stack].frame;
+            if let Some(offset) = profile.frames[frame].address {
+                let first = first_sampled.entry(hosts[frame.index()].1).or_insert(offset);
+                *first = offset.min(*first);
+            }
+        }
+        Self { whole, first_sampled }
+    }
+
+    /// The start of the code of `function` that has `offset`, and its size. With no size, the profiler
+    /// reads on to the function's end.
+    fn of(
+        &self,
+        library: Id<Library>,
+        function: Id<Function>,
+        offset: u64,
+    ) -> Option<(u64, Option<u64>)> {
+        if let Some(range) = self.whole[library.index()].get(offset) {
+            return Some((range.start, Some(range.end - range.start)));
+        }
+        let first = *self.first_sampled.get(&function)?;
+        (offset.checked_sub(first)? < MAX_FUNCTION_BYTES).then_some((first, None))
     }
 }
 
