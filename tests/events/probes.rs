@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
-use test_support::{has_tracefs, has_unprivileged_perf, skip, wait_until, Running};
+use test_support::{has_tracefs, has_unprivileged_perf, skip, wait_until, Cgroup, Running};
 
 const UPROBES: &str = "/sys/kernel/tracing/uprobe_events";
 
@@ -146,6 +146,20 @@ fn what_a_probe_costs_and_misses_is_said() {
 }
 
 #[test]
+fn debug_information_of_other_code_is_no_proof_that_nothing_was_inlined() {
+    let Some(scratch) = with_breakpoints() else { return };
+    let notes = || {
+        counts(nobody(&scratch, "stat -j -e call:sometimes_inlined,call:leaf ./probed callers")).1
+    };
+    assert!(!notes().contains("inlining-unknown"));
+
+    let other = scratch.compile("known_work.c", &["-g", "-c", "-fPIE", "-Dmain=unused"]);
+    let (other, directory) = (other.to_str().unwrap(), format!("-L{}", scratch.dir().display()));
+    scratch.compile("probed.c", &[other, &directory, "-lprobed", "-ldl", "-Wl,-rpath,$ORIGIN"]);
+    assert_eq!(notes().matches("inlining-unknown").count(), 2);
+}
+
+#[test]
 fn a_probe_that_cannot_work_is_refused_before_the_command_runs() {
     let Some(scratch) = with_breakpoints() else { return };
     for (words, status, cause) in [
@@ -180,6 +194,43 @@ fn uprobes_count_any_number_of_functions_in_every_program_of_a_command() {
         self::counts(cpuperf(&scratch, "stat -j -e call:chosen ./probed callers")).0,
         [70.0]
     );
+}
+
+#[test]
+fn a_cgroups_functions_are_looked_for_in_its_own_processes() {
+    let Some((group, scratch)) = Cgroup::new().zip(with_uprobes()) else { return };
+    let mut command = scratch.command("./probed");
+    let mut target =
+        Running::new(command.arg("attach").stdin(Stdio::piped()).stdout(Stdio::piped()));
+    BufReader::new(target.0.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    group.add(target.id());
+    let stat = |event: &str| {
+        let mut stat = cpuperf(&scratch, &format!("stat -j -e {event} -G {} -- sh -c", group.path));
+        stat.arg(group.run("./probed callers"));
+        counts(stat)
+    };
+    let (counts, text) = stat("call:leaf,call:library_leaf");
+    assert!(counts == [4000.0; 2] && !text.contains("had not loaded"), "{text}");
+
+    // This is as the host's copy of a library is to a container.
+    let (counts, text) = stat("call:./plugin.so:library_leaf");
+    assert_eq!(counts, [0.0]);
+    assert_says(&text, "plugin.so is counted, which 1 of the target's processes had not loaded");
+}
+
+#[test]
+fn a_name_does_not_match_the_shell_that_removes_uprobes() {
+    let Some(scratch) = with_uprobes() else { return };
+    let alone = |program: &str| {
+        let mut command = scratch.command("unshare");
+        command.args(["--pid", "--fork", "--mount-proc", program]);
+        command
+    };
+    if !alone("true").status().is_ok_and(|status| status.success()) {
+        return skip("namespaces", "a pid namespace cannot be made");
+    }
+    let words = ["stat", "-e", "call:libc:getpid", "--name", "sh", "--duration", "0.01"];
+    assert_says(&output(alone(CPUPERF).args(words), 2).1, "there is no process matching");
 }
 
 #[test]

@@ -112,6 +112,35 @@ fn the_terminal_is_restored_however_it_ends() {
 }
 
 #[test]
+fn ctrl_z_suspends_the_whole_job_and_only_where_a_shell_can_resume_it() {
+    if !has_perf() {
+        return;
+    }
+    let sleeper = Running::new(Command::new("sleep").arg("1000"));
+    let (scratch, script) = (Scratch::new(), script(&format!("-p {}", sleeper.0.id())));
+    fs::write(scratch.join("script"), &script).unwrap();
+    let Some(tmux) = Tmux::run(&scratch, "set -m; sh script; echo suspended; read x; fg") else {
+        return;
+    };
+    tmux.wait_for(|screen| screen.contains("q quit"));
+    tmux.press("C-z");
+    tmux.wait_for(|screen| screen.contains("suspended"));
+    let pid = fs::read_to_string(scratch.join("pid")).unwrap();
+    let stat = || fs::read_to_string(format!("/proc/{}/stat", pid.trim())).unwrap();
+    wait_until("it stops", || stat().contains(") T "));
+    tmux.press("Enter");
+    tmux.wait_for(|screen| screen.contains("q quit"));
+    tmux.press("q");
+    assert_restored(&tmux, 0);
+
+    let scratch = Scratch::new();
+    let Some(tmux) = Tmux::run(&scratch, &script) else { return };
+    tmux.wait_for(|screen| screen.contains("q quit"));
+    tmux.press("C-z Space");
+    tmux.wait_for(|screen| screen.contains("PAUSED"));
+}
+
+#[test]
 fn with_no_terminal_and_no_target_it_prints_what_this_user_runs() {
     if !has_unprivileged_perf() {
         return;

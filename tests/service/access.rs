@@ -352,6 +352,54 @@ fn a_cgroup_is_measured_whole_only_for_the_system_group() {
 }
 
 #[test]
+fn top_takes_every_target_and_shows_a_member_only_their_own() {
+    // Other tests' processes are nobody's, and come and go.
+    const MEMBER: u32 = 61_003;
+    const STRANGER: u32 = 61_004;
+    let Some((outer, service)) = test_support::Cgroup::new().zip(service()) else { return };
+    let (unit, id) =
+        (&outer.path[1..], format!("{:0<64x}", u64::from(std::process::id()) | 1 << 63));
+    let service_group = outer.child(&format!("{unit}.service"));
+    let container = service_group.child(&format!("docker-{id}.scope"));
+    let name = format!("top-{}", std::process::id());
+    fs::rename(service.scratch.compile("guarded.c", &[]), service.scratch.join(&name)).unwrap();
+    let targets = [MEMBER, STRANGER].map(|uid| {
+        when_ready(service.scratch.command(format!("./{name}")).arg("open").uid(uid).gid(OWN))
+    });
+    let [own, other] = targets.each_ref().map(Running::id);
+    [own, other].into_iter().for_each(|pid| container.add(pid));
+
+    let top = |group, target: &str| {
+        let words =
+            format!("./cpuperf top -e cpu-clock --by process --limit 0 -D 1 {target} -- sh -c");
+        // The run lasts until both have used the CPU, however busy the machine is.
+        let wait = format!(
+            "for pid in {own} {other}; do used() {{ cut -d' ' -f1 /proc/$pid/schedstat; }}; \
+             until=$(($(used) + 30000000)); while [ $(used) -lt $until ]; do sleep 0.02; done; done"
+        );
+        let mut command = service.as_nobody(group, &words);
+        command.arg(wait).uid(MEMBER);
+        command
+    };
+    let shown = |text: &str| [own, other].map(|pid| text.contains(&format!("{name} ({pid})\n")));
+    let (group, unit) = (format!("-G {}", outer.path), format!("--unit {unit}"));
+    for target in [group, unit, format!("--container {}", &id[..16]), format!("--name ^{name}$")] {
+        let text = run(&mut top(OWN, &target), 0);
+        assert_eq!(shown(&text), [true, false], "{text}");
+        assert_has(&text, "only this user's own processes");
+        let text = run(&mut top(SYSTEM, &target), 0);
+        assert_eq!(shown(&text), [true, true], "{text}");
+    }
+    for [ours, theirs] in
+        [[own, other].map(|it| format!("-t {it}")), [MEMBER, STRANGER].map(|it| format!("-u {it}"))]
+    {
+        assert_eq!(shown(&run(&mut top(OWN, &ours), 0)), [true, false]);
+        assert_has(run(&mut top(OWN, &theirs), 125), "--system-group");
+        assert_eq!(shown(&run(&mut top(SYSTEM, &theirs), 0)), [false, true]);
+    }
+}
+
+#[test]
 fn a_client_pauses_through_the_service() {
     let Some(service) = service() else { return };
     service.scratch.compile("controlled.c", &[]);

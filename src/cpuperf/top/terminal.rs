@@ -10,6 +10,7 @@ use ratatui::crossterm::terminal::{
 use ratatui::crossterm::{cursor, execute};
 use ratatui::prelude::CrosstermBackend;
 use ratatui::Frame;
+use rustix::process::{getpgrp, getsid, kill_current_process_group, Signal};
 use signal_hook::consts::*;
 use signal_hook::low_level::emulate_default_handler;
 use std::io::{self, BufWriter, IsTerminal, Stdout};
@@ -67,8 +68,16 @@ impl Terminal {
         Ok(events)
     }
 
-    /// Stops the process, as Ctrl-Z does outside raw mode.
+    /// Stops the whole job, as Ctrl-Z does outside raw mode.
     pub fn suspend(&mut self) -> io::Result<()> {
+        // Under `ssh -t` or `docker run -it` there is no shell that could resume it.
+        if getsid(None)? == getpgrp() {
+            return Ok(());
+        }
+        // The shell takes the terminal as soon as a script that runs this has stopped.
+        restore();
+        kill_current_process_group(Signal::TSTP)?;
+        self.signal.store(0, Ordering::Relaxed);
         self.raise(SIGTSTP)
     }
 

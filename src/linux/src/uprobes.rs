@@ -16,7 +16,8 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{ChildStdin, Command, Stdio};
 
-const GROUP_PREFIX: &str = "cpuperf_";
+/// A group's name is also the last argument of its [`REMOVER`].
+const GROUP_PREFIX: &str = crate::system::HELPER_PREFIX;
 
 /// Removes the group `$2` from the tracefs at `$1` once its input ends, which SIGKILL brings about
 /// too. A probe cannot go until the kernel has closed its counters, so this keeps trying.

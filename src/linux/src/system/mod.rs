@@ -18,6 +18,7 @@ pub use clock::{check_clock, now};
 pub(crate) use cpu_times::parse_cpu_times;
 pub use cpu_times::{cpu_times, CpuTimes};
 pub use inode::inode_generation;
+pub(crate) use process_query::HELPER_PREFIX;
 pub use process_query::{ProcessQuery, QueriedProcess};
 pub use processes::Proc;
 pub use root::root;

@@ -11,10 +11,13 @@ use std::os::unix::fs::MetadataExt;
 /// Linux keeps this many bytes of a process's name.
 const NAME_BYTES: usize = 15;
 
+/// The last argument of a shell that works for a process begins with this, that process's id and `_`.
+pub(crate) const HELPER_PREFIX: &str = "cpuperf_";
+
 /// A test of a process's name.
 type NameTest = Box<dyn Fn(&str) -> bool>;
 
-/// The conditions that a process must all meet. The calling process never does.
+/// The conditions that a process must all meet. The calling process and its helpers never do.
 #[derive(Default)]
 pub struct ProcessQuery {
     /// Its effective user.
@@ -57,6 +60,7 @@ impl ProcessQuery {
         let is_met = is_running
             && self.user.is_none_or(|user| user == owner)
             && self.name.as_ref().map_or(!is_kernels, |test| test(&name) || test(&stat.comm))
+            && !(stat.comm == "sh" && is_own_helper(pid))
             // The kernel guards this link as it does a process's counters.
             && (!self.is_traceable || fs::read_link(format!("/proc/{pid}/ns/user")).is_ok());
         is_met.then_some(QueriedProcess { pid, name })
@@ -68,10 +72,20 @@ fn whole_name(pid: u32, name: &str) -> Option<String> {
     if name.len() < NAME_BYTES {
         return None;
     }
-    let mut start = Vec::new();
-    File::open(format!("/proc/{pid}/cmdline")).ok()?.take(4096).read_to_end(&mut start).ok()?;
     // A script is named by its interpreter's first argument.
-    let start = String::from_utf8_lossy(&start);
+    let start = arguments(pid)?;
     let mut programs = start.split('\0').take(2).filter_map(|path| path.rsplit('/').next());
     programs.find(|program| program.starts_with(name)).map(String::from)
+}
+
+fn is_own_helper(pid: u32) -> bool {
+    let prefix = format!("{HELPER_PREFIX}{}_", std::process::id());
+    arguments(pid).is_some_and(|all| all.rsplit('\0').nth(1).unwrap_or("").starts_with(&prefix))
+}
+
+/// The start of the process's command line, with a NUL after each argument.
+fn arguments(pid: u32) -> Option<String> {
+    let mut start = Vec::new();
+    File::open(format!("/proc/{pid}/cmdline")).ok()?.take(4096).read_to_end(&mut start).ok()?;
+    Some(String::from_utf8_lossy(&start).into_owned())
 }

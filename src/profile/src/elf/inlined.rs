@@ -8,8 +8,13 @@ use rustc_hash::FxHashMap;
 const MAX_REFERENCES: usize = 8;
 
 /// The number of inlined copies of the functions whose symbol, or failing that whose plain name,
-/// `is_it` accepts. `None` if the debug information is damaged, or is in split units.
-pub(super) fn copies(dwarf: &Dwarf<Bytes>, is_it: impl Fn(&str) -> bool) -> Option<u64> {
+/// `is_it` accepts. `None` if the debug information is damaged or is in split units, or if it shows
+/// no copy and says nothing of the code at one of the functions' `addresses`.
+pub(super) fn copies(
+    dwarf: &Dwarf<Bytes>,
+    addresses: &[u64],
+    is_it: impl Fn(&str) -> bool,
+) -> Option<u64> {
     let names = Names { own: Units::of(dwarf)?, supplement: dwarf.sup().and_then(Units::of) };
     let mut total = 0;
     for unit in &names.own.units {
@@ -21,7 +26,8 @@ pub(super) fn copies(dwarf: &Dwarf<Bytes>, is_it: impl Fn(&str) -> bool) -> Opti
             total += if name.is_some_and(|name| is_it(&name)) { count } else { 0 };
         }
     }
-    Some(total)
+    // One library that was built with -g gives a whole program debug sections.
+    (total > 0 || addresses.iter().all(|&address| names.own.describe(address))).then_some(total)
 }
 
 /// A reference to another entry, by what its offset is in.
@@ -76,6 +82,14 @@ impl<'a> Units<'a> {
             units.push(dwarf.unit(header).ok()?);
         }
         Some(Self { dwarf, units })
+    }
+
+    /// Whether the code at the link address `address` is in some unit.
+    fn describe(&self, address: u64) -> bool {
+        self.units.iter().filter_map(|unit| self.dwarf.unit_ranges(unit).ok()).any(|mut ranges| {
+            std::iter::from_fn(|| ranges.next().ok()?)
+                .any(|range| (range.begin..range.end).contains(&address))
+        })
     }
 
     fn at(&self, offset: DebugInfoOffset) -> Option<(&Self, &Unit<Bytes>, UnitOffset)> {

@@ -105,12 +105,12 @@ impl SymbolFile {
     }
 
     /// In how many places a function was inlined whose symbol or plain name `is_it` accepts.
-    /// `None` if there is no debug information to tell.
-    pub fn inlined_copies(&self, is_it: impl Fn(&str) -> bool) -> Option<u64> {
+    /// `None` if there is no debug information to tell, for the function at `addresses`.
+    pub fn inlined_copies(&self, addresses: &[u64], is_it: impl Fn(&str) -> bool) -> Option<u64> {
         let (file, search) =
             self.debug.as_ref().map_or((&self.file, &self.search), |it| (&it.0, &it.1));
         file.section(".debug_info")?;
-        inlined::copies(&dwarf::sections(file, search)?, is_it)
+        inlined::copies(&dwarf::sections(file, search)?, addresses, is_it)
     }
 }
 

@@ -17,7 +17,7 @@ use perfmon::{Refusal, Status};
 use perfmon_linux::launch::{ExecError, Run};
 use perfmon_linux::names::{after_prefix, alignment, Breakpoint, Trigger};
 use perfmon_linux::names::{CALL_PREFIX, MEMORY_PREFIX};
-use perfmon_linux::system::Proc;
+use perfmon_linux::system::{Hierarchy, Proc};
 use perfmon_linux::uprobes::Uprobes;
 use search::{Found, Wanted};
 use std::ffi::OsString;
@@ -130,19 +130,21 @@ impl Probes {
     }
 
     fn find(&mut self, scope: &Scope) -> Result<(), Refusal> {
-        let mut own = self.command_files.clone();
-        if let Some(&first) = running(scope).first() {
-            Proc::check()?;
-            let mut files = running(scope).into_iter().map(files::of_process);
-            own = files.next().unwrap_or(Ok(own)).map_err(|error| {
-                let cause = format!("cannot read the mappings of process {first}: {error}");
-                Refusal::new(Status::ACCESS_DENIED, cause).fix("run as its owner, or as root")
-            })?;
-            for file in files.flatten().flatten() {
-                if own.iter().all(|known| known.path != file.path) {
-                    own.push(file);
+        let (mut own, mut unreadable) = (self.command_files.clone(), None);
+        for pid in members(scope)? {
+            match files::of_process(pid) {
+                Ok(mut files) => {
+                    files.retain(|file| own.iter().all(|known| known.path != file.path));
+                    own.append(&mut files);
                 }
+                Err(error) => _ = unreadable.get_or_insert((pid, error)),
             }
+        }
+        if let Some((pid, error)) = unreadable.filter(|_| own.is_empty() && is_of_tasks(scope)) {
+            let cause = format!("cannot read the mappings of process {pid}: {error}");
+            return Err(
+                Refusal::new(Status::ACCESS_DENIED, cause).fix("run as its owner, or as root")
+            );
         }
         for probe in self.probes.iter_mut().filter(|probe| probe.found.is_none()) {
             let label = &self.events[probe.event].label;
@@ -172,12 +174,14 @@ impl Probes {
             true => running(&placed.scope),
             false => Proc::check().map(Proc::processes).unwrap_or_default(),
         };
+        let members = members(&placed.scope)?;
         for probe in &mut self.probes {
             let event = &mut placed.events[probe.event];
             let (name, gaps) =
                 probe.place(&mut self.uprobes, &pids).map_err(|it| about(&event.label, it))?;
             event.name = name;
-            placed.gaps.extend(gaps.into_iter().map(|gap| gap.event(&event.label)));
+            let absent = probe.found.as_ref().and_then(|found| found.absent_from(&members));
+            placed.gaps.extend(gaps.into_iter().chain(absent).map(|gap| gap.event(&event.label)));
         }
         Ok(())
     }
@@ -420,6 +424,21 @@ fn running(scope: &Scope) -> Vec<u32> {
         &Scope::Thread(tid) => vec![tid],
         _ => Vec::new(),
     }
+}
+
+/// The processes or threads whose files a name is looked for in. A container's are not the host's.
+fn members(scope: &Scope) -> Result<Vec<u32>, Refusal> {
+    let members = match scope {
+        Scope::Cgroups { ids, .. } => {
+            let hierarchy = Hierarchy::find()?;
+            hierarchy.processes(hierarchy.outermost(ids)?)
+        }
+        _ => running(scope),
+    };
+    if !members.is_empty() {
+        Proc::check()?;
+    }
+    Ok(members)
 }
 
 /// Whether `scope` has address spaces that are known beforehand, as CPUs and cgroups do not.

@@ -124,8 +124,9 @@ fn missing(modules: &[Module], name: &Name, wanted: Wanted, has_path: bool) -> R
         return refusal(cause, format!("name the file, as in /usr/bin/app:{typed}"));
     };
     let file = first.path.display();
-    let is_it = |symbol: &str| name.likeness(symbol).is_some();
-    if wanted == Wanted::Function && first.symbols.inlined_copies(is_it) > Some(0) {
+    let part = name.in_every_symbol();
+    let is_it = |symbol: &str| symbol.contains(&part) && name.likeness(symbol).is_some();
+    if wanted == Wanted::Function && first.symbols.inlined_copies(&[], is_it) > Some(0) {
         let cause = format!("`{typed}` was inlined wherever {file} uses it, so it is never called");
         return refusal(cause, "mark it noinline, and build again".into());
     }
@@ -159,6 +160,19 @@ impl Found {
         Vec::from_iter(listed.chain(more)).join(", ")
     }
 
+    /// Says so if some of `pids` lack the file. They may have a function of this name in another.
+    pub fn absent_from(&self, pids: &[u32]) -> Option<Gap> {
+        let all = pids.iter().filter_map(|&pid| files::mappings(pid).ok());
+        let absent = all.filter(|it| !it.is_empty() && self.module.bias(it).is_none()).count();
+        let path = self.module.path.display();
+        (absent > 0).then(|| {
+            Gap::new(Kind::ProbePlace).cause(format!(
+                "only the one in {path} is counted, which {absent} of the target's processes had \
+                 not loaded"
+            ))
+        })
+    }
+
     fn call_gaps(&self, name: &Name) -> Vec<Gap> {
         let (symbols, place) =
             (&self.module.symbols, |cause| Gap::new(Kind::ProbePlace).cause(cause));
@@ -171,7 +185,8 @@ impl Found {
                 likeness < Likeness::Tail || own.contains(&demangled(symbol.as_bytes()))
             }),
         };
-        let inlined = match symbols.inlined_copies(is_it) {
+        let addresses = Vec::from_iter(self.definitions.iter().map(|it| it.address));
+        let inlined = match symbols.inlined_copies(&addresses, is_it) {
             Some(0) => None,
             Some(copies) => Some(Gap::new(Kind::InlinedCalls).count(copies)),
             None => Some(Gap::new(Kind::InliningUnknown).subject(self.module.name())),
