@@ -2,10 +2,11 @@
 
 use crate::lab::{amount, median, program, row, Lab, MB};
 use procfs::process::Process;
+use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 use test_support::Running;
 
 const ADDRESS: &str = "127.0.0.1:19479";
@@ -53,7 +54,33 @@ pub fn monitor(lab: &Lab) {
         "×",
         Some(1.05),
     );
+    kill(monitor);
     let (samples, lost) = lab.samples("profiles");
     let counts = [lost, samples].map(|count| count.to_string());
     row("`monitor`: samples lost, and kept", counts, 100.0 * lost / samples, "%", None);
+}
+
+/// Kills the monitor in the middle of a period, and finds how far its files reach.
+fn kill(monitor: Running) {
+    std::thread::sleep(Duration::from_millis(7_200));
+    let killed = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    drop(monitor);
+    let (mut reached, mut bytes, mut samples) = (0, 0, 0);
+    for entry in fs::read_dir("profiles").unwrap() {
+        let path = entry.unwrap().path();
+        let is_finished = match path.extension().and_then(|it| it.to_str()) {
+            Some("rec") => true,
+            Some("open") => false,
+            _ => continue,
+        };
+        let contents = fs::read(&path).unwrap();
+        let facts = cpuperf_profile::file::read(&contents[..]).unwrap().facts;
+        assert_eq!(facts.complete, is_finished, "{}", path.display());
+        reached = reached.max(facts.started + facts.duration);
+        (bytes, samples) = (bytes + contents.len(), samples + facts.samples);
+    }
+    let lost = killed - reached as f64 / 1e9;
+    row("`monitor`: time lost to SIGKILL", Default::default(), lost, " s", Some(1.0));
+    let each = bytes as f64 / samples as f64;
+    row("`monitor`: its files, for each sample", Default::default(), each, " bytes", None);
 }

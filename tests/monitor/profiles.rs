@@ -115,7 +115,7 @@ fn pprof_gives_the_seconds_that_were_asked_for_across_segments() {
     let profile = cpuperf_profile::pprof::read(&body[..]).unwrap();
     let samples = samples_in(&profile, "heavy") + samples_in(&profile, "light");
     assert!((1..=201).contains(&samples), "{samples}");
-    assert!(profile.facts.duration >= 1_000_000_000);
+    assert_eq!(profile.facts.duration, 1_000_000_000);
     for seconds in ["0", "-1", "nan", "601", "x"] {
         assert_eq!(monitor.get(&format!("/debug/pprof/profile?seconds={seconds}")).0, 400);
     }

@@ -17,6 +17,9 @@ const CONVERTING: &str = ".converting";
 const INCOMPLETE: &str = "-incomplete";
 /// Recordings show what every user runs.
 const MODE: u32 = 0o640;
+/// A folder comes to hold weeks of files. It is listed seldom enough that each new file pays for
+/// this many names.
+const NAMES_A_FILE: usize = 500;
 
 /// The format of finished files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +38,13 @@ impl Format {
             Self::Parquet => ".parquet",
         }
     }
+}
+
+/// The size of this host's finished files. It is too high if some were taken away since the listing.
+#[derive(Default)]
+pub(crate) struct Usage {
+    pub bytes: u64,
+    files_until_listing: usize,
 }
 
 /// A folder that this process alone writes one host's recordings to.
@@ -90,23 +100,22 @@ impl Folder {
         create(&self.hidden(stem, OPEN))
     }
 
-    /// Gives an open file its finished name, once all of it is on the disk.
-    pub(crate) fn finish(&self, stem: &str, is_complete: bool) -> io::Result<()> {
+    /// Gives an open file its finished name, once all of it is on the disk. Returns its size.
+    pub(crate) fn finish(&self, stem: &str, is_complete: bool) -> io::Result<u64> {
         let (open, mark) = (self.hidden(stem, OPEN), if is_complete { "" } else { INCOMPLETE });
         let finished = self.path.join(format!("{stem}{mark}{}", self.format.extension()));
         if self.format == Format::Recording {
-            File::open(&open)?.sync_data()?;
-            return fs::rename(open, finished);
+            return publish(&File::open(&open)?, &open, &finished);
         }
         let mut profile = file::read(File::open(&open)?).map_err(io::Error::other)?;
         profile.hide_runtime_frames();
+        profile.charge_followers_to_user_code();
         let converting = self.hidden(stem, CONVERTING);
         let _ = fs::remove_file(&converting);
         let mut out = BufWriter::new(create(&converting)?);
         let written = export::parquet(&profile, &mut out)
             .and_then(|()| out.flush())
-            .and_then(|()| out.get_ref().sync_data())
-            .and_then(|()| fs::rename(&converting, finished));
+            .and_then(|()| publish(out.get_ref(), &converting, &finished));
         let _ = fs::remove_file(if written.is_ok() { open } else { converting });
         written
     }
@@ -115,27 +124,38 @@ impl Folder {
         let _ = fs::remove_file(self.hidden(stem, OPEN));
     }
 
-    /// Removes the oldest of this host's finished files until the rest fit, and gives the size of
-    /// the rest. The newest always stays.
-    pub(crate) fn prune(&self) -> io::Result<u64> {
-        let mut names = self.names()?;
-        names.retain(|name| {
+    /// Adds the file `newest`, of `bytes`, to `usage`, and removes others if they no longer fit.
+    pub(crate) fn account(&self, usage: &mut Usage, newest: &str, bytes: u64) -> io::Result<()> {
+        usage.bytes += bytes;
+        match usage.files_until_listing.checked_sub(1).filter(|_| usage.bytes <= self.keep) {
+            Some(files) => usage.files_until_listing = files,
+            None => *usage = self.prune(newest)?,
+        }
+        Ok(())
+    }
+
+    /// If this host's finished files do not fit, removes the oldest, and never `newest`.
+    fn prune(&self, newest: &str) -> io::Result<Usage> {
+        let names = self.names()?;
+        let mut files = Vec::from_iter(names.iter().filter_map(|name| {
             let formats = [Format::Recording, Format::Parquet];
-            let stem = formats.iter().find_map(|format| name.strip_suffix(format.extension()));
-            stem.is_some_and(|stem| self.is_own(stem.strip_suffix(INCOMPLETE).unwrap_or(stem)))
-        });
-        names.sort();
-        let (mut kept, mut seen) = (0, 0);
-        for path in names.iter().rev().map(|name| self.path.join(name)) {
-            let Some(file) = path.symlink_metadata().ok().filter(|it| it.is_file()) else {
-                continue;
-            };
-            seen += file.len();
-            if seen <= self.keep || kept == 0 || fs::remove_file(path).is_err() {
-                kept += file.len();
+            let stem = formats.iter().find_map(|format| name.strip_suffix(format.extension()))?;
+            let stem = Some(stem.strip_suffix(INCOMPLETE).unwrap_or(stem));
+            let stem = stem.filter(|stem| self.is_own(stem))?;
+            let file = self.path.join(name).symlink_metadata().ok().filter(|it| it.is_file())?;
+            Some((stem, name, file.len()))
+        }));
+        // A file with a later name is from before the clock was set back.
+        files.sort_unstable_by_key(|&(stem, ..)| (stem <= newest, stem));
+        let mut bytes: u64 = files.iter().map(|file| file.2).sum();
+        // With a little room to spare, a full folder need not be listed for each new file.
+        let goal = self.keep - if bytes > self.keep { self.keep / 100 } else { 0 };
+        for (_, name, size) in &files[..files.len().saturating_sub(1)] {
+            if bytes > goal && fs::remove_file(self.path.join(name)).is_ok() {
+                bytes -= size;
             }
         }
-        Ok(kept)
+        Ok(Usage { bytes, files_until_listing: names.len() / NAMES_A_FILE })
     }
 
     fn names(&self) -> io::Result<Vec<String>> {
@@ -152,6 +172,13 @@ impl Folder {
     fn hidden(&self, stem: &str, ending: &str) -> PathBuf {
         self.path.join(format!(".{stem}{ending}"))
     }
+}
+
+/// Syncs `file`, renames it, and gives its size.
+fn publish(file: &File, from: &Path, to: &Path) -> io::Result<u64> {
+    file.sync_data()?;
+    let bytes = file.metadata()?.len();
+    fs::rename(from, to).map(|()| bytes)
 }
 
 /// It follows no link, and replaces nothing.
@@ -179,9 +206,37 @@ mod tests {
         for name in own.iter().map(String::as_str).chain(others) {
             fs::write(dir.path().join(name), [0; 10]).unwrap();
         }
-        assert_eq!(folder.prune().unwrap(), 20);
+        assert_eq!(folder.prune(&folder.stem(4_000_000_000)).unwrap().bytes, 20);
         assert_eq!(own.map(|name| dir.path().join(name).exists()), [false, false, true, true]);
         assert!(others.iter().all(|name| dir.path().join(name).exists()));
         assert!(Folder::open(dir.path(), "web/1", Format::Recording, 25).is_err());
+    }
+
+    /// Finishes a file of 10 bytes for each of `seconds`, and gives the seconds of those that stay.
+    fn kept(keep: u64, seconds: impl Iterator<Item = u64> + Clone) -> Vec<u64> {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = Folder::open(dir.path(), "a", Format::Recording, keep).unwrap();
+        let stem = |second: u64| folder.stem(second * 1_000_000_000);
+        let path = |second| dir.path().join(stem(second) + ".rec");
+        let mut usage = Usage::default();
+        for second in seconds.clone() {
+            fs::write(path(second), [0; 10]).unwrap();
+            folder.account(&mut usage, &stem(second), 10).unwrap();
+            assert!(usage.bytes <= keep.max(10));
+        }
+        let kept = Vec::from_iter(seconds.filter(|&second| path(second).exists()));
+        assert_eq!(usage.bytes, 10 * kept.len() as u64);
+        kept
+    }
+
+    #[test]
+    fn the_latest_files_stay_even_if_the_clock_is_set_back() {
+        assert_eq!(kept(25, [100, 101, 1, 2].into_iter()), [1, 2]);
+        assert_eq!(kept(1, [100, 1].into_iter()), [1]);
+    }
+
+    #[test]
+    fn a_large_folder_is_held_to_its_size_between_listings() {
+        assert_eq!(kept(6000, 0..603), Vec::from_iter(7..603));
     }
 }

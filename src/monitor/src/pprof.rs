@@ -37,6 +37,7 @@ impl Window {
         filter.time = Some(from..to);
         filter.apply(&mut profile, &format!("--time {}..{}", from as f64 / 1e9, to as f64 / 1e9));
         profile.hide_runtime_frames();
+        profile.charge_followers_to_user_code();
         let mut bytes = Vec::new();
         export::pprof(&profile, &mut bytes)?;
         Ok(bytes)

@@ -3,7 +3,7 @@
 //! After a failed write, the rest of that segment is dropped, and the next one tries again. What was
 //! dropped is a metric at the end of its period, and a gap in the next file that can be written.
 
-use crate::folder::Folder;
+use crate::folder::{Folder, Usage};
 use crate::metrics::{Family, Metrics};
 use crate::{gaps, lock};
 use cpuperf_profile::model::Facts;
@@ -79,7 +79,10 @@ impl Writing {
         let (metrics, unwritten) = (metrics.clone(), Mutex::default());
         let shared = Arc::new(Shared { folder, metrics, unwritten, log });
         let ((queue, ended), theirs) = (mpsc::sync_channel(QUEUE), shared.clone());
-        let thread = thread::spawn(move || ended.iter().for_each(|segment| theirs.finish(segment)));
+        let thread = thread::spawn(move || {
+            let mut usage = Usage::default();
+            ended.iter().for_each(|segment| theirs.finish(segment, &mut usage));
+        });
         Self { shared, open: None, finisher: Some((queue, thread)) }
     }
 
@@ -146,19 +149,23 @@ impl Drop for Writing {
 }
 
 impl Shared {
-    fn finish(&self, segment: Segment) {
+    fn finish(&self, segment: Segment, usage: &mut Usage) {
         let finished =
             (segment.bytes > 0).then(|| self.folder.finish(&segment.stem, segment.is_complete));
+        let mut bytes = 0;
         match finished {
-            Some(Ok(())) => lock(&self.metrics).add(FILES, &[], 1.0),
+            Some(Ok(size)) => {
+                bytes = size;
+                lock(&self.metrics).add(FILES, &[], 1.0);
+            }
             Some(Err(error)) => {
                 self.lose(segment.written, segment.carried, &error);
                 self.folder.discard(&segment.stem);
             }
             None => self.folder.discard(&segment.stem),
         }
-        if let Ok(bytes) = self.folder.prune() {
-            lock(&self.metrics).set(BYTES, &[], bytes as f64);
+        if self.folder.account(usage, &segment.stem, bytes).is_ok() {
+            lock(&self.metrics).set(BYTES, &[], usage.bytes as f64);
         }
     }
 

@@ -365,6 +365,9 @@ kinds! {
     MixedRates = "mixed-rates", SOME;
     /// Recordings that were merged cover different modes of the event.
     MixedModes = "mixed-modes", MUCH;
+    /// Recordings that were merged had more than `subject` threads that differ in name or cgroup.
+    /// `amount` of the `total` samples are of the rest, which have neither.
+    TooManyThreads = "too-many-threads", SOME;
     /// For `amount`, nothing was measured, as `cause` says.
     NotMonitored = "not-monitored", MUCH;
     /// `count` samples, of `amount` of time, could not be written, for `cause`.

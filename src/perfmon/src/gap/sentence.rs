@@ -378,6 +378,10 @@ pub(super) fn clause(gap: &Gap) -> String {
 
         Kind::MixedRates => format!("the recordings have {count} different rates, so compare amounts and not numbers of samples"),
         Kind::MixedModes => "only some of the recordings include the kernel or user mode".into(),
+        Kind::TooManyThreads => format!(
+            "{part} have the thread and cgroup [other], as a merge keeps {subject} of those; a \
+             Parquet export keeps all"
+        ),
         Kind::NotMonitored => format!("nothing was measured for {amount}, as {cause}"),
         Kind::NotWritten => format!("{count} samples, of {amount}, could not be written: {cause}"),
 

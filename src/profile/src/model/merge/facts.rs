@@ -64,7 +64,8 @@ impl MergedFacts {
             sum.duration = sum.duration.max(offset.saturating_add(facts.duration));
             (sum.window, sum.complete) = (sum.window || facts.window, facts.complete);
         }
-        for gap in &facts.stored {
+        // A stretch only says when and where samples were lost. The facts have their number.
+        for gap in facts.stored.iter().filter(|gap| !is_summed || gap.kind != Kind::LostStretch) {
             let shifted = |time: Option<Duration>| {
                 Some(time.filter(|_| !is_summed)?.saturating_add(Duration::from_nanos(offset)))
             };

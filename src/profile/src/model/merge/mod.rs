@@ -15,6 +15,7 @@ pub use facts::DifferentEvents;
 
 use super::*;
 use facts::MergedFacts;
+use perfmon::gap::{Gap, Kind};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 
@@ -127,6 +128,13 @@ impl Merger {
         for (id, _) in self.builds.values().filter(|(_, builds)| builds.len() > 1) {
             let library = merged.libraries.get_mut(*id);
             *library = Library::new(&library.path);
+        }
+        let is_past_limit = |it: &&Sample| it.event == 0 && it.thread.index() >= MAX_SUMMED_THREADS;
+        if self.is_summed && merged.threads.len() > MAX_SUMMED_THREADS {
+            let samples = merged.samples.iter().filter(is_past_limit).map(|it| it.count);
+            let gap = Gap::new(Kind::TooManyThreads).subject(MAX_SUMMED_THREADS);
+            let gap = gap.amount(samples.fold(0, u64::saturating_add), "samples");
+            merged.facts.add_gap(gap.of(merged.facts.samples));
         }
         merged
     }

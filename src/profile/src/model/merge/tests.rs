@@ -1,6 +1,6 @@
 use super::*;
 use crate::analysis::{Grouping, Inlined, Selection, Weight};
-use perfmon::gap::{Gap, Kind};
+use std::time::Duration;
 
 const SECOND: u64 = 1_000_000_000;
 
@@ -71,6 +71,34 @@ fn a_sum_does_not_grow_with_the_number_of_recordings() {
     let sum = merged(Merger::summed(), (0..500).map(|host| recording(host, 10, 1, &[("a", 3)])));
     let sizes = [sum.samples.len(), sum.threads.len(), sum.frames.len(), sum.stacks.len()];
     assert_eq!((sizes, sum.facts.samples, sum.samples[0].count), ([1; 4], 1500, 1500));
+}
+
+#[test]
+fn threads_past_the_limit_keep_their_process_and_are_a_gap() {
+    let with_own_name = |host| {
+        let mut profile = recording(host, 10, 1, &[("a", 2)]);
+        profile.threads.get_mut(Id::new(0)).name = format!("worker-{host}");
+        profile
+    };
+    let sum = merged(Merger::summed(), (0..4101).map(with_own_name));
+    let other = &sum.threads[sum.samples.last().unwrap().thread];
+    assert_eq!((sum.threads.len(), &*other.name, &*other.process), (4097, OTHER, "app"));
+    let gap = sum.facts.gaps().into_iter().find(|gap| gap.kind == Kind::TooManyThreads).unwrap();
+    assert_eq!((gap.amount, gap.total), (Some(10), Some(8202)));
+}
+
+#[test]
+fn a_sum_says_how_many_samples_were_lost_and_not_when() {
+    let lossy = |host| {
+        let mut profile = recording(host, 10, 1, &[("a", 7)]);
+        let stretch = Gap::new(Kind::LostStretch).subject(0).count(3);
+        profile.facts.add_gap(stretch.during(Duration::ZERO, Duration::from_millis(300)));
+        profile.facts.lost = 3;
+        profile
+    };
+    let gaps = merged(Merger::summed(), [0, 1].map(lossy)).facts.gaps();
+    let count = |kind| gaps.iter().find(|gap| gap.kind == kind).map(|gap| gap.count);
+    assert_eq!([Kind::LostSamples, Kind::LostStretch].map(count), [Some(Some(6)), None]);
 }
 
 #[test]
