@@ -68,6 +68,23 @@ fn a_map_is_removed_only_if_the_recording_caused_it() {
 }
 
 #[test]
+fn a_map_is_removed_even_if_it_is_written_after_the_recording_failed() {
+    if test_support::has_perf() {
+        let scratch = runtimes();
+        // A limit on the size of files fails the next write, and the recorder closes its counters.
+        let script = "prlimit --pid $PPID --fsize=1
+            while ls -l /proc/$PPID/fd 2>&1 | grep -q perf_event; do :; done
+            : >/tmp/perf-$$.map && echo /tmp/perf-$$.map";
+        std::fs::write(scratch.join("map"), script).unwrap();
+        let mut command = scratch.command("sh");
+        command.args(["-c", "trap '' XFSZ; exec \"$@\"", "sh", CPUPERF, "record", "./java", "map"]);
+        let (path, notes) = test_support::output(command.env_remove("JAVA_TOOL_OPTIONS"), 125);
+        assert_says(&notes, "cannot write to cpuperf.rec");
+        assert!(path.starts_with("/tmp/perf-") && !Path::new(path.trim()).exists(), "{path}");
+    }
+}
+
+#[test]
 fn a_runtime_that_names_nothing_gets_advice() {
     if has_unprivileged_perf() {
         let scratch = scenes(&[]);

@@ -55,7 +55,7 @@ pub struct Args {
     count: Option<u64>,
 
     /// Copy this much of the stack for unwinding, up to 65528; deeper stacks are cut short
-    /// [default: 32768; for Python, 65528; at every occurrence, 8192]
+    /// [default: 32768, and more if the program needs it; at every occurrence, 8192]
     #[arg(long, value_name = "BYTES")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=65536))]
     stack_size: Option<u32>,
@@ -165,7 +165,7 @@ pub fn run(args: Args, connector: &Connector) -> Outcome {
     let mut running = target.release()?;
     let followed = follow(&mut recorder, &mut running, &mut destination, last.as_mut(), args.quiet);
     if let Err(mut failure) = followed {
-        drop(recorder);
+        let _maps = recorder.abandon();
         if let Some(last) = last {
             failure = last.salvage(failure);
         }

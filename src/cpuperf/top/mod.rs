@@ -122,7 +122,7 @@ pub fn run(mut args: Args, connector: &Connector) -> Outcome {
     let has_quit = match followed {
         Ok(has_quit) => has_quit,
         Err(failure) => {
-            drop(recorder);
+            let _maps = recorder.abandon();
             return Err(running.abandon(failure));
         }
     };

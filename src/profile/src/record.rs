@@ -3,7 +3,7 @@
 //! Stacks are unwound and named while the session runs, and the files that were mapped are still
 //! there.
 
-pub use crate::source::live::Options;
+pub use crate::source::live::{CausedMaps, Options};
 
 use crate::file::Writer;
 use crate::model::{Exit, Facts, Rate};
@@ -48,6 +48,7 @@ pub struct Recorder {
     exit: Option<Exit>,
     asked_runtimes: Vec<Runtime>,
     ask_jvms: bool,
+    caused_maps: CausedMaps,
     is_begun_command: bool,
     next_sweep: u64,
     /// When the amounts in the file's gaps are next brought up to date.
@@ -76,6 +77,7 @@ impl Recorder {
         }
         let (gaps, next_sweep) = (Vec::new(), SWEEP_INTERVAL);
         Ok(Self {
+            caused_maps: session.caused_maps(),
             session,
             symbolizer,
             initial_facts,
@@ -146,7 +148,6 @@ impl Recorder {
         self.next_gaps = 0;
         let mut facts = self.initial_facts.clone();
         facts.started += start;
-        self.symbolizer.retain_runtimes(&self.asked_runtimes);
         let ended = self.symbolizer.begin_segment(Writer::starting_at(start, facts));
         written?;
         Ok(ended.facts)
@@ -197,15 +198,23 @@ impl Recorder {
         }
         self.exit.into_iter().for_each(|exit| self.symbolizer.command_ended(exit));
         let jvms = self.symbolizer.sampled_jvms().into_iter().filter(|_| self.ask_jvms);
-        let asked_for = jvms.flat_map(|pid| self.session.ask_jvm(pid)).collect();
+        self.caused_maps.paths.extend(jvms.flat_map(|pid| self.session.ask_jvm(pid)));
         self.symbolizer.finish(self.session.host());
-        let asked = self.symbolizer.runtimes().filter(|(_, it)| self.asked_runtimes.contains(it));
-        self.session.remove_perf_maps(asked.map(|(pid, _)| pid), asked_for);
         let facts = &mut self.symbolizer.sink_mut().facts;
         self.session.account(facts);
         (facts.complete, facts.window) = (true, !is_whole);
         self.commit(out)?;
         Ok(self.symbolizer.into_sink().facts)
+    }
+
+    /// Gives up after a failure, and closes the counters. Keep the result until the command has
+    /// ended, since a JVM writes its perf map only then.
+    pub fn abandon(mut self) -> CausedMaps {
+        if !self.asked_runtimes.is_empty() {
+            // The last records may tell of more runtimes.
+            let _ = self.stop();
+        }
+        self.caused_maps
     }
 
     fn symbolize(&mut self) -> Result<(), RecordError> {
@@ -214,6 +223,9 @@ impl Recorder {
             FlushError::Buffer(error) => RecordError::Buffer(error),
         })?;
         self.symbolizer.add(&batch, host);
+        let asked =
+            self.symbolizer.take_runtimes().filter(|it| self.asked_runtimes.contains(&it.1));
+        self.caused_maps.pids.extend(asked.map(|(pid, _)| pid));
         self.session.account(&mut self.symbolizer.sink_mut().facts);
         Ok(())
     }

@@ -3,7 +3,7 @@
 use crate::elf::{Origin, SymbolFile};
 use crate::regular_file::open_regular;
 use crate::source::live::maps;
-use crate::source::RunningMapping;
+use crate::source::{original_path, RunningMapping};
 use perfmon::buffer::FileId;
 use perfmon::{Refusal, Status};
 use perfmon_linux::launch::find_program;
@@ -112,8 +112,7 @@ fn is_of(mapping: &RunningMapping, file: &File, path: &Path) -> bool {
 }
 
 fn path_of(mapping: &RunningMapping) -> &Path {
-    let path = &mapping.path[..];
-    Path::new(OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)))
+    Path::new(OsStr::from_bytes(original_path(&mapping.path)))
 }
 
 /// The executable mappings of a process or a thread.

@@ -20,6 +20,11 @@ use perfmon::buffer::{self, Branch, Mapping, Sleeper, Switch, Thread, Words};
 use std::ops::Range;
 use std::rc::Rc;
 
+/// A mapping's `path`, without the mark that Linux adds once the file is no longer there.
+pub(crate) fn original_path(path: &[u8]) -> &[u8] {
+    path.strip_suffix(b" (deleted)").unwrap_or(path)
+}
+
 pub(crate) enum Record<'a> {
     Sample(Sample<'a>),
     Mapping(Mapping<'a>),

@@ -206,11 +206,6 @@ impl<S: Sink> Symbolizer<S> {
         ended.sink
     }
 
-    /// Forgets the processes in [`runtimes`](Self::runtimes) that had none of `wanted`.
-    pub fn retain_runtimes(&mut self, wanted: &[Runtime]) {
-        self.processes.runtimes.retain(|_, runtime| wanted.contains(runtime));
-    }
-
     /// Gives the sink the machine code of each function that has had so many `samples`.
     pub fn keep_code_after(&mut self, samples: Option<u32>) {
         self.state.code_after = samples;
@@ -249,9 +244,9 @@ impl<S: Sink> Symbolizer<S> {
         self.processes.sampled_jvms()
     }
 
-    /// The processes that began during the recording, with the runtimes that they had.
-    pub fn runtimes(&self) -> impl Iterator<Item = (u32, Runtime)> + '_ {
-        self.processes.runtimes.iter().map(|(&pid, &runtime)| (pid, runtime))
+    /// The processes that have begun a runtime since the previous call.
+    pub fn take_runtimes(&mut self) -> impl Iterator<Item = (u32, Runtime)> + '_ {
+        self.processes.runtimes.drain()
     }
 
     /// Where stacks are cut short, and names are missing.

@@ -6,7 +6,7 @@ use super::context::Context;
 use crate::model::{self, Id};
 use crate::runtime::Runtime;
 use crate::sink::Sink;
-use crate::source::{Command, Host};
+use crate::source::{original_path, Command, Host};
 use crate::unwind::{Call, FrameLayout, Rule};
 use perfmon::buffer::Mapping;
 use perfmon::gap::Kind;
@@ -167,8 +167,7 @@ impl Process {
 
     /// Takes note of a mapping that is of a runtime, or of its jitdump.
     pub fn notice(&mut self, mapping: &Mapping<'_>, host: &dyn Host) {
-        let path = mapping.path.strip_suffix(b" (deleted)").unwrap_or(mapping.path);
-        let path = Path::new(OsStr::from_bytes(path));
+        let path = Path::new(OsStr::from_bytes(original_path(mapping.path)));
         let name = path.file_name().unwrap_or_default().as_bytes();
         if name.starts_with(b"jit-") && name.ends_with(b".dump") {
             host.jitdump(mapping).into_iter().for_each(|dump| self.generated.add_dump(dump));

@@ -6,7 +6,7 @@
 
 use super::address_space::{range_of, AddressSpace};
 use crate::ranges::Ranges;
-use crate::source::{Batch, Record};
+use crate::source::{original_path, Batch, Record};
 use perfmon::buffer::{FileId, Mapping, ThreadChange};
 use rustc_hash::FxHashMap;
 
@@ -68,7 +68,7 @@ fn is_alike(present: &Mapping<'_>, path: &[u8], to_offset: u64) -> bool {
     if matches!(present.file, FileId::Inode { inode: 0, .. }) {
         return !is_file(path);
     }
-    let [found, path] = [present.path, path].map(|it| it.strip_suffix(b" (deleted)").unwrap_or(it));
+    let [found, path] = [present.path, path].map(original_path);
     // Under `chroot`, `/proc` has the longer path.
     is_file(path)
         && found.ends_with(path)

@@ -5,7 +5,7 @@ use super::log::{Log, Numbered, ReportedFile};
 use crate::elf;
 use crate::model::build_id_to_hex;
 use crate::source::live::{LiveHost, Origin};
-use crate::source::{Host, Stamp};
+use crate::source::{original_path, Host, Stamp};
 use perfmon::buffer::{FileId, Mapping};
 use perfmon::linux::{parse_events, Rate, Scope, Setup, Stream};
 use perfmon::tool::Observer;
@@ -193,7 +193,7 @@ impl Tracker {
         });
         let (own_id, state) = proved.unzip();
         let build_id = build_id_to_hex(own_id.as_ref().unwrap_or(build_id));
-        let path = Text::new(path.strip_suffix(b" (deleted)").unwrap_or(path));
+        let path = Text::new(original_path(path));
         self.files.number(MappedFile { path, build_id, state })
     }
 

@@ -6,7 +6,7 @@
 //! must also be one that has not changed since it was mapped.
 
 use crate::regular_file::open_regular;
-use crate::source::{FileRef, Stamp};
+use crate::source::{original_path, FileRef, Stamp};
 use perfmon::buffer::{FileId, Mapping};
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
@@ -14,8 +14,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// Linux adds this to the path of a file that no longer has it.
-const DELETED: &[u8] = b" (deleted)";
 /// The `statfs` types that give `stat` another device than they give a mapping: overlayfs, btrfs,
 /// bcachefs and FUSE.
 const TWO_DEVICES: [u32; 4] = [0x794c_7630, 0x9123_683e, 0xca45_1a4e, 0x6573_5546];
@@ -78,7 +76,7 @@ impl Search<'_> {
                 let mut directories =
                     relative.ancestors().skip(1).filter(|it| *it != Path::new(""));
                 !self.is_later(stamp.changed)
-                    && !self.mapping.path.ends_with(DELETED)
+                    && original_path(self.mapping.path) == self.mapping.path
                     && !directories.any(|directory| self.was_renamed(&root.join(directory)))
             }
         };
@@ -97,7 +95,7 @@ impl Search<'_> {
         let stamp = Stamp::of(&file);
         let has_build_id = matches!(self.mapping.file, FileId::BuildId(_));
         // The process may have mapped another file since. Under `chroot` the link is the longer.
-        let target = target.strip_suffix(DELETED).unwrap_or(target);
+        let target = original_path(target);
         let is_same = !has_build_id || target.ends_with(self.path().as_os_str().as_bytes());
         // Linux lets nothing write to a program that is running.
         let only_moved =
@@ -110,8 +108,7 @@ impl Search<'_> {
     }
 
     fn path(&self) -> &Path {
-        let path = self.mapping.path;
-        Path::new(OsStr::from_bytes(path.strip_suffix(DELETED).unwrap_or(path)))
+        Path::new(OsStr::from_bytes(original_path(self.mapping.path)))
     }
 
     fn has_its_inode(&self, file: &Metadata, path: &Path) -> bool {

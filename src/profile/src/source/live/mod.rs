@@ -14,6 +14,7 @@ mod waits;
 pub(crate) use host::{nanoseconds, LiveHost, Origin};
 pub(crate) use mapped_file::Search;
 pub use options::Options;
+pub use runtimes::CausedMaps;
 
 use super::{Batch, Location, LostStretches, Record, Sample, WaitPlan};
 use crate::model::{Attribution, Facts, Modes};
@@ -184,10 +185,9 @@ impl Session {
         paths
     }
 
-    /// Removes those of the perf maps of `pids`, and of `others`, that were written during the session.
-    pub fn remove_perf_maps(&self, pids: impl Iterator<Item = u32>, others: Vec<PathBuf>) {
-        let own = pids.flat_map(|pid| runtimes::map_paths(pid, self.host.directory(pid).as_ref()));
-        own.chain(others).for_each(|path| runtimes::remove_map(&path, self.origin.on_wall_clock()));
+    /// An empty set, of maps that are written from the start of the session on.
+    pub fn caused_maps(&self) -> CausedMaps {
+        CausedMaps::since(self.origin)
     }
 
     pub fn is_stopped(&self) -> bool {

@@ -33,10 +33,14 @@ struct State {
     /// When the latest round that is complete began.
     round: u64,
     is_running: bool,
+    /// How many stacks have been watched.
+    stacks: u64,
 }
 
 #[derive(Default)]
 struct Watched {
+    /// Numbers the thread's present stack. A new program, or a coroutine, has another.
+    stack: u64,
     lowest: u64,
     is_unreadable: bool,
     /// Whether a round has had its turn at it.
@@ -64,15 +68,18 @@ pub(super) struct StackWatcher(Arc<Shared>);
 impl StackWatcher {
     /// Has `thread`'s stack read from `sp` up.
     pub fn watch(&self, thread: ThreadId, sp: u64, origin: Origin) {
-        let mut state = self.0.lock();
+        let state = &mut *self.0.lock();
         let readable = || state.watched.values().filter(|it| !it.is_unreadable).count();
         if !state.watched.contains_key(&thread) && readable() >= MAX_THREADS {
             return;
         }
         let watched = state.watched.entry(thread).or_default();
         // A thread that has gone to another stack starts afresh.
-        let is_near = watched.lowest.abs_diff(sp) < MAX_STACK_BYTES / 2;
-        watched.lowest = if is_near { watched.lowest.min(sp) } else { sp };
+        if watched.stack == 0 || watched.lowest.abs_diff(sp) >= MAX_STACK_BYTES / 2 {
+            state.stacks += 1;
+            (watched.stack, watched.lowest, watched.is_unreadable) = (state.stacks, sp, false);
+        }
+        watched.lowest = watched.lowest.min(sp);
         if !state.is_running {
             let shared = self.0.clone();
             let builder = std::thread::Builder::new().name("stacks".into());
@@ -112,19 +119,22 @@ fn run(shared: &Shared, origin: Origin) {
             state.is_running = false;
             return;
         }
-        readers.retain(|thread, _| state.watched.get(thread).is_some_and(|it| !it.is_unreadable));
         let has_room = state.watched.values().map(|it| it.bytes).sum::<usize>() < MAX_HELD_BYTES;
         let due = state.watched.iter().filter(|(_, it)| !it.is_unreadable);
-        let due = Vec::from_iter(due.map(|(&thread, it)| (thread, it.lowest)));
+        let due = Vec::from_iter(due.map(|(&thread, it)| (thread, it.stack, it.lowest)));
         drop(state);
-        for (thread, lowest) in due {
-            let reader = readers.entry(thread).or_insert_with(|| Reader::open(thread));
+        readers.retain(|stack, _| due.iter().any(|it| it.1 == *stack));
+        for (thread, stack, lowest) in due {
+            let reader = readers.entry(stack).or_insert_with(|| Reader::open(thread));
             let read = reader.as_mut().and_then(|reader| match has_room && reader.has_run() {
                 true => reader.read(lowest, &mut buffer, origin).map(Some),
                 false => Some(None),
             });
             if let Some(watched) = shared.lock().watched.get_mut(&thread) {
-                (watched.is_tried, watched.is_unreadable) = (true, read.is_none());
+                watched.is_tried = true;
+                if watched.stack == stack {
+                    watched.is_unreadable = read.is_none();
+                }
                 if let Some((reading, new_bytes)) = read.flatten() {
                     watched.readings.push(reading);
                     watched.bytes += new_bytes;
@@ -188,5 +198,24 @@ impl Reader {
         let (reading, new_bytes) = self.latest.next(origin.elapsed(), start, &buffer[..length]);
         self.latest = reading.clone();
         Some((reading, new_bytes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// After `exec`, the first address that a thread is watched at may be the old program's.
+    #[test]
+    fn a_stack_that_cannot_be_read_does_not_bar_the_threads_next() {
+        let (watcher, origin) = (StackWatcher::default(), Origin::now());
+        let thread = (std::process::id(), rustix::thread::gettid().as_raw_nonzero().get() as u32);
+        let marker = 0x1234_5678_9abc_def0_u64;
+        let address = std::ptr::from_ref(std::hint::black_box(&marker)) as u64;
+        watcher.watch(thread, 8, origin);
+        assert!(watcher.readings(thread, origin.elapsed() + 1).is_empty());
+        watcher.watch(thread, address, origin);
+        let readings = watcher.readings(thread, origin.elapsed() + 1);
+        assert_eq!(readings[0].word(address), Some(marker));
     }
 }

@@ -7,7 +7,7 @@ use super::CodeSource;
 use crate::elf::{self, Elf, Origin, Source};
 use crate::model::{Frame, FrameKind, Id, Library, Segment};
 use crate::runtime::Runtime;
-use crate::source::{FileRef, Host, Stamp};
+use crate::source::{original_path, FileRef, Host, Stamp};
 use crate::symbolize::context::Context;
 use crate::unwind::{Call, FrameLayout, Rule};
 use perfmon::buffer::{FileId, Mapping};
@@ -279,7 +279,7 @@ impl Images {
         host: &dyn Host,
         ancestors: &mut dyn Iterator<Item = u32>,
     ) -> SharedImage {
-        let path = mapping.path.strip_suffix(b" (deleted)").unwrap_or(mapping.path);
+        let path = original_path(mapping.path);
         let (build_id, has_file) = match mapping.file {
             FileId::BuildId(id) => (id.to_vec(), true),
             FileId::Inode { inode, .. } => (Vec::new(), inode != 0),

@@ -45,10 +45,10 @@ impl Default for Deep {
 
 impl Deep {
     /// Learns from a sample that is no older than the others.
-    pub fn add_sample<Chain>(
+    pub fn add_sample(
         &mut self,
         time: u64,
-        snapshot: &Snapshot<'_, Chain>,
+        snapshot: &Snapshot<'_, ()>,
         places: &mut Places<'_, impl Code>,
     ) {
         let read = |address| snapshot.word(address);

@@ -15,6 +15,7 @@ mod walk;
 
 pub(super) use deep::Cut;
 
+use super::unreported::begins_program;
 use crate::source::{Batch, Host, Location, Record, Sample, ThreadId};
 use crate::unwind::{Arch, Code, Snapshot};
 use copies::Copies;
@@ -72,11 +73,21 @@ impl OuterFrames {
             return;
         }
         let mut suspects = FxHashMap::<ThreadId, (usize, u64)>::default();
-        for (_, id, snapshot) in snapshots(batch) {
-            let enough = self.threads.get(&id).and_then(|thread| thread.enough);
-            if enough.is_none_or(|enough| snapshot.end() < enough) {
-                let (samples, lowest) = suspects.entry(id).or_insert((0, u64::MAX));
-                (*samples, *lowest) = (*samples + 1, snapshot.registers.sp().min(*lowest));
+        for (_, record) in batch.records() {
+            match (record, snapshot(record)) {
+                (Record::Thread(thread), _) if begins_program(thread) => {
+                    // The old program's stack is gone.
+                    suspects.remove(&(thread.pid, thread.tid));
+                    host.unwatch_stack((thread.pid, thread.tid));
+                }
+                (_, Some((id, snapshot))) => {
+                    let enough = self.threads.get(&id).and_then(|thread| thread.enough);
+                    if enough.is_none_or(|enough| snapshot.end() < enough) {
+                        let (samples, lowest) = suspects.entry(id).or_insert((0, u64::MAX));
+                        (*samples, *lowest) = (*samples + 1, snapshot.registers.sp().min(*lowest));
+                    }
+                }
+                _ => {}
             }
         }
         for (id, (_, lowest)) in suspects.into_iter().filter(|(_, it)| it.0 >= BUSY_SAMPLES) {
@@ -108,8 +119,10 @@ impl OuterFrames {
         let deep = thread.deep.get_or_insert_default();
         let places = &mut Places { code, function_starts: &mut thread.function_starts };
         if std::mem::replace(&mut thread.batch, self.batch) != self.batch {
-            for (time, _, snapshot) in snapshots(batch).filter(|it| it.1 == id) {
-                deep.add_sample(time, &snapshot, places);
+            for (time, record) in batch.records() {
+                if let Some((_, snapshot)) = snapshot(record).filter(|it| it.0 == id) {
+                    deep.add_sample(time, &snapshot, places);
+                }
             }
         }
         let frame = match deep.callers(cut, false, places) {
@@ -153,17 +166,11 @@ impl OuterFrames {
     }
 }
 
-/// The samples of `batch` that have a copy of a stack, without the kernel's chains.
-fn snapshots<'a>(
-    batch: &'a Batch<'_>,
-) -> impl Iterator<Item = (u64, ThreadId, Snapshot<'a, std::iter::Empty<u64>>)> {
-    batch.records().filter_map(|(time, record)| {
-        let Record::Sample(sample @ Sample { location: Location::Stack(copied), .. }) = record
-        else {
-            return None;
-        };
-        let registers = super::stack::registers(copied, sample.registers, Arch::HOST)?;
-        let snapshot = Snapshot { registers, stack: copied.stack, chain: std::iter::empty() };
-        Some((time, (sample.pid, sample.tid), snapshot))
-    })
+/// A sample's thread and its copy of the stack, without the kernel's chain.
+fn snapshot<'a>(record: &'a Record<'_>) -> Option<(ThreadId, Snapshot<'a, ()>)> {
+    let Record::Sample(sample @ Sample { location: Location::Stack(copied), .. }) = record else {
+        return None;
+    };
+    let registers = super::stack::registers(copied, sample.registers, Arch::HOST)?;
+    Some(((sample.pid, sample.tid), Snapshot { registers, stack: copied.stack, chain: () }))
 }
