@@ -22,6 +22,9 @@ use std::time::Duration;
 /// Only root is served, until a group is named.
 #[derive(Parser)]
 #[command(name = "cpu-trace", version, max_term_width = 100)]
+#[command(after_help = "Examples:
+  cpu-trace --group cpuperf                     Members may measure their own processes
+  cpu-trace --group cpuperf --system-group adm  Members of adm may also measure the machine")]
 struct Args {
     /// Listen here, unless systemd passes a socket
     #[arg(long, value_name = "PATH", default_value = DEFAULT_SOCKET)]

@@ -10,6 +10,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cpuperf check my.cpspec                   Would it run on its own model?
+  cpuperf check --model goldmont my.cpspec  Would it run on another?")]
 pub struct Args {
     /// The CPU model to stage it for: skylake, goldmont, intel or armv8 [default: the spec's]
     #[arg(long, value_name = "NAME")]

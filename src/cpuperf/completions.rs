@@ -5,6 +5,9 @@ use crate::output::Output;
 use std::io::Write;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cpuperf completions bash > ~/.local/share/bash-completion/completions/cpuperf
+  cpuperf completions fish > ~/.config/fish/completions/cpuperf.fish")]
 pub struct Args {
     /// The shell that will load it
     shell: clap_complete::Shell,

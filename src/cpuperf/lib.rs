@@ -12,6 +12,8 @@ mod diff;
 mod event_args;
 mod export;
 mod failure;
+#[cfg(test)]
+mod help_tests;
 mod hook;
 mod info;
 mod list;
@@ -48,6 +50,10 @@ extern "C" {}
 /// Counts, profiles and compares programs with the CPU's performance counters.
 #[derive(Parser)]
 #[command(name = "cpuperf", version, max_term_width = 100)]
+#[command(after_help = "Examples:
+  cpuperf stat -- ./app    How much CPU time, and how much waiting?
+  cpuperf record -- ./app  Where does it go? Add --wall for the waiting
+  cpuperf report           Show what was recorded")]
 struct Cli {
     #[command(flatten)]
     connector: Connector,

@@ -11,6 +11,9 @@ use serde_json::json;
 use std::io::{self, Write};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cpuperf verify         Can this machine's counters be trusted?
+  cpuperf verify --json  The same, for a bug report")]
 pub struct Args {
     /// Print one JSON object, with all that a bug report needs
     #[arg(long)]

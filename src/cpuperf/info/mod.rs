@@ -12,6 +12,9 @@ use serde::Serialize;
 use std::io::Write;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cpuperf info         Why can I not count this?
+  cpuperf info --json  The same, for a script or a bug report")]
 pub struct Args {
     /// Print one JSON object
     #[arg(short, long)]

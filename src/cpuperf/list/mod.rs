@@ -11,6 +11,10 @@ use perfmon::linux::{CatalogEntry, Listing};
 use perfmon_abi::suggest;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cpuperf list --available  What this user can count now
+  cpuperf list metric       What `stat -M` takes on this CPU
+  cpuperf list 'sched:*'    The scheduler's tracepoints")]
 pub struct Args {
     /// A section (hardware, software, system, pmu, vendor, metric, fuchsia, gator, tracepoint), or
     /// text to find in names and descriptions, where * stands for anything

@@ -39,6 +39,12 @@ Usage: cpuperf --spec-file=FILE | --list-events | --describe-event=GROUP:NAME
   --help                       Print this
 ";
 
+const EXAMPLES: &str = "\
+Examples:
+  cpuperf --spec-file=/tmp/cpuperf.cpspec
+  cpuperf --describe-event=fixed:instructions_retired
+";
+
 /// Runs `cpuperf` on Fuchsia's controller. It calls `connect` only to run a spec.
 pub fn cpuperf(
     args: impl IntoIterator<Item = impl Into<OsString>>,
@@ -85,7 +91,7 @@ pub fn cpuperf_observed(
 
 /// Runs `cpuperf_print`.
 pub fn cpuperf_print(args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
-    main(args, "cpuperf_print", print::USAGE, print::FLAGS, print::run)
+    main(args, "cpuperf_print", [print::USAGE, print::EXAMPLES], print::FLAGS, print::run)
 }
 
 fn command<C: Controller + ?Sized>(
@@ -96,7 +102,8 @@ fn command<C: Controller + ?Sized>(
     out: &mut dyn Write,
     resolve: Resolve<C>,
 ) -> ExitCode {
-    main(args, "cpuperf", USAGE, &["spec-file=", "list-events", "describe-event="], |flags, log| {
+    let own_flags = ["spec-file=", "list-events", "describe-event="];
+    main(args, "cpuperf", [USAGE, EXAMPLES], &own_flags, |flags, log| {
         if flags.has("list-events") {
             return to_stdout(list::events);
         }
@@ -114,7 +121,7 @@ fn command<C: Controller + ?Sized>(
 fn main(
     args: impl IntoIterator<Item = impl Into<OsString>>,
     program: &'static str,
-    usage: &str,
+    [usage, examples]: [&str; 2],
     own_flags: &[&'static str],
     body: impl FnOnce(&Flags, &mut Log) -> Result<(), Failure>,
 ) -> ExitCode {
@@ -123,7 +130,7 @@ fn main(
     let outcome = Flags::parse(args.into_iter().map(Into::into), &known).and_then(|flags| {
         log.configure(&flags)?;
         if flags.has("help") {
-            return to_stdout(|out| write!(out, "{usage}\n{}", log::USAGE));
+            return to_stdout(|out| write!(out, "{usage}\n{}\n{examples}", log::USAGE));
         }
         body(&flags, &mut log)
     });

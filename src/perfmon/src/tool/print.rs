@@ -18,6 +18,12 @@ Usage: cpuperf_print --session=FILE
   --help                       Print this
 ";
 
+pub const EXAMPLES: &str = "\
+Examples:
+  cpuperf_print --session=/tmp/cpuperf.cpsession
+  cpuperf_print --session=/tmp/cpuperf.cpsession --output-file=records.txt
+";
+
 pub fn run(flags: &Flags, log: &mut Log) -> Result<(), Failure> {
     if let Some(format) = flags.get("output-format").filter(|it| !it.eq_ignore_ascii_case("raw")) {
         return Err(format!("{format:?} is not an output format; the only one is raw").into());
