@@ -1,6 +1,6 @@
 //! The commands, beside perf's.
 
-use crate::lab::{amount, median, program, ratio, row, Lab, MB, MS};
+use crate::lab::{amount, median, program, ratio, row, users, Cost, Lab, MB, MS};
 use std::process::{Command, Stdio};
 
 const STAT: &str = "stat -e task-clock,page-faults,minor-faults -- /bin/true";
@@ -38,42 +38,65 @@ pub fn service(lab: &Lab) {
 }
 
 pub fn record(lab: &Lab) {
-    let [ours, perf] =
-        lab.race(30, [&format!("{RECORD} -- /bin/true"), &format!("{PERF_RECORD} -- /bin/true")]);
-    ratio(
-        "`record` of `/bin/true`, beside `perf record`",
-        ours.seconds,
-        perf.seconds,
-        MS,
-        Some(0.25),
-    );
+    // A sample in the kernel is rare here, and has a cost that a median would hide.
+    let lines = [RECORD, PERF_RECORD].map(|recorder| format!("{recorder} -- /bin/true"));
+    let runs = lab.in_turns(50, lines.each_ref().map(String::as_str));
+    let [ours, perf] = runs.map(|all| all.iter().map(|it| it.seconds).sum::<f64>() / 50.0);
+    ratio("`record` of `/bin/true`, mean, beside `perf record`", ours, perf, MS, Some(0.04));
 }
 
 pub fn overhead(lab: &Lab) {
     let cpus = std::thread::available_parallelism().unwrap().get();
-    // Reading symbols costs the same for any run, and takes from the program only if no CPU is idle.
-    for (name, rounds, threads, runs) in [
-        ("with a CPU to spare", 300, 1, 31),
-        ("on every CPU, briefly", 300, cpus, 31),
-        ("on every CPU, for longer", 2000, cpus, 15),
-    ] {
-        let run_time = |recorder: &str| {
-            lab.run(&format!("{recorder} -F 999 -- ./mixed_work rounds {rounds} {threads}"));
-            // Or writing back perf's file would take from the next run.
-            let _ = std::fs::remove_file("perf.data");
-            lab.text("stdout").trim().parse::<f64>().unwrap()
-        };
-        let perf = format!("{PERF_RECORD} --call-graph dwarf");
-        let times: Vec<_> = (0..runs).map(|_| [run_time(RECORD), run_time(&perf)]).collect();
-        let [ours, perf] = [0, 1].map(|tool| median(times.iter().map(|pair| pair[tool])));
-        let measure = format!("A program's run time {name}, beside perf's DWARF mode");
-        ratio(&measure, ours, perf, MS, Some(1.05));
+    let ours = format!("{RECORD} -F 999 --");
+    let perf = format!("{PERF_RECORD} -F 999 --call-graph dwarf --");
+    let uncached = format!("env XDG_CACHE_HOME=/dev/null {ours}");
+    // Gives the cost of the whole command, and the time that the program itself saw.
+    let run = |recorder: &str, rounds: u32| {
+        let cost = lab.run(&format!("{recorder} ./mixed_work rounds {rounds} {cpus}"));
+        // Or writing back perf's file would take from the next run.
+        let _ = std::fs::remove_file("perf.data");
+        (cost, lab.text("stdout").trim().parse::<f64>().unwrap())
+    };
+    run(&ours, 300);
+    let short =
+        Vec::from_iter((0..41).map(|_| ["", &ours, &perf, &uncached].map(|it| run(it, 300))));
+    let of = |figure: fn(&(Cost, f64)) -> f64| {
+        [0, 1, 2, 3].map(|way| median(short.iter().map(|round| figure(&round[way]))))
+    };
+    let [bare, whole, perfs_whole, uncached_whole] = of(|run| run.0.seconds);
+    ratio("A short run on every CPU, end to end, beside the bare run", whole, bare, MS, Some(1.08));
+    ratio("The same with no cache", uncached_whole, bare, MS, None);
+    ratio("The same under perf's DWARF mode", perfs_whole, bare, MS, None);
+    let [_, own, perfs_own, _] = of(|run| run.1);
+    ratio("Its own timing, beside that under perf's DWARF mode", own, perfs_own, MS, Some(1.0));
+    let [_, peak, perfs_peak, uncached_peak] = of(|run| run.0.peak_bytes);
+    ratio("The recorder's peak memory, beside perf's", peak, perfs_peak, MB, Some(1.0));
+    ratio("The same with no cache", uncached_peak, perfs_peak, MB, None);
+
+    let rounds = (300.0 * 10.0 / bare) as u32;
+    let long = Vec::from_iter((0..7).map(|_| ["", &ours].map(|it| run(it, rounds).0.seconds)));
+    let [bare, whole] = [0, 1].map(|way| median(long.iter().map(|pair| pair[way])));
+    ratio("A 10 s run on every CPU, beside the bare run", whole, bare, MS, Some(1.03));
+}
+
+/// Forty busy threads for each of two CPUs leave the recorder little time.
+pub fn crowd(lab: &Lab) {
+    std::fs::copy(program("cpuperf"), "tool").unwrap();
+    for (user, tool) in users() {
+        let _ = std::fs::remove_file("crowd.rec");
+        lab.run(&format!(
+            "{tool} record -q -e cpu-clock -o crowd.rec -- ./mixed_work seconds 5 80"
+        ));
+        let (kept, lost) = lab.samples("crowd.rec");
+        let measure = format!("Samples lost with 80 busy threads as {user}, and samples kept");
+        let share = 100.0 * lost / (kept + lost);
+        row(&measure, [lost, kept].map(|it| it.to_string()), share, "%", Some(1.0));
     }
 }
 
 pub fn size(lab: &Lab) {
     for (name, command, most) in [
-        ("a small Rust program", "./mixed_work seconds 12 2", 20.0),
+        ("a small Rust program", "./mixed_work seconds 12 2", 14.0),
         ("python3", "python3 mixed_work.py 22", 100.0),
     ] {
         lab.run(&format!("{RECORD} -F 4999 -o size.rec -- {command}"));
@@ -93,5 +116,5 @@ pub fn report(lab: &Lab) {
     let [ours, perf] = lab.race(5, ["cpuperf report long.rec", "perf report --stdio --no-inline"]);
     let measure =
         format!("`report` on {} samples, beside `perf report`", lab.samples("long.rec").0);
-    ratio(&measure, ours.seconds, perf.seconds, MS, Some(0.1));
+    ratio(&measure, ours.seconds, perf.seconds, MS, Some(0.02));
 }

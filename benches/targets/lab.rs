@@ -73,19 +73,35 @@ impl Lab {
         (report["samples"].as_f64().unwrap(), report["lost"].as_f64().unwrap())
     }
 
-    /// The median cost of each of `lines`, run in turn `runs` times after a warm-up.
+    /// The costs of each of `lines`, run in turn `runs` times after a warm-up.
+    pub fn in_turns<const N: usize>(&self, runs: usize, lines: [&str; N]) -> [Vec<Cost>; N] {
+        let mut costs = [const { Vec::new() }; N];
+        lines.iter().for_each(|line| _ = self.run(line));
+        for _ in 0..runs {
+            costs.iter_mut().zip(lines).for_each(|(costs, line)| costs.push(self.run(line)));
+        }
+        costs
+    }
+
+    /// The medians of the same.
     pub fn race<const N: usize>(&self, runs: usize, lines: [&str; N]) -> [Cost; N] {
-        let rounds: Vec<[Cost; N]> = (0..=runs).map(|_| lines.map(|line| self.run(line))).collect();
-        std::array::from_fn(|line| {
-            let of = |figure: fn(&Cost) -> f64| {
-                median(rounds[1..].iter().map(|round| figure(&round[line])))
-            };
+        self.in_turns(runs, lines).map(|costs| {
+            let of = |figure: fn(&Cost) -> f64| median(costs.iter().map(figure));
             Cost {
                 seconds: of(|cost| cost.seconds),
                 cpu_seconds: of(|cost| cost.cpu_seconds),
                 peak_bytes: of(|cost| cost.peak_bytes),
             }
         })
+    }
+}
+
+/// The users to measure as, each with the words that run `./tool`, a copy of cpuperf, as them.
+pub fn users() -> &'static [(&'static str, &'static str)] {
+    const AS_NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups ./tool";
+    match test_support::is_root() {
+        true => &[("nobody", AS_NOBODY), ("root", "./tool")],
+        false => &[("this user", "./tool")],
     }
 }
 
@@ -131,5 +147,6 @@ pub fn row(
         Some(most) => format!("at most {most}{unit}: **missed**"),
         None => String::new(),
     };
-    println!("| {measure} | {ours} | {yardstick} | {result:.2}{unit} | {target} |");
+    let digits = if unit == "×" && result < 1.2 { 3 } else { 2 };
+    println!("| {measure} | {ours} | {yardstick} | {result:.digits$}{unit} | {target} |");
 }

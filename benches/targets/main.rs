@@ -20,11 +20,12 @@ use procfs::{CpuTime, CurrentSI, KernelStats};
 type Group = (&'static str, fn(&Lab));
 
 // Peak memory is measured first, while this process is still smaller than what it launches.
-const GROUPS: [Group; 15] = [
+const GROUPS: [Group; 16] = [
     ("stat", commands::stat),
     ("service", commands::service),
     ("record", commands::record),
     ("overhead", commands::overhead),
+    ("crowd", commands::crowd),
     ("size", commands::size),
     ("report", commands::report),
     ("perf-data", perf_data::perf_data),

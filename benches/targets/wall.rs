@@ -1,21 +1,15 @@
 //! `record --wall`: how true its times are, and what it costs.
 
-use crate::lab::{amount, median, program, ratio, row, Lab, MS};
+use crate::lab::{amount, median, program, ratio, row, users, Lab, MS};
 use cpuperf_profile::model::{Profile, State};
 use std::fs::{self, File};
-
-const AS_NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups ./tool";
 
 pub fn wall(lab: &Lab) {
     lab.compile("waits.c");
     lab.compile("waits_in_rust.rs");
     fs::write("waits.py", include_str!("../../tests/fixtures/workloads/waits.py")).unwrap();
     fs::copy(program("cpuperf"), "tool").unwrap();
-    let users = match test_support::is_root() {
-        true => &[("nobody", AS_NOBODY), ("root", "./tool")][..],
-        false => &[("this user", "./tool")],
-    };
-    for (user, tool) in users {
+    for (user, tool) in users() {
         let recorder = Recorder { lab, user, tool };
         recorder.functions();
         recorder.pinned();

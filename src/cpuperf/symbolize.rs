@@ -15,10 +15,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "A file is used only if it has the library's build id. If DEBUGINFOD_URLS is \
-    set, debuginfod-find fetches debug files from those servers."
-)]
+#[command(after_help = "A file is used only if it has the library's build id. If \
+    DEBUGINFOD_URLS is set, debuginfod-find fetches debug files from those servers.
+
+Examples:
+  cpuperf symbolize --debug-dir build/debug  Name a stripped program's functions
+  cpuperf symbolize old.rec -o named.rec     Try again, now that a -dbg package is installed")]
 pub struct Args {
     #[command(flatten)]
     input: InputArgs,

@@ -3,6 +3,7 @@
 
 mod baseline;
 mod changes;
+mod hyperfine;
 mod repeat;
 mod running;
 

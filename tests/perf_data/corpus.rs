@@ -69,7 +69,7 @@ fn for_older_perf(mut file: Vec<u8>) -> Vec<u8> {
 
 #[test]
 fn every_file_has_perfs_shares_by_command_and_by_library() {
-    let Some(corpus) = corpus().filter(|_| has_perf_program()) else { return };
+    let Some(corpus) = corpus().filter(|_| test_support::has_program("perf")) else { return };
     for (name, counts) in SAMPLES {
         let file = fs::read(corpus.join(name)).unwrap();
         let (ours, perfs) = (Place::with(&file), Place::with(&for_older_perf(file)));
@@ -117,7 +117,9 @@ fn another_machines_code_gets_no_name_from_this_one() {
 
 #[test]
 fn every_branch_that_perf_prints_is_kept() {
-    let Some(place) = with("branch-4.14.data").filter(|_| has_perf_program()) else { return };
+    let Some(place) = with("branch-4.14.data").filter(|_| test_support::has_program("perf")) else {
+        return;
+    };
     let printed = place.text("perf script -f -F brstack");
     let taken = Vec::from_iter(printed.split_whitespace().filter(|it| !it.starts_with("0x0/0x0/")));
     let profile = cpuperf_profile::perf_data::open(&place.0.join("perf.data"), &Default::default());

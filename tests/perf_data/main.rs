@@ -29,7 +29,7 @@ impl Place {
 
     /// One with `./ten_functions`, if perf is installed and can record here.
     fn for_recording() -> Option<Self> {
-        (has_perf_program() && has_perf()).then(|| {
+        (test_support::has_program("perf") && has_perf()).then(|| {
             let scratch = Scratch::new();
             let flags = ["-fno-omit-frame-pointer", "-fno-optimize-sibling-calls"];
             scratch.compile("ten_functions.c", &flags);
@@ -62,14 +62,6 @@ impl Place {
     fn report(&self, options: &str) -> Value {
         serde_json::from_str(&self.text(&format!("cpuperf report --json {options}"))).unwrap()
     }
-}
-
-fn has_perf_program() -> bool {
-    let works = Command::new("perf").arg("--version").output().is_ok_and(|it| it.status.success());
-    if !works {
-        skip("perf-program", "perf is not installed");
-    }
-    works
 }
 
 fn gap<'a>(report: &'a Value, kind: &str) -> Option<&'a Value> {

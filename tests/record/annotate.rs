@@ -8,7 +8,7 @@ use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::time::{Duration, SystemTime};
-use test_support::{assert_says, has_root, has_unprivileged_perf, output, skip};
+use test_support::{assert_says, has_program, has_root, has_unprivileged_perf, output, skip};
 
 const DIVISION: &str = "return a / b;";
 
@@ -54,17 +54,9 @@ fn texts<'a>(json: &'a Value, key: &str) -> Vec<&'a str> {
     list(json, key).filter_map(|it| it["text"].as_str()).map(str::trim).collect()
 }
 
-fn has_program(name: &str, need: &str) -> bool {
-    let is_there = Command::new(name).arg("--version").output().is_ok_and(|it| it.status.success());
-    if !is_there {
-        skip(need, &format!("{name} is not installed"));
-    }
-    is_there
-}
-
 #[test]
 fn shares_agree_with_perf_and_outlast_the_program() {
-    if !has_unprivileged_perf() || !has_program("perf", "linux-perf") {
+    if !has_unprivileged_perf() || !has_program("perf") {
         return;
     }
     // Both sample one run, since a neighbour on the same core moves the shares.
@@ -332,7 +324,7 @@ fn x86_64_instructions_begin_where_objdump_says() {
 fn arm64_instructions_begin_where_objdump_says() {
     let places = ["/usr/aarch64-linux-gnu/lib/libc.so.6", "/usr/lib/aarch64-linux-gnu/libc.so.6"];
     match places.into_iter().find(|path| fs::exists(path).unwrap()) {
-        Some(library) if has_program("aarch64-linux-gnu-objdump", "arm64-libc") => {
+        Some(library) if has_program("aarch64-linux-gnu-objdump") => {
             assert_boundaries(library, "aarch64-linux-gnu-")
         }
         _ => skip("arm64-libc", "libc6-arm64-cross and binutils-aarch64-linux-gnu are needed"),

@@ -229,7 +229,7 @@ fn entry(start: &[u8], content: &[u8]) -> Vec<u8> {
 
 #[test]
 fn claims_past_the_limits_are_refused_in_little_memory() {
-    assert!(refusal(b"PERFILE2 and more").contains("not a recording"));
+    assert!(refusal(b"some other file").contains("not a recording"));
     assert!(refusal(&[&MAGIC[..], &[3, 0, 0, 0]].concat()).contains("newer cpuperf"));
     assert!(refusal(&[&MAGIC[..], &[1, 0, 0, 0], &[0xff; 8]].concat()).contains("damaged"));
     assert!(refusal(&bytes_of(&synthetic(MAX_DEPTH + 1, 0..1))).contains("4096 frames"));

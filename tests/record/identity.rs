@@ -80,10 +80,7 @@ fn another_pid_namespaces_proc_describes_no_process() {
     let Some(mut command) = command.flatten() else { return };
     let profile = record_with(&scratch, &mut command);
     assert_callers(&profile, ";worker;", &[";main;work;worker;"]);
-    assert!(profile
-        .processes
-        .iter()
-        .all(|(_, it)| it.command_line.is_empty() && it.cgroup.is_empty()));
+    assert!(profile.processes.iter().all(|(_, it)| it.command_line.is_empty()));
 }
 
 #[test]

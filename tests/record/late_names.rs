@@ -2,9 +2,10 @@
 
 use super::*;
 use crate::names::has_inlined_frames;
-use crate::tables::{has_program, shell};
+use crate::tables::shell;
 use std::fs;
 use std::net::{TcpListener, TcpStream};
+use test_support::has_program;
 use test_support::{assert_says, has_unprivileged_perf};
 
 /// A recording of a stripped program that is gone. Its debug file is in `kept/`.
@@ -59,7 +60,7 @@ fn from_a_directory_and_only_with_the_right_build_id() {
 
 #[test]
 fn from_debuginfod() {
-    if !has_program("debuginfod", "debuginfod") || !has_unprivileged_perf() {
+    if !has_program("debuginfod") || !has_unprivileged_perf() {
         return;
     }
     let scratch = stripped();

@@ -9,6 +9,7 @@ mod identity;
 mod late_names;
 mod library;
 mod names;
+mod perf_flags;
 mod random_programs;
 mod runtimes;
 mod segments;

@@ -3,20 +3,12 @@
 use super::*;
 use crate::names::has_inlined_frames;
 use std::fs;
-use test_support::{has_unprivileged_perf, skip};
+use test_support::{has_program, has_unprivileged_perf};
 
 const NO_EH_FRAME: [&str; 2] = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"];
 
 pub fn shell(scratch: &Scratch, script: &str) {
     succeed(scratch.command("sh").args(["-ec", script]));
-}
-
-pub fn has_program(need: &str, program: &str) -> bool {
-    let found = Command::new(program).arg("--version").output().is_ok();
-    if !found {
-        skip(need, &format!("{program} is not installed"));
-    }
-    found
 }
 
 /// `sort` has a realigned frame, which only its table describes.
@@ -76,7 +68,7 @@ fn sframe_alone() {
 
 #[test]
 fn minidebuginfo_adds_to_the_exported_names() {
-    if has_program("xz", "xz") && has_unprivileged_perf() {
+    if has_program("xz") && has_unprivileged_perf() {
         let scratch = scenes(&["-Wl,--export-dynamic-symbol=work"]);
         shell(
             &scratch,
@@ -142,7 +134,7 @@ pub fn go_shares(flags: &[&str]) -> Scratch {
 
 #[test]
 fn stripped_go_has_names_lines_and_inlined_calls() {
-    if !has_program("go", "go") || !has_unprivileged_perf() {
+    if !has_program("go") || !has_unprivileged_perf() {
         return;
     }
     let mut source = (1..).zip(include_str!("../fixtures/workloads/shares.go").lines());

@@ -214,7 +214,7 @@ fn bad_files_are_refused_with_the_cause() {
         (Builder::new(&[("a", "b"); 513]).finish(), "more than 512 sample types"),
         (fuchsia(90)[..1001].to_vec(), "cut short or damaged"),
         (zipped[..zipped.len() - 9].to_vec(), "cut short or damaged"),
-        (b"\n\nsome notes".to_vec(), "not a recording, a .cpsession or a pprof"),
+        (b"\n\nsome notes".to_vec(), "not a recording, a perf.data, a .cpsession or a pprof"),
     ] {
         let refusal = place(&[("bad", bytes)]).refusal("report bad");
         assert!(refusal.contains(cause), "{cause}: {refusal}");

@@ -422,7 +422,9 @@ fn waits_are_sampled_through_the_service_and_only_the_system_group_sees_the_kern
         let stacks = blocked("./waits alternate 30");
         assert!(stacks.contains(";main;one_wait;") && stacks.contains(";main;other_wait;"));
         assert!(!stacks.contains("[no stack"), "{stacks}");
-        assert_eq!(stacks.contains("schedule"), group == SYSTEM, "{stacks}");
+        // Whether those frames have names depends on `kptr_restrict`.
+        let has_kernel = stacks.contains("schedule") || stacks.contains(";0xffff");
+        assert_eq!(has_kernel, group == SYSTEM, "{stacks}");
         // The client itself reads a thread that was already asleep.
         let asleep = Running::new(&mut service.as_nobody(group, "./waits parked 0"));
         let stacks = blocked(&format!("-p {} --duration 0.5", asleep.id()));

@@ -218,7 +218,7 @@ fn comparisons_and_repeats_run_through_the_service() {
     );
 
     let text = run(&mut service.cpuperf("stat -r 20 --csv -e page-faults:u -- true"), 0);
-    assert!(text.trim_end().ends_with(&format!(",{socket}")), "{text}");
+    assert!(text.contains(&format!(",{socket},")), "{text}");
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod honesty;
 mod launching;
 mod output;
 mod pausing;
+mod perf_flags;
 mod targets;
 
 use serde_json::Value;

@@ -38,9 +38,10 @@ fn a_program_written_for_perf_has_its_5000_faults_counted() {
 fn perf_counts_the_same_for_that_program() {
     let Some(bench) = Bench::own().map(with_fifos) else { return };
     let words = format!("stat -x, -o out -e faults {CONTROL} -- ./controlled");
-    let Ok(ran) = bench.scratch.command("perf").args(words.split(' ')).output() else {
-        return test_support::skip("linux-perf", "perf is not installed");
-    };
+    if !test_support::has_program("perf") {
+        return;
+    }
+    let ran = bench.scratch.command("perf").args(words.split(' ')).output().unwrap();
     assert!(ran.status.success(), "{ran:?}");
     let out = std::fs::read_to_string(bench.scratch.join("out")).unwrap();
     let faults = out.lines().find_map(|line| line.split_once(",,faults")?.0.parse().ok());

@@ -7,12 +7,12 @@ use std::process::Command;
 use test_support::{output, Running};
 
 /// Starts a copy of `sh` called `name`. When the FIFO `NAME.go` is written to, it has a child make
-/// `pages` faults, and writes to the FIFO `done`.
+/// `pages` faults, and writes to the FIFO `NAME.done`.
 fn server(bench: &Bench, name: &str, pages: u32, adjust: impl FnOnce(&mut Command)) -> Running {
-    let setup = format!("install -m755 /bin/sh {name}; mkfifo -m666 {name}.go done; true");
+    let setup = format!("install -m755 /bin/sh {name}; mkfifo -m666 {name}.go {name}.done");
     output(bench.scratch.command("sh").args(["-c", &setup]), 0);
     let script = format!(
-        "while read x <{name}.go; do ./known_work pages {pages} >/dev/null; echo >done; done"
+        "while read x <{name}.go; do ./known_work pages {pages} >/dev/null; echo >{name}.done; done"
     );
     let mut command = bench.command(bench.scratch.join(name));
     adjust(command.args(["-c", &script]));
@@ -20,7 +20,7 @@ fn server(bench: &Bench, name: &str, pages: u32, adjust: impl FnOnce(&mut Comman
 }
 
 fn requests(names: &[&str]) -> String {
-    names.iter().map(|name| format!("echo >{name}.go; read x <done;")).collect()
+    names.iter().map(|name| format!("echo >{name}.go; read x <{name}.done;")).collect()
 }
 
 #[test]

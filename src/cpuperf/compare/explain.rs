@@ -2,8 +2,10 @@
 
 use super::runner::{Job, Runner, Stop};
 use crate::failure::Failure;
+use crate::record::RuntimeFrames;
 use cpuperf_profile::analysis::{Change, Diff, DiffOptions};
 use cpuperf_profile::model::{Merger, Profile};
+use cpuperf_profile::runtime::Runtime;
 use cpuperf_runs::{CommandResults, Section, Summary, PEAK_MEMORY, WALL_TIME};
 use perfmon::linux::EventSpec;
 use serde::Serialize;
@@ -53,6 +55,10 @@ pub fn all(
         notes.push("--explain cannot record a baseline's command; give both commands".into());
         return explanations;
     }
+    // All the measured runs are over, so this slows none of them.
+    let runtimes =
+        jobs.iter().flat_map(|job| RuntimeFrames::Auto.set_variables(&job.command.words));
+    let runtimes = Vec::from_iter(runtimes);
     for (place, section) in sections.iter().enumerate() {
         let Some(reference) = section.reference else { continue };
         let command = &section.results.command;
@@ -68,13 +74,16 @@ pub fn all(
             continue;
         };
         let event = match measure {
+            WALL_TIME if is_mostly_waiting(reference, section.results) => {
+                EventSpec::named(WALL_TIME)
+            }
             WALL_TIME | CPU_TIME => EventSpec::named("cpu-clock"),
             PEAK_MEMORY => EventSpec::named("page-faults"),
             _ => runner.event(measure),
         };
         let runs =
             [reference, section.results].map(recordings_needed).into_iter().max().unwrap_or(1);
-        let mut record = |job: usize| recorded(runner, &mut jobs[job], &event, runs);
+        let mut record = |job: usize| recorded(runner, &mut jobs[job], (&event, &runtimes), runs);
         let profiles = record(0).and_then(|before| Ok([before, record(place)?]));
         let failure = match profiles.and_then(|it| Ok(explain(&it, place, measure, runs, notes)?)) {
             Ok(explanation) => {
@@ -93,22 +102,32 @@ pub fn all(
     explanations
 }
 
+fn centre(results: &CommandResults, measure: &str) -> Option<f64> {
+    Some(Summary::of(&results.measure(measure)?.values)?.centre)
+}
+
+/// Whether CPU time may account for less than half of the change in wall time.
+fn is_mostly_waiting(before: &CommandResults, after: &CommandResults) -> bool {
+    let change = |measure| Some(centre(after, measure)? - centre(before, measure)?);
+    change(CPU_TIME).zip(change(WALL_TIME)).is_none_or(|(cpu, wall)| cpu / wall < 0.5)
+}
+
 fn recordings_needed(results: &CommandResults) -> usize {
-    let time = results.measure(WALL_TIME).and_then(|it| Summary::of(&it.values));
-    time.map_or(1.0, |it| (LEAST_TIME / it.centre).ceil().clamp(1.0, MOST_RECORDINGS)) as usize
+    centre(results, WALL_TIME)
+        .map_or(1.0, |time| (LEAST_TIME / time).ceil().clamp(1.0, MOST_RECORDINGS)) as usize
 }
 
 /// The sum of `runs` recordings.
 fn recorded(
     runner: &Runner,
     job: &mut Job,
-    event: &EventSpec,
+    (event, runtimes): (&EventSpec, &[Runtime]),
     runs: usize,
 ) -> Result<Profile, Stop> {
     let mut merger = Merger::summed();
     runner.between_hooks(std::slice::from_mut(job), |jobs| {
         (0..runs).try_for_each(|_| {
-            Ok(merger.add(&runner.record(&jobs[0], event)?).map_err(Failure::internal)?)
+            Ok(merger.add(&runner.record(&jobs[0], event, runtimes)?).map_err(Failure::internal)?)
         })
     })?;
     let mut profile = merger.finish();

@@ -9,6 +9,7 @@ use crate::stat::{Counted, Counting};
 use crate::target::{self, Finished, Target};
 use cpuperf_profile::model::Profile;
 use cpuperf_profile::probes::Probes;
+use cpuperf_profile::runtime::Runtime;
 use cpuperf_runs::{ending, CommandResults, Measure, PEAK_MEMORY, WALL_TIME};
 use perfmon::linux::metrics::{Computation, Extent};
 use perfmon::linux::{Count, EventSpec, MissingMetric, Modes, Selection, Stream, Tally};
@@ -41,7 +42,7 @@ pub struct Runner<'a> {
 /// One benchmark, ready to run.
 pub struct Job {
     pub benchmark: Benchmark,
-    command: Command,
+    pub command: Command,
     probes: Probes,
 }
 
@@ -140,14 +141,20 @@ impl<'a> Runner<'a> {
         cleaned.fold(worked, Result::and)
     }
 
-    /// Records one run of `job`, with `event` as the timebase.
-    pub fn record(&self, job: &Job, event: &EventSpec) -> Result<Profile, Stop> {
+    /// Records one run of `job`, with `event` as the timebase. `runtimes` have been asked for names.
+    pub fn record(
+        &self,
+        job: &Job,
+        event: &EventSpec,
+        runtimes: &[Runtime],
+    ) -> Result<Profile, Stop> {
         self.run_hook("--prepare", job.benchmark.prepare.as_ref(), false)?;
         let (words, chooser) = (&job.command.words, self.connector.chooser());
         let mut probes = Probes::new(std::slice::from_ref(event), words, chooser)?;
         let mut target = Target::command(words, self.streams(false), self.with_children)?;
         let mut recorder = target.record(&mut probes, self.connector, |options| {
             (options.auto_rate, options.auto_stack, options.code_after) = (true, true, None);
+            options.asked_runtimes = runtimes.into();
         })?;
         let (mut running, mut bytes) = (target.release()?, Vec::new());
         while running.wait(Some(Instant::now() + recorder.flush_interval()))? == Wake::Tick {

@@ -1,5 +1,6 @@
 //! Answers a flag of perf's that cpuperf lacks, with our equivalent or the reason.
 
+mod measuring;
 mod reading;
 
 use crate::failure::Failure;
@@ -9,7 +10,10 @@ use std::ffi::OsString;
 /// For each flag its spellings, with spaces between them, and the advice.
 type Table = &'static [(&'static str, &'static str)];
 
-const COMMANDS: [(&str, &[Table]); 2] = [
+const COMMANDS: [(&str, &[Table]); 5] = [
+    ("stat", &[measuring::STAT, measuring::ALL]),
+    ("record", &[measuring::RECORD, measuring::RECORD_AND_TOP, measuring::ALL]),
+    ("top", &[measuring::TOP, measuring::RECORD_AND_TOP, measuring::ALL]),
     ("report", &[reading::REPORT, reading::REPORT_AND_DIFF]),
     ("diff", &[reading::DIFF, reading::REPORT_AND_DIFF]),
 ];

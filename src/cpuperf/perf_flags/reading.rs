@@ -39,6 +39,7 @@ pub const REPORT: Table = &[
     ("--branch-history --total-cycles --stitch-lbr", "--branches shows the branch records. They are not joined to stacks."),
     ("--mem-mode", "The addresses of data are not kept. `cpuperf record -e mem:VARIABLE` finds who touches one."),
     ("--itrace", "Instruction traces are not decoded. `perf inject --itrace` turns one into samples."),
+    ("--pretty --samples --show-ref-call-graph --skip-empty --disable-order", "--json has every figure, and `cpuperf script` prints every sample."),
     ("--raw-trace", "Tracepoints' fields are not kept. `cpuperf record --filter` selects by them."),
 ];
 

@@ -3,6 +3,7 @@
 mod destination;
 mod last;
 mod perf_values;
+mod priority;
 mod runtimes;
 mod status;
 
@@ -24,6 +25,7 @@ use perfmon::linux::EventSpec;
 use perfmon::{text, Status};
 use perfmon_abi::extended::MAX_STACK_BYTES;
 use perfmon_linux::launch::{End, Wake};
+use priority::Priority;
 use status::StatusLine;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -212,10 +214,14 @@ fn follow(
         destination.begin().map_err(|error| explain(error.into(), destination))?;
     }
     let mut status = StatusLine::new(quiet);
+    let _priority = Priority::raise();
     let mut interval = FIRST_FLUSH;
-    let mut next = Instant::now() + interval;
+    let (mut next, mut next_write) = (Instant::now() + interval, Instant::now());
     while running.wait(Some(next))? == Wake::Tick {
-        interval = recorder.flush_interval().min(interval * 2);
+        // Each flush adds to the history that `--last` keeps, so those are no more than need be.
+        let longest =
+            if last.is_some() { recorder.flush_interval() } else { recorder.read_interval() };
+        interval = longest.min(interval * 2);
         let now = Instant::now();
         next = now + interval;
         let elapsed = running.started().elapsed();
@@ -226,6 +232,11 @@ fn follow(
             status.show(elapsed, kept.bytes() as u64, |figure| kept.sum(figure));
             continue;
         }
+        if next <= next_write {
+            recorder.read().map_err(|error| explain(error, destination))?;
+            continue;
+        }
+        next_write = now + Recorder::WRITE_INTERVAL;
         recorder.flush(destination).map_err(|error| explain(error, destination))?;
         running.add_reading(now, recorder.facts().cpu_time.map(Duration::from_nanos));
         status.show(elapsed, destination.written(), |figure| figure(recorder.facts()));

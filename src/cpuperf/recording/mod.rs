@@ -10,7 +10,7 @@ mod symbols;
 pub use filter::{untimed, FilterArgs};
 pub use json::{scaled, FactsJson, Lazy};
 pub use names::FunctionPattern;
-pub use screen::{amount, shorten, width, write_heading, Screen};
+pub use screen::{amount, shorten, width, write_heading, write_rest, Screen};
 pub use several::{merge, Files, FilesArgs};
 pub use symbols::{LoadedFile, SymbolArgs};
 

@@ -5,7 +5,7 @@ use crate::table::{separated, Align, Cell, Table};
 use anstyle::Style;
 use perfmon::text::for_terminal;
 use rustix::termios::tcgetwinsize;
-use std::io;
+use std::io::{self, Write};
 use unicode_width::UnicodeWidthChar;
 
 /// Labelled lines, the caveats, and a blank line.
@@ -20,7 +20,16 @@ pub fn write_heading(
     }
     table.write(out)?;
     out.notes(caveats)?;
-    io::Write::write_all(out, b"\n")
+    writeln!(out)
+}
+
+/// Says how many rows were left out.
+pub fn write_rest(rest: usize, out: &mut Output) -> io::Result<()> {
+    if rest == 0 {
+        return Ok(());
+    }
+    let style = out.style(Style::new().dimmed());
+    writeln!(out, "{style}and {} more; --limit 0 shows all{style:#}", separated(rest))
 }
 
 /// An amount in `unit`, to about three digits once it is large.

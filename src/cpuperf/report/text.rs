@@ -4,7 +4,7 @@ use super::command_lines::CommandLines;
 use super::outline::outline;
 use super::{branches, waits, By, Report, View};
 use crate::output::Output;
-use crate::recording::{amount, write_heading, Screen};
+use crate::recording::{amount, write_heading, write_rest, Screen};
 use crate::table::separated;
 use anstyle::{AnsiColor, Style};
 use cpuperf_profile::analysis::{Call, Cost, Group, Inlined, Row, Selection, Weight};
@@ -111,15 +111,6 @@ fn write_tree(
     )?;
     let count = calls.iter().filter(|call| call.row.total.of(report.weight) > 0).count();
     write_rest(count - lines.len(), out)
-}
-
-/// Says how many rows were left out.
-pub(super) fn write_rest(rest: usize, out: &mut Output) -> io::Result<()> {
-    if rest == 0 {
-        return Ok(());
-    }
-    let style = out.style(Style::new().dimmed());
-    writeln!(out, "{style}and {} more; --limit 0 shows all{style:#}", separated(rest))
 }
 
 fn heading(report: &Report, view: &View) -> Vec<(&'static str, String)> {

@@ -1,8 +1,7 @@
 //! The first screen of a `--wall` recording: each thread's three shares, and where they waited.
 
-use super::text::write_rest;
 use crate::output::Output;
-use crate::recording::{amount, width, Screen};
+use crate::recording::{amount, width, write_rest, Screen};
 use crate::table::separated;
 use anstyle::Style;
 use cpuperf_profile::analysis::{Place, ThreadTimes, Waits};

@@ -4,6 +4,7 @@
 
 pub mod analysis;
 pub mod annotate;
+mod cache;
 pub mod capture;
 mod disassemble;
 mod elf;

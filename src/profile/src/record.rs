@@ -20,6 +20,9 @@ use std::time::Duration;
 
 /// How often, in nanoseconds, ended processes and unused files are forgotten.
 const SWEEP_INTERVAL: u64 = 1_000_000_000;
+const MIN_INTERVAL: Duration = Duration::from_millis(10);
+/// So much of one CPU's samples is still in its cache when it is read.
+const BYTES_A_READ: u64 = 640 << 10;
 
 /// Why a recording stopped early. What was written before is still a recording.
 #[derive(Debug, thiserror::Error)]
@@ -56,6 +59,10 @@ pub struct Recorder {
 }
 
 impl Recorder {
+    /// How often to [`flush`](Self::flush), if there is a [`read`](Self::read) as often as
+    /// [`read_interval`](Self::read_interval) says. More frequent writes make a larger file.
+    pub const WRITE_INTERVAL: Duration = Duration::from_millis(100);
+
     /// Opens the counters and starts them.
     pub fn start(stream: Stream, options: &Options) -> Result<Self, Refusal> {
         let (session, mut facts) = Session::start(stream, options)?;
@@ -100,11 +107,25 @@ impl Recorder {
     pub fn flush_interval(&self) -> Duration {
         // Every occurrence can fill a buffer a hundred times as fast as a clock does.
         let is_dense = self.facts().rate == Some(Rate::Period(1));
-        Duration::from_millis(if is_dense || self.symbolizer.reads_live_stacks() {
-            10
-        } else {
-            100
-        })
+        match is_dense || self.symbolizer.reads_live_stacks() {
+            true => MIN_INTERVAL,
+            false => Self::WRITE_INTERVAL,
+        }
+    }
+
+    /// The best time between calls of [`read`](Self::read), which holds the fewest samples in memory.
+    pub fn read_interval(&self) -> Duration {
+        self.flush_interval().min(self.session.time_to_fill(BYTES_A_READ).max(MIN_INTERVAL))
+    }
+
+    /// Unwinds and names what has been sampled so far. The next flush writes it.
+    pub fn read(&mut self) -> Result<(), RecordError> {
+        self.symbolize()?;
+        if self.symbolizer.has_just_outgrown_copies() {
+            self.session.grow_stacks();
+        }
+        self.sweep();
+        Ok(())
     }
 
     /// Adds something that the run missed, and that only the caller can know. A gap with an amount or
@@ -121,11 +142,7 @@ impl Recorder {
 
     /// Appends to `out` all that has been sampled so far.
     pub fn flush(&mut self, out: &mut impl Write) -> Result<(), RecordError> {
-        self.symbolize()?;
-        if self.symbolizer.has_just_outgrown_copies() {
-            self.session.grow_stacks();
-        }
-        self.sweep();
+        self.read()?;
         Ok(self.commit(out)?)
     }
 

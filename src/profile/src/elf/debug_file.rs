@@ -121,10 +121,9 @@ impl Search {
 fn debuginfod_cache() -> Option<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
     let old = variable("HOME").map(|home| home.join(".debuginfod_client_cache"));
-    let caches = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
     variable("DEBUGINFOD_CACHE_PATH")
         .or(old.filter(|old| old.is_dir()))
-        .or(caches.map(|caches| caches.join("debuginfod_client")))
+        .or(crate::cache::home().map(|caches| caches.join("debuginfod_client")))
 }
 
 /// MiniDebugInfo: a compressed ELF file inside `file`, with the symbols that `.dynsym` lacks.

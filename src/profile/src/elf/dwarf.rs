@@ -2,10 +2,11 @@
 
 use super::debug_file::Search;
 use super::layout::Layout;
+use super::units::{Info, Units};
 use super::{demangled, Bytes, Source, MAX_BYTES};
 use crate::ranges::Ranges;
 use addr2line::{LookupContinuation, LookupResult, SplitDwarfLoad};
-use gimli::{DwarfPackage, NativeEndian, SectionId};
+use gimli::{DwarfPackage, DwarfSections, NativeEndian, SectionId};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::OsStr;
@@ -16,7 +17,7 @@ use std::path::PathBuf;
 const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 
 pub(super) struct Dwarf {
-    context: addr2line::Context<Bytes>,
+    units: Units,
     /// By a line program's offset: its code that the linker kept.
     kept: RefCell<FxHashMap<usize, Option<Ranges<()>>>>,
     /// For split units, which are read when an address in them is first asked about.
@@ -40,14 +41,14 @@ impl Budget {
         load().ok_or(gimli::Error::Io)
     }
 
-    /// The debug information in `file`, with its supplement, which `search` finds.
-    fn load_whole(&self, file: &Layout, search: &Search) -> Option<gimli::Dwarf<Bytes>> {
-        let load = |file: &Layout| self.load_needed(file, |id| Some(id.name()));
-        let mut dwarf = load(file)?;
-        if let Some((name, build_id)) = &file.supplement_link {
-            dwarf.set_sup(load(&search.supplement(name, build_id)?)?);
-        }
-        Some(dwarf)
+    /// The supplement of `file`, which `search` finds; `Some(None)` if it needs none.
+    fn load_supplement(
+        &self,
+        file: &Layout,
+        search: &Search,
+    ) -> Option<Option<DwarfSections<Bytes>>> {
+        let Some((name, build_id)) = &file.supplement_link else { return Some(None) };
+        self.load_needed(&search.supplement(name, build_id)?, |id| Some(id.name())).map(Some)
     }
 
     /// Leaves out variables, types, macros and the index of names, which are often the largest.
@@ -55,16 +56,27 @@ impl Budget {
         &self,
         file: &Layout,
         name: impl Fn(SectionId) -> Option<&'static str>,
-    ) -> Option<gimli::Dwarf<Bytes>> {
+    ) -> Option<DwarfSections<Bytes>> {
         use SectionId::*;
         let unneeded = [DebugLoc, DebugLocLists, DebugTypes, DebugMacinfo, DebugMacro, DebugNames];
-        gimli::Dwarf::load(|id| self.load(file, name(id).filter(|_| !unneeded.contains(&id)))).ok()
+        DwarfSections::load(|id| self.load(file, name(id).filter(|_| !unneeded.contains(&id)))).ok()
+    }
+
+    /// `.debug_info`, which stays in the cache if it is there.
+    fn load_info(&self, file: &Layout) -> Option<Info> {
+        let name = SectionId::DebugInfo.name();
+        match file.cached(file.section(name)?) {
+            Some(cached) => Some(Info::Cached(cached)),
+            None => self.load(file, Some(name)).ok().map(Info::Loaded),
+        }
     }
 }
 
 /// The debug information in `file`, for one pass over all of it.
 pub(super) fn sections(file: &Layout, search: &Search) -> Option<gimli::Dwarf<Bytes>> {
-    Budget(MAX_BYTES.into()).load_whole(file, search)
+    let budget = Budget(MAX_BYTES.into());
+    let own = budget.load_needed(file, |id| Some(id.name()))?;
+    Some(own.borrow_with_sup(budget.load_supplement(file, search)?.as_ref(), Bytes::clone))
 }
 
 fn empty() -> Bytes {
@@ -72,13 +84,15 @@ fn empty() -> Bytes {
 }
 
 impl Dwarf {
-    /// The debug information in `file`, unless it is too large, incomplete or damaged. `own` finds
+    /// The debug information in `file`, unless it is too large or incomplete. `own` finds
     /// what belongs to `file`, and `search` what belongs to the program.
     pub fn read(file: &Layout, own: &Search, search: Search) -> Option<Self> {
         let budget = Budget(MAX_BYTES.into());
-        let dwarf = budget.load_whole(file, own)?;
+        let info = budget.load_info(file)?;
+        let others =
+            budget.load_needed(file, |id| (id != SectionId::DebugInfo).then(|| id.name()))?;
         Some(Self {
-            context: addr2line::Context::from_dwarf(dwarf).ok()?,
+            units: Units::new(info, others, budget.load_supplement(file, own)?),
             kept: RefCell::default(),
             search,
             package: OnceCell::new(),
@@ -87,9 +101,9 @@ impl Dwarf {
         })
     }
 
-    /// Whether a `.dwo` file was needed, and not found.
+    /// Whether a part that was needed is damaged, or is in a `.dwo` file that was not found.
     pub fn is_incomplete(&self) -> bool {
-        self.lacks_split_unit.get()
+        self.units.is_damaged() || self.lacks_split_unit.get()
     }
 
     /// The functions at `address`, innermost first.
@@ -110,7 +124,8 @@ impl Dwarf {
         address: u64,
         mut each: impl FnMut(Option<&[u8]>, Option<&str>, u32),
     ) -> gimli::Result<()> {
-        let mut frames = self.complete(self.context.find_frames(address))?;
+        let Some(context) = self.units.context(address) else { return Ok(()) };
+        let mut frames = self.complete(context.find_frames(address))?;
         while let Some(addr2line::Frame { function, location, .. }) = frames.next()? {
             let (file, line) = location.map(|at| (at.file, at.line)).unwrap_or_default();
             each(function.as_ref().map(|function| function.name.bytes()), file, line.unwrap_or(0));
@@ -120,7 +135,8 @@ impl Dwarf {
 
     /// The MD5 that the unit at `address` gives for the source file `path`. Clang writes these.
     pub fn checksum(&self, address: u64, path: &str) -> Option<[u8; 16]> {
-        let unit = self.complete(self.context.find_dwarf_and_unit(address))?;
+        let context = self.units.context(address)?;
+        let unit = self.complete(context.find_dwarf_and_unit(address))?;
         let header = Some(unit.line_program.as_ref()?.header()).filter(|it| it.file_has_md5())?;
         let path_of = |text: &Bytes| PathBuf::from(OsStr::from_bytes(text.bytes()));
         let is_it = |file: &&gimli::FileEntry<Bytes>| {
@@ -137,7 +153,8 @@ impl Dwarf {
     /// entries to address 0, from where a large one reaches over other code and would misname it.
     pub fn is_only_in_discarded(&self, address: u64) -> bool {
         let is_in_kept = || {
-            let unit = self.complete(self.context.find_dwarf_and_unit(address))?;
+            let context = self.units.context(address)?;
+            let unit = self.complete(context.find_dwarf_and_unit(address))?;
             // A split unit's own line program lists files, and no code.
             let is_whole = unit.dwarf.file_type == gimli::DwarfFileType::Main;
             let lines = unit.line_program.as_ref().filter(|_| is_whole)?;
@@ -153,7 +170,7 @@ impl Dwarf {
             });
             Some(kept.as_ref()?.get(address).is_some())
         };
-        address < MAX_FUNCTION_BYTES && is_in_kept() == Some(false)
+        address < MAX_FUNCTION_BYTES && !self.units.lists(address) && is_in_kept() == Some(false)
     }
 
     /// Gives `lookup` the split units that it asks for.
@@ -185,7 +202,8 @@ impl Dwarf {
         let parts = [load.comp_dir.as_ref(), Some(load.path.as_ref()?)].into_iter().flatten();
         let path: PathBuf = parts.map(|part| OsStr::from_bytes(part.bytes())).collect();
         self.search.split_units(&path).find_map(|file| {
-            let mut dwarf = self.budget.load_needed(&file, SectionId::dwo_name)?;
+            let mut dwarf =
+                self.budget.load_needed(&file, SectionId::dwo_name)?.borrow(Bytes::clone);
             dwarf.make_dwo(&load.parent);
             // The file of another build has the same name, but not the same id.
             let (mut headers, mut matches) = (dwarf.units(), false);

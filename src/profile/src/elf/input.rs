@@ -8,7 +8,7 @@ use crate::regular_file::modified;
 use object::read::ReadCacheOps;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::rc::Rc;
 
 enum Backing {
@@ -60,6 +60,15 @@ impl Input {
         }
     }
 
+    /// Text that no other bytes have on this machine, if these are in a file.
+    pub(super) fn identity(&self) -> Option<String> {
+        let Backing::File(file, _) = &*self.backing else { return None };
+        // Unlike the time of modification, that of the last change cannot be set.
+        let it = file.metadata().ok().filter(|_| self.is_unchanged())?;
+        let (device, inode, seconds, part) = (it.dev(), it.ino(), it.ctime(), it.ctime_nsec());
+        Some(format!("{device:x}-{inode:x}-{seconds:x}.{part:x}-{:x}", self.start))
+    }
+
     /// The `length` bytes at `offset`, if there are that many.
     pub(super) fn part(&self, offset: u64, length: u64) -> Option<Self> {
         offset.checked_add(length).filter(|&end| end <= self.length)?;
@@ -69,6 +78,10 @@ impl Input {
             length,
             position: 0,
         })
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.length
     }
 
     /// Everything from `offset` on.

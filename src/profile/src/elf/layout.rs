@@ -2,6 +2,8 @@
 
 use super::input::filled;
 use super::{Bytes, Input, Segment};
+use crate::cache::Cache;
+use crate::model::build_id_to_hex;
 use crate::unwind::Arch;
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
 use object::{elf, Architecture, CompressedFileRange, CompressionFormat, Endianness};
@@ -10,6 +12,8 @@ use std::io::{BufRead, BufReader, Read};
 
 /// Deflate cannot shrink anything further, so a larger claim is damage.
 const MAX_COMPRESSION_RATIO: u64 = 1032;
+/// A smaller section is inflated about as soon as it is found in the cache.
+const MIN_CACHED_BYTES: u64 = 32 << 10;
 
 /// A file as `object` has parsed it. Only headers and small tables should be read through this:
 /// its cache keeps a copy of whatever is.
@@ -152,6 +156,35 @@ impl Layout {
 
     /// The uncompressed contents of `section`.
     pub fn load(&self, section: &Section) -> Option<Bytes> {
+        if let Some(bytes) = self.cached(section).and_then(|input| input.load()) {
+            return Some(bytes);
+        }
+        let bytes = self.inflate(section)?;
+        if let Some((cache, name)) = self.place_in_cache(section) {
+            cache.put(&name, bytes.bytes());
+        }
+        Some(bytes)
+    }
+
+    /// The same as a file, if `section` is compressed and an earlier run has inflated it.
+    pub fn cached(&self, section: &Section) -> Option<Input> {
+        let (cache, name) = self.place_in_cache(section)?;
+        let (file, length) = cache.get(&name).filter(|&(_, length)| length == section.size())?;
+        Input::from(file).part(0, length)
+    }
+
+    fn place_in_cache(&self, section: &Section) -> Option<(Cache, String)> {
+        let CompressedFileRange { format, offset, compressed_size, .. } = section.range;
+        if format == CompressionFormat::None || section.size() < MIN_CACHED_BYTES {
+            return None;
+        }
+        // A build id is only what the file claims.
+        let place = self.input.part(offset, compressed_size)?.identity()?;
+        let build_id = build_id_to_hex(&self.build_id);
+        Some((Cache::open()?, format!("section-{build_id}-{place}")))
+    }
+
+    fn inflate(&self, section: &Section) -> Option<Bytes> {
         let CompressedFileRange { format, offset, compressed_size, uncompressed_size } =
             section.range;
         let stored = self.input.part(offset, compressed_size)?;

@@ -19,6 +19,7 @@ mod rules;
 mod sframe;
 mod strings;
 mod symbols;
+mod units;
 
 pub(crate) use cfi::GeneratedCfi;
 pub(crate) use input::Input;

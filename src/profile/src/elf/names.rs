@@ -54,7 +54,29 @@ impl Names {
         let mut sources = self.dwarf().map(|dwarf| dwarf.sources(address)).unwrap_or_default();
         let mut outermost = sources.pop().unwrap_or_default();
         outermost.name = self.symbols.name(address, start).or(outermost.name);
+        // glibc defines some functions by inlining their own internal alias.
+        let is_alias = |inlined: &mut Source| {
+            let names = inlined.name.as_deref().zip(outermost.name.as_deref());
+            names.is_some_and(|(inlined, own)| is_internal_alias(inlined, own))
+        };
+        if let Some(Source { file, line, .. }) = sources.pop_if(is_alias) {
+            (outermost.file, outermost.line) = (file, line);
+        }
         sources.push(outermost);
         sources
     }
+}
+
+/// Whether `name` is what glibc calls the function `public` within itself, as in `__GI___libc_read`.
+fn is_internal_alias(name: &str, public: &str) -> bool {
+    name.strip_prefix("__GI_").is_some_and(|name| {
+        let name = name.trim_start_matches('_');
+        name.strip_prefix("libc_").unwrap_or(name) == public.trim_start_matches('_')
+    })
+}
+
+#[test]
+fn only_a_functions_own_alias_is_merged_into_it() {
+    let names = ["__GI___libc_read", "__GI_read", "__GI___read_nocancel", "__libc_read"];
+    assert_eq!(names.map(|name| is_internal_alias(name, "read")), [true, true, false, false]);
 }

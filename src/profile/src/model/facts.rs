@@ -7,6 +7,18 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashSet};
 use std::ops::{Not, Range};
 
+/// What a filter left.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Selected {
+    /// The filter, in the user's words.
+    pub filter: String,
+    /// How many samples of the timebase passed.
+    pub samples: u64,
+    pub time: Option<Range<u64>>,
+    /// Whether each thread kept all its samples in that time, or none.
+    pub whole_threads: bool,
+}
+
 /// The facts of a run. Print [`summary`](Self::summary) and [`caveats`](Self::caveats).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -87,7 +99,7 @@ pub struct Facts {
     pub(crate) charged: Vec<u64>,
     /// What a filter left of the samples. The other fields are still those of the whole run.
     #[serde(skip)]
-    pub(crate) selected: Option<super::Selected>,
+    pub(crate) selected: Option<Selected>,
 }
 
 fn is_zero(number: &u64) -> bool {

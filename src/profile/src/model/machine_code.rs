@@ -7,6 +7,7 @@ use super::{Id, Library};
 use crate::unwind::Arch;
 use flate2::{read::DeflateDecoder, write::DeflateEncoder, Compression};
 use serde::{Deserialize, Serialize};
+use std::cell::RefCell;
 use std::io::{Read, Write};
 use std::ops::Range;
 use std::sync::Arc;
@@ -94,8 +95,14 @@ impl Listing {
     /// `None` if it is too large.
     pub fn pack(&self) -> Option<Arc<[u8]>> {
         let plain = postcard::to_stdvec(self).expect("a listing is plain data");
-        let mut encoder = DeflateEncoder::new(Vec::new(), Compression::fast());
-        let packed = encoder.write_all(&plain).and_then(|()| encoder.finish()).ok()?;
+        thread_local! {
+            /// Making one takes longer than most listings do.
+            static ENCODER: RefCell<DeflateEncoder<Vec<u8>>> =
+                DeflateEncoder::new(Vec::new(), Compression::fast()).into();
+        }
+        let packed = ENCODER
+            .with_borrow_mut(|it| it.write_all(&plain).and_then(|()| it.reset(Vec::new())))
+            .ok()?;
         (plain.len() as u64 <= MAX_UNPACKED_BYTES && packed.len() <= MAX_PACKED_BYTES)
             .then(|| packed.into())
     }

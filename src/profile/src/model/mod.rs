@@ -19,6 +19,7 @@ mod wall;
 pub(crate) use code::{build_id_from_hex, build_id_to_hex};
 pub use code::{Frame, FrameKind, Function, Library, Segment, Stack};
 pub(crate) use facts::Observed;
+pub(crate) use facts::Selected;
 pub use facts::{Attribution, Event, Facts, Modes, Rate};
 pub(crate) use machine_code::{
     ListedFile, Listing, ListingKind, MachineCode, Place, MAX_FUNCTION_BYTES,
@@ -26,7 +27,7 @@ pub(crate) use machine_code::{
 pub(crate) use merge::matching_columns;
 pub use merge::{DifferentEvents, Merger};
 pub use sample::{Branch, Sample, State};
-pub(crate) use selected::{retain_samples, Selected};
+pub(crate) use selected::retain_samples;
 pub use table::{Id, Table};
 pub(crate) use thread::with_id;
 pub use thread::{Exit, Process, Thread};

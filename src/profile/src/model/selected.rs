@@ -3,18 +3,6 @@
 use super::{Facts, Profile, Sample, State};
 use std::ops::Range;
 
-/// What a filter left.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Selected {
-    /// The filter, in the user's words.
-    pub filter: String,
-    /// How many samples of the timebase passed.
-    pub samples: u64,
-    pub time: Option<Range<u64>>,
-    /// Whether each thread kept all its samples in that time, or none.
-    pub whole_threads: bool,
-}
-
 impl Facts {
     /// The description of the [filter](crate::analysis::Filter::apply) that was applied, if any.
     pub fn filter(&self) -> Option<&str> {

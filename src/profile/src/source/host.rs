@@ -91,6 +91,11 @@ pub(crate) trait Host {
         None
     }
 
+    /// The present boot's id, if [`kernel_symbols`](Self::kernel_symbols) are the running kernel's.
+    fn boot_id(&self) -> Option<String> {
+        None
+    }
+
     /// Text in the format of `/proc/kallsyms`.
     fn kernel_symbols(&self) -> Option<Box<dyn BufRead>> {
         None

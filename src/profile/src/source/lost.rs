@@ -30,6 +30,11 @@ impl LostStretches {
     #[inline]
     pub fn kept(&mut self, cpu: u32, time: u64) {
         self.latest_kept.insert(cpu, time);
+        // The kernel stamps its report a little later than the sample that follows it.
+        let through = self.stretches.partition_point(|it| it.cpu <= cpu);
+        if let Some(latest) = self.stretches[..through].last_mut().filter(|it| it.cpu == cpu) {
+            latest.to = latest.to.min(time).max(latest.from);
+        }
     }
 
     /// Notes that `samples` were lost before `time`. 0 is an unknown number.
@@ -40,9 +45,11 @@ impl LostStretches {
         self.stretches.insert(place, Stretch { cpu, from, to: time, samples });
 
         let pairs = self.stretches.windows(2).zip(0..).filter(|(it, _)| it[0].cpu == it[1].cpu);
-        let nearest = pairs.map(|(it, place)| (it[1].from.saturating_sub(it[0].to), place)).min();
+        // Two that have no sample between them overlap.
+        let distance = |it: &[Stretch]| i128::from(it[1].from) - i128::from(it[0].to);
+        let nearest = pairs.map(|(it, place)| (distance(it), place)).min();
         let is_full = self.stretches.len() > MAX_STRETCHES;
-        if let Some((_, place)) = nearest.filter(|&(distance, _)| distance == 0 || is_full) {
+        if let Some((_, place)) = nearest.filter(|&(distance, _)| distance < 0 || is_full) {
             let later = self.stretches.remove(place + 1);
             let earlier = &mut self.stretches[place];
             earlier.to = earlier.to.max(later.to);
@@ -84,6 +91,15 @@ mod tests {
         lost.lost(1, 50, 1);
         let expected = [("0", 15, 35, None), ("1", 10, 30, Some(7)), ("1", 40, 50, Some(1))];
         assert_eq!(listed(&lost), expected.map(|(cpu, a, b, count)| (cpu.into(), a, b, count)));
+    }
+
+    #[test]
+    fn no_sample_lies_in_a_stretch_even_if_the_report_is_stamped_after_it() {
+        let mut lost = LostStretches::default();
+        lost.lost(0, 21, 3);
+        lost.kept(0, 20);
+        lost.lost(0, 30, 4);
+        assert_eq!(listed(&lost), [("0".into(), 0, 20, Some(3)), ("0".into(), 20, 30, Some(4))]);
     }
 
     #[test]

@@ -10,6 +10,7 @@ mod context;
 mod outer_frames;
 mod process;
 mod processes;
+mod registers;
 mod stack;
 #[cfg(test)]
 mod tests;

@@ -21,6 +21,8 @@ const MAX_ANCESTORS: usize = 16;
 
 /// Reading a process's mappings waits this many times as long as it last took.
 const COMPARISON_PAUSE: u64 = 100;
+/// It also waits this many nanoseconds, except early in a run.
+const MIN_COMPARISON_PAUSE: u64 = 80_000_000;
 
 /// A command line that the host gave, which the next batch may show to be another program's.
 struct Unconfirmed {
@@ -126,7 +128,8 @@ impl Processes {
                 continue;
             }
             let (present, at) = (cx.host.mappings(pid), cx.host.now());
-            process.next_comparison = at.saturating_add((at - began) * COMPARISON_PAUSE);
+            let pause = ((at - began) * COMPARISON_PAUSE).max(MIN_COMPARISON_PAUSE.min(at / 2));
+            process.next_comparison = at.saturating_add(pause);
             for mapping in present {
                 if !reported.explains(&mapping.of(pid), &process.space) {
                     // A program may put a copy of its code in the same place, to get huge pages.

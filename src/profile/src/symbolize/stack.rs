@@ -5,6 +5,7 @@ use super::code::{CodeSource, Kallsyms};
 use super::context::Context;
 use super::outer_frames::{Cut, OuterFrames};
 use super::process::Process;
+use super::registers::registers;
 use crate::model::{Frame, FrameKind, Id, Library, Stack, MAX_DEPTH};
 use crate::source::{self, Batch, Host, Location, ThreadId};
 use crate::unwind::{self, Arch, Call, Code, FrameLayout, Registers, Rule, Snapshot, Stop};
@@ -259,16 +260,6 @@ fn add_stack(
         Stop::Unmapped => whole_if(sample.in_kernel && code.process.is_starting),
         stop => stop,
     }
-}
-
-/// The user-mode registers of `sample`, which has `general` ones too.
-pub(super) fn registers(sample: &Sample<'_>, general: Words<'_>, arch: Arch) -> Option<Registers> {
-    let sampled = sample.registers?;
-    let mut registers = Registers::new(arch, sampled.pc, sampled.sp, sampled.fp, sampled.lr);
-    for (number, value) in (0..).zip(general.iter().take(Registers::COUNT)) {
-        registers.set(gimli::Register(number), Some(value));
-    }
-    Some(registers)
 }
 
 /// Adds the frames of each address that the unwinder asks about.

@@ -7,7 +7,9 @@ mod scratch;
 mod tmux;
 
 pub use cgroup::Cgroup;
-pub use needs::{has_perf, has_root, has_setuid, has_tracefs, has_unprivileged_perf, skip};
+pub use needs::{
+    has_perf, has_program, has_root, has_setuid, has_tracefs, has_unprivileged_perf, skip,
+};
 pub use running::{assert_says, json, output, value, wait_until, Running};
 pub use scratch::{is_root, Scratch};
 pub use tmux::Tmux;

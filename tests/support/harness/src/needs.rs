@@ -81,3 +81,9 @@ pub fn has_setuid() -> bool {
     };
     has_root() && has("setuid", works(), "the temporary directory ignores setuid bits")
 }
+
+/// Need `programs`: `program` is installed.
+pub fn has_program(program: &str) -> bool {
+    let found = std::process::Command::new(program).arg("--version").output().is_ok();
+    has("programs", found, &format!("{program} is not installed"))
+}

@@ -61,7 +61,8 @@ fn best_size(attr: &Attr, exit_counts: usize) -> usize {
         // The stacks of waits, whose rate the controller limits.
         holding(2 * RECORDS, 16 * MIB)
     } else if attr.flags.contains(Flags::FREQ) {
-        holding((attr.sample_period as usize / 4).max(RECORDS), 16 * MIB)
+        // An eighth of a second. Only root may lock more than that, and root's reader is prompt.
+        holding((attr.sample_period as usize / 8).max(RECORDS / 2), 16 * MIB)
     } else if attr.sample_period > 0
         && matches!(attr.perf_type, TYPE_SOFTWARE | TYPE_TRACEPOINT | TYPE_BREAKPOINT)
     {

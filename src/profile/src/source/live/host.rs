@@ -1,6 +1,7 @@
 //! This machine, as `/proc` shows it.
 
 use super::mapped_file::{Search, CLOCK_LAG};
+use super::origin::{nanoseconds, Origin};
 use super::stack_watcher::StackWatcher;
 use super::{maps, runtimes};
 use crate::regular_file::{modified, open_regular};
@@ -15,7 +16,7 @@ use perfmon::buffer::{Mapping, Sleeper};
 use perfmon::Refusal;
 use perfmon_linux::system::{self, Proc};
 use procfs::process::{Process, Stat};
-use rustix::time::{clock_gettime, ClockId};
+use rustix::time::ClockId;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -25,48 +26,6 @@ use std::path::Path;
 const MAX_COMMAND_BYTES: u64 = 4096;
 /// The kernel gives the first pid namespace this fixed number.
 const FIRST_PID_NAMESPACE: &str = "pid:[4026531836]";
-
-/// When the recording began, on the samples' clock.
-#[derive(Clone, Copy)]
-pub(crate) struct Origin(u64);
-
-impl Origin {
-    pub fn now() -> Self {
-        Self(system::now())
-    }
-
-    /// The time in the recording of a record's `time`.
-    pub fn since(self, time: u64) -> u64 {
-        time.saturating_sub(self.0)
-    }
-
-    /// The time on the samples' clock of a `time` in the recording.
-    pub fn plus(self, time: u64) -> u64 {
-        self.0 + time
-    }
-
-    /// `sleeper`, with its time in the recording.
-    pub fn of_sleeper(self, sleeper: Sleeper<'_>) -> Sleeper<'_> {
-        Sleeper { read_until: self.since(sleeper.read_until), ..sleeper }
-    }
-
-    pub fn elapsed(self) -> u64 {
-        self.since(system::now())
-    }
-
-    /// In nanoseconds since 1970. The wall clock can be set, and runs on during a suspend, so this
-    /// holds only for recent times.
-    pub fn on_wall_clock(self) -> i128 {
-        // Reading the wall clock last errs towards a later time, which refuses no unchanged file.
-        let elapsed = i128::from(self.elapsed());
-        nanoseconds(ClockId::Realtime) - elapsed
-    }
-}
-
-pub(crate) fn nanoseconds(clock: ClockId) -> i128 {
-    let time = clock_gettime(clock);
-    i128::from(time.tv_sec) * 1_000_000_000 + i128::from(time.tv_nsec)
-}
 
 pub(crate) struct LiveHost {
     origin: Origin,
@@ -225,7 +184,7 @@ impl Host for LiveHost {
     fn jitdump(&self, mapping: &Mapping<'_>) -> Option<JitDumpFile> {
         let file = Search { mapping, mapped: 0, now: 0 }.growing()?;
         let path = String::from_utf8_lossy(mapping.path).into_owned();
-        Some(JitDumpFile { file, path, origin: self.origin.0 })
+        Some(JitDumpFile { file, path, origin: self.origin.plus(0) })
     }
 
     fn memory(&self, pid: u32, address: u64, length: usize) -> Vec<u8> {
@@ -253,6 +212,10 @@ impl Host for LiveHost {
     fn sleeper<'a>(&self, pid: u32, tid: u32, copy: &'a mut [u8]) -> Option<Sleeper<'a>> {
         self.proc.as_ref().ok()?;
         system::read_sleeper(pid, tid, copy).map(|sleeper| self.origin.of_sleeper(sleeper))
+    }
+
+    fn boot_id(&self) -> Option<String> {
+        Some(procfs::sys::kernel::random::boot_id().ok()?.trim().into())
     }
 
     fn kernel_symbols(&self) -> Option<Box<dyn BufRead>> {

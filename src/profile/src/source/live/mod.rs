@@ -1,20 +1,23 @@
 //! A session on this machine, as a source.
 
+mod caused_maps;
 mod cgroups;
 mod host;
 mod mapped_file;
 pub(crate) mod maps;
 mod options;
+mod origin;
 mod plan;
 mod runtimes;
 mod stack_watcher;
 mod usage;
 mod waits;
 
-pub(crate) use host::{nanoseconds, LiveHost, Origin};
+pub use caused_maps::CausedMaps;
+pub(crate) use host::LiveHost;
 pub(crate) use mapped_file::Search;
 pub use options::Options;
-pub use runtimes::CausedMaps;
+pub(crate) use origin::{nanoseconds, Origin};
 
 use super::{Batch, Location, LostStretches, Record, Sample, WaitPlan};
 use crate::model::{Attribution, Facts, Modes};
@@ -135,6 +138,15 @@ impl Session {
     /// How much of the stack each sample copies.
     pub fn stack_bytes(&self) -> u32 {
         self.plan.stack_bytes
+    }
+
+    /// How long a busy CPU takes to copy `bytes` of stacks, if that is known.
+    pub fn time_to_fill(&self, bytes: u64) -> Duration {
+        let samples = bytes / u64::from(self.plan.stack_bytes).max(1);
+        match self.plan.frequency {
+            Some(hertz) => Duration::from_micros(samples * 1_000_000 / hertz.max(1)),
+            None => Duration::MAX,
+        }
     }
 
     /// Has samples copy more of the stack from now on, where that can be done.

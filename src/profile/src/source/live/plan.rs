@@ -40,6 +40,8 @@ pub(super) struct Plan {
     /// The modes in which the timebase takes samples.
     pub sampled_modes: Modes,
     pub stack_bytes: u32,
+    /// The timebase's samples a second, if it has no fixed period.
+    pub frequency: Option<u64>,
     /// With `--wall`, the id that samples of switches have, and how waits are recorded.
     pub waits: Option<(EventId, WaitPlan)>,
     /// What is missed, other than by the events that are measured.
@@ -259,7 +261,11 @@ fn describe(
         window: !matches!(options.scope, Scope::Command(_)),
         ..Facts::default()
     };
-    (Plan { columns, is_cycles, sampled_modes, stack_bytes, waits: None, gaps }, facts)
+    let frequency = match options.rate {
+        Rate::Frequency(hertz) => Some(hertz),
+        Rate::Period(_) => None,
+    };
+    (Plan { columns, is_cycles, sampled_modes, stack_bytes, frequency, waits: None, gaps }, facts)
 }
 
 fn modes(modes: linux::Modes) -> Modes {

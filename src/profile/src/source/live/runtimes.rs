@@ -1,12 +1,7 @@
-//! Asks a running JVM for its perf map, and removes the maps that a recording caused.
+//! Finds a process's perf map, and asks a running JVM to write one.
 
-use super::{LiveHost, Origin};
-use crate::regular_file::modified;
 use perfmon::gap::{Gap, Kind};
 use procfs::process::Process;
-use std::cell::LazyCell;
-use std::collections::BTreeSet;
-use std::fs::Metadata;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -21,37 +16,6 @@ pub(super) fn map_paths(pid: u32, process: Option<&Process>) -> Vec<PathBuf> {
     let own_pid = process.and_then(|it| it.status().ok()?.nstgid?.last().copied());
     let inside = own_pid.map(|own_pid| format!("/proc/{pid}/root/tmp/perf-{own_pid}.map"));
     inside.into_iter().chain([format!("/tmp/perf-{pid}.map")]).map(PathBuf::from).collect()
-}
-
-/// The perf maps that a recording caused. Dropping this removes them.
-#[must_use = "the maps are removed at once"]
-pub struct CausedMaps {
-    origin: Origin,
-    /// The processes whose runtimes were asked for a map before they began.
-    pub(crate) pids: BTreeSet<u32>,
-    /// The maps that running JVMs were asked for.
-    pub(crate) paths: Vec<PathBuf>,
-}
-
-impl CausedMaps {
-    pub(super) fn since(origin: Origin) -> Self {
-        Self { origin, pids: BTreeSet::new(), paths: Vec::new() }
-    }
-}
-
-impl Drop for CausedMaps {
-    fn drop(&mut self) {
-        let host = LazyCell::new(|| LiveHost::new(self.origin));
-        let by_pid = self.pids.iter().flat_map(|&pid| map_paths(pid, host.directory(pid).as_ref()));
-        // An older file was left by an earlier process with the same id.
-        let is_ours =
-            |file: Metadata| file.is_file() && modified(&file) >= self.origin.on_wall_clock();
-        for path in by_pid.chain(self.paths.iter().cloned()) {
-            if path.symlink_metadata().is_ok_and(is_ours) {
-                let _ = std::fs::remove_file(path);
-            }
-        }
-    }
 }
 
 /// Has the JVM `process` write its map, by the `jcmd` beside its program or else that in `PATH`.

@@ -3,7 +3,7 @@
 //! It has a thread of its own, since the recorder's can be busy with one program's tables for longer
 //! than the program runs.
 
-use super::Origin;
+use super::origin::Origin;
 use crate::source::{StackReading, ThreadId};
 use procfs::process::{MMapPath, Process};
 use rustc_hash::FxHashMap;

@@ -6,6 +6,8 @@ mod jitdump;
 mod jitdump_format;
 mod kallsyms;
 mod kept_code;
+mod kernel_list;
+mod kernel_table;
 mod perf_map;
 mod symbol_frame;
 

@@ -15,6 +15,7 @@ mod walk;
 
 pub(super) use deep::Cut;
 
+use super::registers::registers;
 use super::unreported::begins_program;
 use crate::source::{Batch, Host, Location, Record, Sample, ThreadId};
 use crate::unwind::{Arch, Code, Snapshot};
@@ -171,6 +172,6 @@ fn snapshot<'a>(record: &'a Record<'_>) -> Option<(ThreadId, Snapshot<'a, ()>)> 
     let Record::Sample(sample @ Sample { location: Location::Stack(copied), .. }) = record else {
         return None;
     };
-    let registers = super::stack::registers(copied, sample.registers, Arch::HOST)?;
+    let registers = registers(copied, sample.registers, Arch::HOST)?;
     Some(((sample.pid, sample.tid), Snapshot { registers, stack: copied.stack, chain: () }))
 }
