@@ -4,6 +4,7 @@ use super::*;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
+use test_support::skip;
 
 /// The samples of each event, as `perf report --stats` counts them.
 const SAMPLES: [(&str, &[u64]); 13] = [

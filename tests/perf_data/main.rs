@@ -12,7 +12,7 @@ mod script;
 
 use serde_json::Value;
 use std::process::Command;
-use test_support::{has_perf, output, skip, Scratch};
+use test_support::{has_perf, output, Scratch};
 
 const CPUPERF: &str = env!("CARGO_BIN_EXE_cpuperf");
 

@@ -65,7 +65,7 @@ pub const RECORD: Table = &[
 
 #[rustfmt::skip]
 pub const TOP: Table = &[
-    ("-g --call-graph --children --max-stack", "Stacks are always taken. Enter opens a function's callers, and t orders by total."),
+    ("--call-graph --children --max-stack", "Stacks are always taken. Enter opens a function's callers, and t orders by total."),
     ("-s --sort --hierarchy", "Give --by function, process, cgroup, thread or library."),
     ("-d", "--window SECONDS sets how much is shown. The screen is redrawn twice a second."),
     ("-E --entries --stdio", "Give --once, with --limit N."),
