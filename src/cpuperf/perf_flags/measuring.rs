@@ -66,9 +66,8 @@ pub const RECORD: Table = &[
 #[rustfmt::skip]
 pub const TOP: Table = &[
     ("--call-graph --children --max-stack", "Stacks are always taken. Enter opens a function's callers, and t orders by total."),
-    ("-s --sort --hierarchy", "Give --by function, process, cgroup, thread or library."),
+    ("--hierarchy", "Give --by function, process, cgroup, thread or library."),
     ("-d", "--window SECONDS sets how much is shown. The screen is redrawn twice a second."),
-    ("-E --entries --stdio", "Give --once, with --limit N."),
     ("-K --hide_kernel_symbols -U --hide_user_symbols", "Give an event one mode, as in -e cycles:u."),
     ("--comms --dsos --symbols", "Press / to filter the rows, or choose processes with --name."),
     ("-z --zero", "Leave it out: only the last seconds are ever shown."),
