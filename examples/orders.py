@@ -4,8 +4,8 @@ import random
 import sqlite3
 from pathlib import Path
 
-CUSTOMERS = 5_000
-ORDERS = 20_000
+CUSTOMERS = 20_000
+ORDERS = 1_000
 
 
 def load(db: sqlite3.Connection) -> None:

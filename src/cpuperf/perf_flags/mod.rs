@@ -1,5 +1,6 @@
-//! Answers a flag of perf's that cpuperf lacks, with our equivalent or the reason.
+//! Answers a flag of perf's or hyperfine's that cpuperf lacks, with our equivalent or the reason.
 
+mod hyperfine;
 mod measuring;
 mod reading;
 
@@ -10,12 +11,14 @@ use std::ffi::OsString;
 /// For each flag its spellings, with spaces between them, and the advice.
 type Table = &'static [(&'static str, &'static str)];
 
-const COMMANDS: [(&str, &[Table]); 5] = [
-    ("stat", &[measuring::STAT, measuring::ALL]),
-    ("record", &[measuring::RECORD, measuring::RECORD_AND_TOP, measuring::ALL]),
-    ("top", &[measuring::TOP, measuring::RECORD_AND_TOP, measuring::ALL]),
-    ("report", &[reading::REPORT, reading::REPORT_AND_DIFF]),
-    ("diff", &[reading::DIFF, reading::REPORT_AND_DIFF]),
+/// Each command of ours, the one that its users come from, and the flags of that.
+const COMMANDS: [(&str, &str, &[Table]); 6] = [
+    ("stat", "perf stat", &[measuring::STAT, measuring::ALL]),
+    ("record", "perf record", &[measuring::RECORD, measuring::RECORD_AND_TOP, measuring::ALL]),
+    ("top", "perf top", &[measuring::TOP, measuring::RECORD_AND_TOP, measuring::ALL]),
+    ("report", "perf report", &[reading::REPORT, reading::REPORT_AND_DIFF]),
+    ("diff", "perf diff", &[reading::DIFF, reading::REPORT_AND_DIFF]),
+    ("compare", "hyperfine", &[hyperfine::COMPARE]),
 ];
 
 /// A better message than clap's, if `error` is about such a flag in `arguments`.
@@ -26,13 +29,11 @@ pub fn explain(error: &clap::Error, arguments: &[OsString]) -> Option<Failure> {
         return None;
     };
     let flag = typed.split('=').next()?;
-    let (command, tables) =
-        arguments.iter().find_map(|word| COMMANDS.iter().find(|(command, _)| word == command))?;
+    let (_, theirs, tables) =
+        arguments.iter().find_map(|word| COMMANDS.iter().find(|(command, ..)| word == command))?;
     let mut rows = tables.iter().flat_map(|table| table.iter());
     let (_, advice) = rows.find(|(spellings, _)| spellings.split(' ').any(|it| it == flag))?;
-    Some(Failure::usage(format!(
-        "{flag} is a flag of `perf {command}` that cpuperf lacks\n{advice}"
-    )))
+    Some(Failure::usage(format!("{flag} is a flag of `{theirs}` that cpuperf lacks\n{advice}")))
 }
 
 #[cfg(test)]
@@ -42,7 +43,7 @@ mod tests {
 
     #[test]
     fn every_listed_flag_gets_its_advice_and_none_is_one_of_ours() {
-        for (command, tables) in COMMANDS {
+        for (command, _, tables) in COMMANDS {
             for (spellings, advice) in tables.iter().flat_map(|table| table.iter()) {
                 for flag in spellings.split(' ') {
                     let arguments = ["cpuperf", command, flag].map(OsString::from);

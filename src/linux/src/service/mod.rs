@@ -1,6 +1,7 @@
 //! The controller as a service on a Unix socket, and the way to it.
 //!
-//! `docs/service.md` has the protocol and the limits, and `docs/security.md` the rules of access.
+//! `docs/protocol.md` has the messages, `docs/service.md` the limits, and `docs/security.md` the rules
+//! of access.
 
 mod authorizer;
 mod chooser;

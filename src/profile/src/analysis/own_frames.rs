@@ -16,6 +16,8 @@ pub(super) enum Author {
     /// A language's runtime or standard library.
     Language,
     Program,
+    /// The program's Python, JavaScript or Java, to which native code is a library.
+    Script,
 }
 
 const SYSTEM_LIBRARIES: [&str; 9] =
@@ -102,7 +104,10 @@ pub(super) fn authors(profile: &Profile) -> Vec<Author> {
         FrameKind::Kernel => Author::Kernel,
         _ => {
             let by_source = frame.file.map_or(Author::Program, |file| files[file.index()]);
-            functions[frame.function.index()].min(by_source)
+            match functions[frame.function.index()].min(by_source) {
+                Author::Program if frame.kind == FrameKind::Generated => Author::Script,
+                author => author,
+            }
         }
     };
     profile.frames.iter().map(|(_, frame)| of_frame(frame)).collect()
@@ -161,10 +166,12 @@ mod tests {
         let frames = Vec::from_iter(path.iter().map(|text| {
             let (library, rest) = text.split_once('!').unwrap_or(("/bin/app", text));
             let (name, file) = rest.split_once('@').map_or((rest, None), |it| (it.0, Some(it.1)));
+            let kind =
+                if library == Library::JIT { FrameKind::Generated } else { FrameKind::Native };
             let library = profile.libraries.intern(Library::new(library));
             let function = profile.functions.intern(Function::new(name, library));
             let file = file.map(|file| profile.files.intern(file.into()));
-            profile.frames.push(Frame { file, ..Frame::new(function) })
+            profile.frames.push(Frame { file, kind, ..Frame::new(function) })
         }));
         let stack = profile.intern_stack(frames, false);
         let frame = profile.stacks[own_frames(&profile)[stack.index()]].frame;
@@ -176,7 +183,8 @@ mod tests {
         let libc = "/lib/libc.so.6!syscall";
         let python = "/usr/bin/python3.12!lock_acquire";
         let standard = "[jit]!wait (threading.py)@/usr/lib/python3.12/threading.py";
-        let cases: [(&[&str], &str); 7] = [
+        let cases: [(&[&str], &str); 8] = [
+            (&["[jit]!load (a.py)@/a.py", "/lib/libsqlite3.so!unixSync", libc], "load (a.py)"),
             (&["_start", "main", "take", "pthread_mutex_lock", "__lll_lock_wait"], "take"),
             (
                 &["main", "std::rt::lang_start", "app::f", "<&std::fs::File as R>::read", libc],
