@@ -37,6 +37,8 @@ fn each_value_of_a_parameter_is_a_command_with_its_own_name() {
             assert_within(line, "value", pages..=pages + 200.0);
         }
     }
+    bench.compare("-n a -n a", &["true", "false"]).expect(2).says("two commands are called `a`");
+    bench.compare("--output null", &["true"]).expect(2).says("--show-output");
     bench.compare("-L m 1,2", &["true {n}"]).expect(2).says("no command has {m}");
 }
 

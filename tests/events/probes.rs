@@ -284,3 +284,17 @@ fn a_filter_is_for_the_tracepoint_before_it() {
         assert_says(&output(&mut cpuperf(&scratch, &format!("stat {words} true")), 2).1, cause);
     }
 }
+
+#[test]
+fn a_function_that_shares_its_code_or_its_name_says_so() {
+    let Some(scratch) = with_breakpoints() else { return };
+    let script = "echo 'static __attribute__((used)) int twin(void) { return 1; }' >twin.c
+        cc -shared -fPIC twin.c -o libtwin.so
+        echo 'int alias(void) __attribute__((alias(\"twin\"))); int main() { return twin() - 1; }' >>twin.c
+        cc twin.c -o twins -Wl,--no-as-needed -L. -ltwin -Wl,-rpath,$PWD";
+    output(scratch.command("sh").args(["-ec", script]), 0);
+    let (counts, notes) = counts(nobody(&scratch, "stat -j -e call:twin ./twins"));
+    assert_eq!(counts, [1.0]);
+    assert_says(&notes, "`alias` has the same code");
+    assert_says(&notes, "write libtwin.so:twin");
+}

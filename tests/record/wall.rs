@@ -384,3 +384,20 @@ fn stat_counts_the_same_times_and_compare_gates_on_them() {
     let (out, err) = output(compare.args(["sleep 0.02", "sleep 0.3"]), 1);
     assert!((out + &err).contains("blocked of `sleep 0.3`"));
 }
+
+#[test]
+fn a_wait_keeps_its_stack_and_its_count_across_the_segments_of_the_last_seconds() {
+    for (user, _) in users() {
+        let scratch = waits(&[]);
+        succeed(&mut user(&scratch, "--wall --last 2 ./waits three"));
+        let profile = load(&scratch);
+        let blocked = profile.facts.wall_events().unwrap().blocked;
+        // A busy machine may make the run longer than what is kept.
+        let on_pipe = weight(&profile, blocked, ";main;on_pipe;");
+        assert!(on_pipe > 300 * MS, "{on_pipe}");
+        let pieces = profile.samples().map(|(sample, _)| sample).filter(|sample| {
+            sample.state == State::Blocked && stack(&profile, sample).contains(";on_pipe;")
+        });
+        assert_eq!(pieces.map(|sample| sample.count).sum::<u64>(), 1);
+    }
+}

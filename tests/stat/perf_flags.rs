@@ -17,7 +17,7 @@ fn each_flag_in_perfs_help_works_or_is_answered() {
     for command in ["stat", "record", "report"] {
         let help = printed("perf", &[command, "-h"]);
         let flags = flag.captures_iter(&help).flat_map(|it| [it.get(1), it.get(2)]).flatten();
-        let flags = Vec::from_iter(flags.map(|it| it.as_str()).filter(|it| !it.contains("clang")));
+        let flags = Vec::from_iter(flags.map(|it| it.as_str()));
         assert!(flags.len() > 50, "{help}");
         let is_unknown = |flag: &&str| {
             let message = printed(crate::CPUPERF, &[command, flag, "--help"]);

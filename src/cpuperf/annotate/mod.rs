@@ -207,12 +207,24 @@ pub fn describe(
 ) -> Vec<(&'static str, String)> {
     let Annotation { name, library, own, files, .. } = annotation;
     let share = percent(selection.share(own, weight).unwrap_or(0.0));
-    let samples = separated(own.of(Weight::Samples));
+    let facts = &selection.profile().facts;
+    let amount = match weight {
+        Weight::Event(index @ 1..) => {
+            let event = &facts.events[index];
+            let amount = recording::amount(own.of(weight) as f64 * event.scale, &event.unit);
+            format!("{amount} {}", event.name)
+        }
+        _ => format!("{} samples", separated(own.of(Weight::Samples))),
+    };
     let mut lines = vec![
         ("function", format!("{name}, in {library}")),
-        ("self", format!("{samples} samples, {share} of all; the shares below are of these")),
-        ("skid", skid(&selection.profile().facts, weight)),
+        ("self", format!("{amount}, {share} of all; the shares below are of these")),
+        ("skid", skid(facts, weight)),
     ];
+    if facts.gaps().iter().any(|gap| gap.kind == gap::Kind::RuntimeHidden) {
+        let text = "time in the runtime is shown at the call into it; --native leaves that out";
+        lines.push(("runtime", text.into()));
+    }
     let moved = files
         .iter()
         .filter_map(|it| it.found.as_ref().filter(|&found| found != Path::new(&it.path)));

@@ -94,7 +94,15 @@ impl BenchmarkArgs {
                 cleanup: self.cleanup.as_ref().map(fill),
             }
         });
-        Ok(benchmarks.collect())
+        let benchmarks = Vec::from_iter(benchmarks);
+        // A baseline's commands are found by name.
+        let mut texts = BTreeMap::new();
+        match benchmarks.iter().find(|it| *texts.entry(&it.name).or_insert(&it.text) != &it.text) {
+            Some(Benchmark { name, .. }) => Err(Failure::usage(format!(
+                "two commands are called `{name}`; give each its own -n"
+            ))),
+            None => Ok(benchmarks),
+        }
     }
 
     fn combinations(&self) -> Result<Vec<BTreeMap<String, String>>, Failure> {

@@ -7,6 +7,7 @@ use cpuperf_profile::analysis::{Change, Diff, DiffOptions};
 use cpuperf_profile::model::{Merger, Profile};
 use cpuperf_profile::runtime::Runtime;
 use cpuperf_runs::{CommandResults, Section, Summary, PEAK_MEMORY, WALL_TIME};
+use perfmon::gap::{self, Kind};
 use perfmon::linux::EventSpec;
 use serde::Serialize;
 
@@ -41,7 +42,7 @@ pub struct Function {
     pub after: f64,
 }
 
-/// Explains each section in which one of `judged`, or CPU time, changed. `jobs` are those of the
+/// Explains each section in which one of `judged`, time or memory changed. `jobs` are those of the
 /// sections that are not saved. What cannot be explained is said in `notes`.
 pub fn all(
     runner: &Runner,
@@ -66,7 +67,11 @@ pub fn all(
             let row = section.rows.iter().find(|row| row.measure.name == *name);
             row.and_then(|row| row.known_change()).is_some_and(|it| it.is_significant())
         };
-        let Some(measure) = judged.iter().map(String::as_str).chain([CPU_TIME]).find(has_changed)
+        let Some(measure) = judged
+            .iter()
+            .map(String::as_str)
+            .chain([CPU_TIME, WALL_TIME, PEAK_MEMORY])
+            .find(has_changed)
         else {
             notes.push(format!(
                 "no difference was found for `{command}`, so there is none to explain"
@@ -155,8 +160,9 @@ fn explain(
         Function { name, library, event: event.clone(), before, after }
     });
     let functions = functions.collect();
-    notes.extend(
-        diff.caveats().into_iter().take(1).map(|it| format!("in --explain's recordings: {it}")),
-    );
+    // That the lengths differ is what is being explained.
+    let mut gaps = Vec::from_iter(diff.gaps().into_iter().map(|it| it.gap));
+    gaps.retain(|gap| gap.kind != Kind::UnequalLengths);
+    notes.extend(gap::notes(&gaps).iter().map(|it| format!("in --explain's recordings: {it}")));
     Ok(Explanation { section, measure: measure.into(), event, unit, functions })
 }

@@ -112,6 +112,14 @@ impl Args {
         if self.fail_above.is_some() && self.runs == Some(1) {
             return Err(Failure::usage("one run gives --fail-above no interval; use -r 5 or more"));
         }
+        let is_hyperfines =
+            |it: &PathBuf| ["null", "pipe", "inherit"].iter().any(|word| it.as_os_str() == *word);
+        if self.output.as_ref().is_some_and(is_hyperfines) {
+            return Err(Failure::usage(
+                "--output names a file for the results, unlike hyperfine's\n\
+                 The commands' output is dropped unless --show-output is given.",
+            ));
+        }
         for saved in self.save.iter().chain(&self.baseline) {
             if self.output.as_ref().is_some_and(|output| is_same_file(saved, output)) {
                 let saved = saved.display();

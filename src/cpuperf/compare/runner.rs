@@ -5,6 +5,7 @@ use super::command::{self, Command};
 use crate::connect::Connector;
 use crate::failure::Failure;
 use crate::hook;
+use crate::record::runtime_gap;
 use crate::stat::{Counted, Counting};
 use crate::target::{self, Finished, Target};
 use cpuperf_profile::model::Profile;
@@ -156,6 +157,7 @@ impl<'a> Runner<'a> {
             (options.auto_rate, options.auto_stack, options.code_after) = (true, true, None);
             options.asked_runtimes = runtimes.into();
         })?;
+        runtime_gap(runtimes).into_iter().for_each(|gap| recorder.add_gap(gap));
         let (mut running, mut bytes) = (target.release()?, Vec::new());
         while running.wait(Some(Instant::now() + recorder.flush_interval()))? == Wake::Tick {
             recorder.flush(&mut bytes).map_err(Failure::internal)?;

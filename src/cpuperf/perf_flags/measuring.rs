@@ -59,6 +59,7 @@ pub const RECORD: Table = &[
     ("--exclude-perf", "Give --filter 'comm != \"cpuperf\"' after the tracepoint."),
     ("--debuginfod", "Run `cpuperf symbolize` afterwards, with DEBUGINFOD_URLS set."),
     ("--aux-sample", "Instruction traces, such as Intel PT and Arm SPE, are not recorded."),
+    ("--clang-path --clang-opt", "cpuperf uses no BPF. --filter selects a tracepoint's hits."),
     ("--dry-run", "Record `true`."),
     ("--timeout", "Give --duration SECONDS."),
 ];

@@ -12,12 +12,13 @@ use std::ffi::OsString;
 type Table = &'static [(&'static str, &'static str)];
 
 /// Each command of ours, the one that its users come from, and the flags of that.
-const COMMANDS: [(&str, &str, &[Table]); 6] = [
+const COMMANDS: [(&str, &str, &[Table]); 7] = [
     ("stat", "perf stat", &[measuring::STAT, measuring::ALL]),
     ("record", "perf record", &[measuring::RECORD, measuring::RECORD_AND_TOP, measuring::ALL]),
     ("top", "perf top", &[measuring::TOP, measuring::RECORD_AND_TOP, measuring::ALL]),
     ("report", "perf report", &[reading::REPORT, reading::REPORT_AND_DIFF]),
     ("diff", "perf diff", &[reading::DIFF, reading::REPORT_AND_DIFF]),
+    ("script", "perf script", &[reading::SCRIPT]),
     ("compare", "hyperfine", &[hyperfine::COMPARE]),
 ];
 

@@ -1,4 +1,4 @@
-//! The flags of `perf report` and `perf diff`.
+//! The flags of `perf report`, `perf diff` and `perf script`.
 
 use super::Table;
 
@@ -50,4 +50,13 @@ pub const DIFF: Table = &[
     ("-b --baseline-only", "Functions of either recording are shown, marked `new` or `gone`."),
     ("-q --quiet", "The notes say how far the figures can be trusted. For other programs, give --json."),
     ("--stream --cycles-hist", "Branch records are not compared. --html shows which call paths changed."),
+];
+
+#[rustfmt::skip]
+pub const SCRIPT: Table = &[
+    ("--no-inline --no-demangle --full-source-path --reltime --deltatime", "The text has one form. -F chooses its fields, and --ns its precision."),
+    ("--show-mmap-events --show-task-events --show-switch-events --show-lost-events --show-cgroup-events -D --dump-raw-trace", "Only samples are printed. --header says what was lost, and `cpuperf report --by process` lists the processes."),
+    ("-v --verbose -I --show-info --header-only", "Give --header, or run `cpuperf report --header-only`."),
+    ("-s --script -g --gen-script -l --list", "Pipe the text to your script, or query `cpuperf export --format parquet` with SQL."),
+    ("--itrace --insn-trace --call-trace --xed", "Instruction traces are not decoded."),
 ];

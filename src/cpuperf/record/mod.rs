@@ -197,6 +197,7 @@ pub fn add_ending(recorder: &mut Recorder, finished: &Finished) {
         times.for_each(|time| *time = time.saturating_sub(recorder.segment_start()));
         recorder.add_gap(gap);
     }
+    finished.ended_at().into_iter().for_each(|time| recorder.target_ended_at(time));
     if finished.ending.cause == End::Exited && finished.ending.usage.is_some() {
         recorder.command_ended(finished.ending.failure.unwrap_or_default());
     }

@@ -156,7 +156,12 @@ pub fn run(mut args: Args) -> Outcome {
         Some(file) => Files::list(&[file])?,
         None => args.input.list()?,
     };
-    let mut profile = args.inline.shown(files.open(&args.symbols)?);
+    let mut profile = files.open(&args.symbols)?;
+    match args.by.contains(&By::Address) {
+        // An interpreter's samples fell at its own addresses.
+        true if !args.inline.native => profile.charge_followers_to_user_code(),
+        _ => profile = args.inline.shown(profile),
+    }
     args.filter.apply([&mut profile])?;
     if args.by.iter().any(|by| matches!(by, By::Line | By::File)) && !args.inline.native {
         profile.hide_standard_inlines();

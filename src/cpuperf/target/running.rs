@@ -8,7 +8,7 @@ use crate::output;
 use cpuperf_runs::ending::{self, Intervals};
 use perfmon::gap::{Gap, Kind};
 use perfmon_abi::extended::Scope;
-use perfmon_linux::launch::{Children, Ending, Wake};
+use perfmon_linux::launch::{Children, End, Ending, Wake};
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -65,6 +65,9 @@ impl Running {
                 }
             }
             if tick.is_some_and(|time| time <= now) {
+                if matches!(selection.scope, Scope::Command(_)) {
+                    run.time_exit();
+                }
                 return Ok(Wake::Tick);
             }
         }
@@ -108,11 +111,12 @@ impl Running {
         let Target { selection: Selection { scope, mut gaps, mut watched, .. }, run, .. } =
             self.target;
         watched.poll(&mut gaps);
+        let started = run.started();
         let (ending, children) = run.finish_with_children().map_err(cannot_wait)?;
         let Log { intervals, unknown_command, was_stopped, .. } =
             std::mem::take(&mut *self.scheduler.log());
         gaps.extend(unknown_command.map(|text| Gap::new(Kind::UnknownCommand).subject(text)));
-        Ok(Finished { ending, children, intervals, scope, gaps, was_stopped })
+        Ok(Finished { ending, children, intervals, started, scope, gaps, was_stopped })
     }
 }
 
@@ -121,6 +125,7 @@ pub struct Finished {
     pub ending: Ending,
     pub children: Children,
     pub intervals: Intervals,
+    started: Instant,
     scope: Scope,
     gaps: Vec<Gap>,
     was_stopped: bool,
@@ -142,6 +147,13 @@ impl Finished {
     /// The user and system time of the command, if it was measured from its start to its end.
     pub fn usage(&self) -> Option<(Duration, Duration)> {
         ending::usage(&self.ending).filter(|_| !self.intervals.has_pauses())
+    }
+
+    /// When the last of what was measured ended, if it all has.
+    pub fn ended_at(&self) -> Option<Instant> {
+        let is_all =
+            matches!(self.scope, Scope::Command(_)) && self.children.left_running.is_none();
+        (is_all && self.ending.cause == End::Exited).then(|| self.started + self.ending.elapsed)
     }
 
     /// For how long the counters were on.

@@ -172,7 +172,8 @@ impl<'a> App<'a> {
 
     fn open(&mut self) {
         let name = self.page.names.get(self.level.cursor);
-        if let Some(view) = name.and_then(|name| self.level.view.opened(name)) {
+        let row = name.zip(self.page.libraries.get(self.level.cursor));
+        if let Some(view) = row.and_then(|(name, library)| self.level.view.opened(name, library)) {
             self.level.chosen = name.cloned();
             self.outer.push(std::mem::replace(&mut self.level, Level::new(view)));
         }

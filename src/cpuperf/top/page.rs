@@ -68,6 +68,8 @@ pub struct View {
     pub subject: Subject,
     /// The row, of another table, whose samples alone are shown.
     pub within: Option<(By, String)>,
+    /// The library of the function that was opened, which tells it from namesakes.
+    pub library: String,
     /// Only rows that have this in their names are shown.
     pub filter: String,
     pub by_total: bool,
@@ -84,6 +86,8 @@ pub struct Page {
     pub table: Vec<Spans>,
     /// What each row is called in the recording.
     pub names: Vec<String>,
+    /// What each is within: for a function, its library.
+    pub libraries: Vec<String>,
     /// Text that takes the place of a table.
     pub text: Vec<Spans>,
 }
@@ -91,18 +95,21 @@ pub struct Page {
 impl View {
     pub fn new(by: By) -> Self {
         let subject = Subject::Rows(by);
-        Self { subject, within: None, filter: String::new(), by_total: false, counter: 0 }
+        let (library, filter) = Default::default();
+        Self { subject, within: None, library, filter, by_total: false, counter: 0 }
     }
 
     /// The view that the row `name` leads to.
-    pub fn opened(&self, name: &str) -> Option<Self> {
+    pub fn opened(&self, name: &str, library: &str) -> Option<Self> {
+        let is_same = matches!(&self.subject, Subject::Callers(own) if own == name);
+        let library = if is_same { &self.library } else { library }.into();
         let (subject, within) = match &self.subject {
             Subject::Rows(By::Function) => (Subject::Callers(name.into()), self.within.clone()),
             &Subject::Rows(by) => (Subject::Rows(By::Function), Some((by, name.into()))),
             Subject::Callers(_) => (Subject::Annotation(name.into()), self.within.clone()),
             Subject::Annotation(_) => return None,
         };
-        Some(Self { subject, within, filter: String::new(), ..*self })
+        Some(Self { subject, within, library, filter: String::new(), ..*self })
     }
 
     pub fn page(&self, profile: Profile, inline: &InlineArgs, sources: &mut Sources) -> Page {
@@ -151,7 +158,13 @@ impl View {
             }
             Subject::Annotation(name) => {
                 let annotator = Annotator::new(&selection).with_standard_lines(inline.native);
-                let found = annotator.annotate_named(name, weight, inline.inlined());
+                let namesakes = || profile.functions.iter().filter(|(_, it)| it.name == *name);
+                let own = namesakes()
+                    .find(|(_, it)| profile.libraries[it.library].name() == self.library);
+                let found = match own.filter(|_| namesakes().count() > 1) {
+                    Some((function, _)) => Some(annotator.annotate(function)),
+                    None => annotator.annotate_named(name, weight, inline.inlined()),
+                };
                 let Some(mut annotation) = found.filter(|it| !it.lines.is_empty()) else {
                     let text = format!("No sample fell in {} itself just now.", for_terminal(name));
                     return Page { text: vec![vec![(text, Style::new())]], ..page };
@@ -179,6 +192,7 @@ impl View {
             (row, vec![row.within.to_string(), " ".repeat(*depth) + &row.name])
         });
         page.table = columns.table(titles.map(String::from).into(), named);
+        page.libraries = rows.iter().map(|(_, row)| row.within.to_string()).collect();
         page.names = rows.into_iter().map(|(_, row)| row.name.into_owned()).collect();
     }
 }

@@ -123,7 +123,8 @@ impl Kept {
         let dropped = Some(self.dropped).filter(|time| !time.is_zero());
         let dropped = dropped.map(|time| Gap::new(Kind::EarlierDropped).time(time));
         let facts = &mut profile.facts;
-        facts.set_gaps(facts.stored.iter().cloned().chain(self.off_cpu()).chain(dropped).collect());
+        let stored = facts.stored.iter().filter(|gap| gap.kind != Kind::OffCpu).cloned();
+        facts.set_gaps(stored.chain(self.off_cpu()).chain(dropped).collect());
         Ok(profile)
     }
 

@@ -16,7 +16,7 @@ use perfmon::{ReadError, Refusal};
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How often, in nanoseconds, ended processes and unused files are forgotten.
 const SWEEP_INTERVAL: u64 = 1_000_000_000;
@@ -194,6 +194,12 @@ impl Recorder {
     /// Says that a command ran to its own end, and that this ended the recording.
     pub fn command_ended(&mut self, status: ExitStatus) {
         self.exit = status.signal().map(Exit::Signal).or(status.code().map(Exit::Status));
+    }
+
+    /// Says when the last of the target ended, so that the recording's length has none of the time
+    /// that passed until [`stop`](Self::stop).
+    pub fn target_ended_at(&mut self, time: Instant) {
+        self.session.end_at(time);
     }
 
     /// Stops the counters and completes the recording. `used` is the user and system time of a

@@ -4,10 +4,12 @@ mod child;
 mod command;
 mod control;
 mod descendants;
+mod exit_time;
 mod forks;
 mod orphans;
 mod privileged;
 mod process_tree;
+mod readable;
 mod run;
 mod signals;
 mod tracer;
@@ -23,7 +25,8 @@ pub use {
     descendants::{Descendants, LeftOut},
     orphans::Orphans,
     privileged::find_program,
-    run::{readable, Children},
+    readable::readable,
+    run::Children,
     signals::{interruption, survive_file_size_limit, write_interruptibly, UserSignal},
     tracer::{Stop, StopCause, Tracer},
 };

@@ -3,10 +3,11 @@
 use super::child::{ExecError, Held, Usage};
 use super::command::Command;
 use super::descendants::{Descendants, LeftOut};
+use super::exit_time::ExitTime;
 use super::orphans::Orphans;
+use super::readable::readable;
 use super::signals::{Interrupt, Interrupts};
 use super::tracer::Tracer;
-use rustix::event::{poll, PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::process::{pidfd_open, Pid, PidfdFlags, Signal};
 use std::io;
@@ -92,6 +93,7 @@ pub struct Run {
     /// Whether the command's first process was still running when a signal was sent to it.
     was_signalled: bool,
     children: Children,
+    exit_time: Option<ExitTime>,
 }
 
 impl Run {
@@ -111,6 +113,7 @@ impl Run {
             elapsed: None,
             was_signalled: false,
             children: Children::default(),
+            exit_time: None,
         })
     }
 
@@ -174,6 +177,16 @@ impl Run {
     /// Sleeps until the run ends or `tick` comes.
     pub fn wait(&mut self, tick: Option<Instant>) -> io::Result<Wake> {
         self.wait_or_read(tick, None)
+    }
+
+    /// Has the elapsed time end with the command, however late that is noticed. It suits a caller
+    /// that is busy between ticks, and measures nothing but the command.
+    #[doc(hidden)]
+    pub fn time_exit(&mut self) {
+        let pidfd = self.command.as_ref().and_then(|command| command.watched()[0]);
+        if let (Some(pidfd), None) = (pidfd, &self.exit_time) {
+            self.exit_time = ExitTime::watch(pidfd).ok();
+        }
     }
 
     /// Has the run end now, as it would when its duration passed.
@@ -251,6 +264,8 @@ impl Run {
         self.children.left_out = self.descendants.as_mut().and_then(Descendants::left_out);
         if self.descendants.is_some() || self.children.get_signals {
             now = Instant::now();
+        } else if self.cause == End::Exited && self.children.left_running.is_none() {
+            now = self.exit_time.as_ref().and_then(ExitTime::get).map_or(now, |it| it.min(now));
         }
         self.elapsed = Some(now - self.started);
     }
@@ -329,19 +344,4 @@ impl Run {
             wait = until;
         }
     }
-}
-
-/// Which of `fds` can be read, once any can or `until` has come.
-pub fn readable<const N: usize>(
-    fds: [Option<BorrowedFd<'_>>; N],
-    until: Option<Instant>,
-) -> io::Result<[bool; N]> {
-    let mut polled: Vec<_> =
-        fds.into_iter().flatten().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-    rustix::io::retry_on_intr(|| {
-        let left = until.map(|until| until.saturating_duration_since(Instant::now()));
-        poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref())
-    })?;
-    let mut results = polled.iter().map(|fd| !fd.revents().is_empty());
-    Ok(fds.map(|fd| fd.is_some() && results.next() == Some(true)))
 }

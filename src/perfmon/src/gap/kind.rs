@@ -226,6 +226,8 @@ kinds! {
     NoRuntimeFrames = "no-runtime-frames", MUCH;
     /// The command ran with the variables in `subject`, so that its runtime named its code.
     RuntimeChanged = "runtime-changed", SOME;
+    /// Scripts have different functions that are all called `subject`, and so share a row.
+    Namesakes = "namesakes", SOME;
     /// An interpreter's own frames are left out, and their time goes to the functions that it ran.
     RuntimeHidden = "runtime-hidden", LITTLE;
     /// `count` files, the first of which is `subject`, could not be proved to be those that were

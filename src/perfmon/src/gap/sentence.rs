@@ -147,7 +147,7 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::LostSamples => {
             let worth = gap.amount.map(|_| format!(", so {part} is in no row")).unwrap_or_default();
             format!(
-                "{count} samples were lost because a buffer was full{worth}; a lower rate or a \
+                "{count} samples were lost because a buffer was full or they came too fast{worth}; a lower rate or a \
                  smaller --stack-size loses fewer"
             )
         }
@@ -250,6 +250,10 @@ pub(super) fn clause(gap: &Gap) -> String {
         Kind::RuntimeChanged => format!(
             "for its functions' names the command ran with {subject}, which slows it; \
              `--runtime-frames off` does not"
+        ),
+        Kind::Namesakes => format!(
+            "a row such as `{subject}` adds up several functions of that name; `report --by line` \
+             tells them apart"
         ),
         Kind::RuntimeHidden => {
             "the runtime's own time is charged to the functions that it ran; --native shows its frames".into()

@@ -198,7 +198,11 @@ fn is_unset(event: &EventSpec, letter: char) -> bool {
 fn apply_modifiers(event: &mut EventSpec, letters: &str) -> Result<(), Refusal> {
     if let Some(other) = letters.chars().find(|c| !"ukUKpPGH".contains(*c)) {
         let cause = format!("the modifier :{other} is not supported");
-        return Err(wrong(cause, "use :u, :k, :p to :ppp, :P, :G or :H"));
+        let fix = match other {
+            'S' => "leave it out: `record -e A,B` reads B at each sample of A",
+            _ => "use :u, :k, :p to :ppp, :P, :G or :H",
+        };
+        return Err(wrong(cause, fix));
     }
     event.modes = match (letters.contains(['u', 'U']), letters.contains(['k', 'K'])) {
         (true, true) => Modes::Both,

@@ -4,7 +4,7 @@
 //! which true frame heads a row, and changes no total.
 
 use crate::model::{is_standard_source, Frame, FrameKind, Function, Id, Library, Profile, Stack};
-use crate::runtime::Runtime;
+use crate::runtime::{is_runtime_source, Runtime};
 
 /// Whose code a frame is, from the least telling to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -144,12 +144,7 @@ fn of_name(name: &str) -> Author {
 }
 
 fn of_source(path: &str) -> Author {
-    let is_pythons = path.contains("/lib/python3") && !path.contains("-packages/");
-    if is_standard_source(path)
-        || is_pythons
-        || path.starts_with("node:")
-        || path.starts_with("<frozen")
-    {
+    if is_standard_source(path) || is_runtime_source(path) {
         Author::Language
     } else {
         Author::Program

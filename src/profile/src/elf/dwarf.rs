@@ -23,7 +23,8 @@ pub(super) struct Dwarf {
     /// For split units, which are read when an address in them is first asked about.
     search: Search,
     package: OnceCell<Option<DwarfPackage<Bytes>>>,
-    lacks_split_unit: Cell<bool>,
+    /// Whether a unit that was needed is damaged, or is split and was not found.
+    lacks_unit: Cell<bool>,
     budget: Budget,
 }
 
@@ -96,14 +97,14 @@ impl Dwarf {
             kept: RefCell::default(),
             search,
             package: OnceCell::new(),
-            lacks_split_unit: Cell::new(false),
+            lacks_unit: Cell::new(false),
             budget,
         })
     }
 
     /// Whether a part that was needed is damaged, or is in a `.dwo` file that was not found.
     pub fn is_incomplete(&self) -> bool {
-        self.units.is_damaged() || self.lacks_split_unit.get()
+        self.units.is_damaged() || self.lacks_unit.get()
     }
 
     /// The functions at `address`, innermost first.
@@ -115,6 +116,7 @@ impl Dwarf {
         let read = self.visit(address, |name, file, line| {
             sources.push(Source { name: name.map(demangled), file: file.map(str::to_owned), line });
         });
+        self.lacks_unit.update(|lacks| lacks || read.is_err());
         read.map(|()| sources).unwrap_or_default()
     }
 
@@ -183,7 +185,7 @@ impl Dwarf {
                 LookupResult::Output(output) => return output,
                 LookupResult::Load { load, continuation } => {
                     let unit = self.packaged_unit(&load).or_else(|| self.loose_unit(&load));
-                    self.lacks_split_unit.update(|lacks| lacks || unit.is_none());
+                    self.lacks_unit.update(|lacks| lacks || unit.is_none());
                     continuation.resume(unit.map(Into::into))
                 }
             };

@@ -174,7 +174,8 @@ impl Probes {
             true => running(&placed.scope),
             false => Proc::check().map(Proc::processes).unwrap_or_default(),
         };
-        let members = members(&placed.scope)?;
+        // A command that has only begun may have yet to load its libraries.
+        let members = if placed.is_begun_command { Vec::new() } else { members(&placed.scope)? };
         for probe in &mut self.probes {
             let event = &mut placed.events[probe.event];
             let (name, gaps) =

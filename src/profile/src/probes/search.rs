@@ -56,13 +56,22 @@ pub(super) fn find(text: &str, wanted: Wanted, own: &[Candidate]) -> Result<Foun
     };
     let name = Name::new(typed);
     let all = modules.iter().map(|module| best_in(module, &name, wanted)).enumerate();
+    let mut all = Vec::from_iter(all.filter_map(|(place, it)| Some((place, it?))));
     // As for the loader, what a library keeps to itself does not hide what a later one exports.
-    let best = all.filter_map(|(place, it)| Some((place, it?))).min_by_key(|(place, it)| {
+    all.sort_by_key(|(place, it)| {
         (it.0 == Likeness::Tail, *place > 0 && !it.1[0].is_exported, *place)
     });
-    let Some((place, (_, definitions))) = best else {
+    let mut all = all.into_iter();
+    let Some((place, (likeness, definitions))) = all.next() else {
         return Err(missing(&modules, &name, wanted, path.is_some()));
     };
+    // Of two that are both exported, the loader uses only the first.
+    let is_hidden = |other: &[Definition]| other[0].is_exported && definitions[0].is_exported;
+    let namesake = all.find(|(_, it)| it.0 == likeness && !is_hidden(&it.1)).map(|(other, _)| {
+        let [own, other] = [place, other].map(|it| modules[it].name());
+        let cause = format!("this is the one in {own}; for that in {other}, write {other}:{typed}");
+        Gap::new(Kind::ProbePlace).cause(cause)
+    });
     let mut found = Found {
         module: modules.swap_remove(place),
         definitions,
@@ -73,6 +82,7 @@ pub(super) fn find(text: &str, wanted: Wanted, own: &[Candidate]) -> Result<Foun
         Wanted::Function => found.gaps = found.call_gaps(&name),
         Wanted::Variable => found.prefer_copy_in(own.first()),
     }
+    found.gaps.extend(namesake);
     Ok(found)
 }
 
@@ -196,7 +206,17 @@ impl Found {
         let go = symbols.is_go().then(|| {
             place("Go enters a function again after growing its stack or preempting it, so the count may be high".into())
         });
-        [inlined, several, go].into_iter().flatten().collect()
+        // A library's own names for a function begin with `_`, and a compiler's have a suffix.
+        let others = symbols.definitions("").into_iter().filter(|it| {
+            addresses.contains(&it.address) && Wanted::Function.takes(it.kind) && !it.is_obsolete
+        });
+        let mut others = others.map(|it| demangled(it.symbol.as_bytes()));
+        let shared =
+            others.find(|it| !own.contains(it) && !it.starts_with('_') && !it.contains('.'));
+        let shared = shared.map(|other| {
+            place(format!("`{other}` has the same code, so its calls are counted too"))
+        });
+        [shared, inlined, several, go].into_iter().flatten().collect()
     }
 
     /// A program that uses a library's variable has a copy of it, which the library then uses too.

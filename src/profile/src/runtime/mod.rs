@@ -3,7 +3,7 @@
 mod command;
 mod symbol;
 
-pub(crate) use symbol::Symbol;
+pub(crate) use symbol::{is_runtime_source, Symbol};
 
 use std::path::Path;
 

@@ -56,6 +56,12 @@ impl<'a> Symbol<'a> {
     }
 }
 
+/// Whether the script at `path` comes with Python or Node.
+pub(crate) fn is_runtime_source(path: &str) -> bool {
+    let is_pythons = path.contains("/lib/python3") && !path.contains("-packages/");
+    is_pythons || path.starts_with("node:") || path.starts_with("<frozen")
+}
+
 /// The end of `path` that tells a module from others, wherever the project lies.
 fn short(path: &str) -> &str {
     let is_package = path.ends_with("/__init__.py")

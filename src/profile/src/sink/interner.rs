@@ -89,6 +89,46 @@ impl<S: Sink + ?Sized> Interner<S> {
     }
 }
 
+/// What an interner's ids stand for, so that its stacks can be given to another.
+pub(crate) struct Carrier<'a> {
+    libraries: FxHashMap<Id<Library>, &'a Library>,
+    files: FxHashMap<Id<String>, &'a String>,
+    functions: FxHashMap<Id<Function>, &'a Function>,
+    frames: FxHashMap<Id<Frame>, &'a Frame>,
+    stacks: FxHashMap<Id<Stack>, &'a Stack>,
+}
+
+impl<'a> Carrier<'a> {
+    pub fn of<S: ?Sized>(from: &'a Interner<S>) -> Self {
+        fn by_id<T>(known: &FxHashMap<T, Id<T>>) -> FxHashMap<Id<T>, &T> {
+            known.iter().map(|(value, &id)| (id, value)).collect()
+        }
+        Self {
+            libraries: by_id(&from.libraries),
+            files: by_id(&from.files),
+            functions: by_id(&from.functions),
+            frames: by_id(&from.frames),
+            stacks: by_id(&from.stacks),
+        }
+    }
+
+    /// The same stack in `to`, unless it has been forgotten.
+    pub fn carry(&self, stack: Id<Stack>, to: &mut Interner<impl Sink>) -> Option<Id<Stack>> {
+        let (mut frames, mut next) = (Vec::new(), Some(stack));
+        while let Some(id) = next {
+            let stack = self.stacks.get(&id)?;
+            let frame = **self.frames.get(&stack.frame)?;
+            let Function { name, library, .. } = self.functions.get(&frame.function)?;
+            let library = to.library((*self.libraries.get(library)?).clone());
+            let function = to.function(name.clone(), library);
+            let file = frame.file.and_then(|it| Some(to.file((*self.files.get(&it)?).clone())));
+            frames.push(to.frame(Frame { function, file, ..frame }));
+            next = stack.caller;
+        }
+        Some(to.stack(&frames, self.stacks.get(&stack)?.cut_short))
+    }
+}
+
 fn once<T: Eq + Hash>(
     known: &mut FxHashMap<T, Id<T>>,
     value: T,

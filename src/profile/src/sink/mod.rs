@@ -2,7 +2,7 @@
 
 mod interner;
 
-pub(crate) use interner::Interner;
+pub(crate) use interner::{Carrier, Interner};
 
 use crate::model::{
     Branch, Exit, Facts, Frame, Function, Id, Library, MachineCode, Process, Profile, Sample,

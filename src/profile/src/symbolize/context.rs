@@ -1,6 +1,6 @@
 //! What every step of naming a sample needs, and the count of what could not be named.
 
-use crate::model::{Frame, Id};
+use crate::model::{Frame, Function, Id};
 use crate::sink::{Interner, Sink};
 use crate::source::Host;
 use perfmon::gap::{Gap, Kind};
@@ -43,6 +43,8 @@ pub(super) struct State {
     pub code_after: Option<u32>,
     /// How much more of perf maps this batch may read.
     pub perf_map_bytes: u64,
+    /// The file and the first line of each function of a script, as first seen.
+    pub scripts: BTreeMap<Id<Function>, (Id<String>, u32)>,
     pub unnamed_jit_addresses: u64,
     pub reused_jit_addresses: u64,
     /// What is wrong with the stack in hand.

@@ -24,7 +24,7 @@ pub(crate) use context::no_symbols;
 
 use crate::model::{self, Branch, Exit, Rate};
 use crate::runtime::Runtime;
-use crate::sink::{Interner, Sink};
+use crate::sink::{Carrier, Interner, Sink};
 use crate::source::{Batch, Host, Record, Sample, WaitPlan};
 use context::{Context, State};
 use outer_frames::OuterFrames;
@@ -202,7 +202,10 @@ impl<S: Sink> Symbolizer<S> {
         let ended = std::mem::replace(&mut self.interner, Interner::new(sink));
         self.state.begin_segment();
         self.kernel.begin_segment();
-        self.waits.iter_mut().for_each(Waits::begin_segment);
+        if let Some(waits) = &mut self.waits {
+            let carrier = Carrier::of(&ended);
+            waits.begin_segment(|stack| carrier.carry(stack, &mut self.interner));
+        }
         self.processes.begin_segment(&mut self.interner.sink);
         ended.sink
     }

@@ -268,6 +268,18 @@ fn a_reused_address_has_no_name_while_either_could_be_right() {
 }
 
 #[test]
+fn functions_of_one_name_are_said_to_share_a_row_and_tiers_are_not() {
+    let (mut rig, mut file) = jit();
+    writeln!(file, "1000 10 JS:~run /m.js:1:1\n1010 10 JS:*run /m.js:1:1").unwrap();
+    writeln!(file, "1020 10 JS:*run /m.js:9:1").unwrap();
+    let is_said = |rig: &Rig| rig.symbolizer.gaps().iter().any(|it| it.kind == Kind::Namesakes);
+    rig.add(9, [(5, at(0x1001)), (6, at(0x1011))]);
+    assert!(!is_said(&rig));
+    rig.add(19, [(15, at(0x1021))]);
+    assert!(is_said(&rig) && rig.names() == ["run (m.js)"; 3]);
+}
+
+#[test]
 fn a_map_that_is_written_at_exit_names_what_had_one_name() {
     let (mut rig, mut file) = jit();
     rig.add(9, (5..).zip([at(0x1001), at(0x1011), at(0x1021), change(ThreadChange::Exited)]));

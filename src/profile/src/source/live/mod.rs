@@ -32,7 +32,7 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use usage::Usage;
 
 pub(crate) enum FlushError {
@@ -212,6 +212,16 @@ impl Session {
         self.stopped = Some(self.origin.elapsed());
         self.usage.iter_mut().for_each(|usage| usage.update(&self.stream.pauses(), &self.host));
         Ok(())
+    }
+
+    /// Moves the end of a session that has stopped back to `time`.
+    pub fn end_at(&mut self, time: Instant) {
+        if let Some(stopped) = &mut self.stopped {
+            let ago = time.elapsed().as_nanos() as u64;
+            *stopped =
+                self.origin.elapsed().saturating_sub(ago).min(*stopped).max(self.segment_start);
+            self.flushed = *stopped;
+        }
     }
 
     /// Compares the counts with the user and system time of a command that has ended. Only that

@@ -115,6 +115,12 @@ impl Attr {
 
     pub fn label(&self) -> String {
         let Self { perf_type, config, .. } = *self;
+        // perf keeps the precision of `cycles` in the name of the clock that takes its place.
+        if let Some((clock, letters)) = self.name.split_once(':').filter(|_| self.is_clock()) {
+            return format!("{clock}:{}", letters.replace(['p', 'P', 'H'], ""))
+                .trim_end_matches(':')
+                .into();
+        }
         if !self.name.is_empty() {
             return self.name.clone();
         }
@@ -149,7 +155,7 @@ impl Attr {
             matches!(self.perf_type, PERF_TYPE_HARDWARE | PERF_TYPE_HW_CACHE | PERF_TYPE_RAW);
         Event {
             modes: Some(modes),
-            precision: (is_core || precision > 0).then_some(precision),
+            precision: (is_core || precision > 0 && !self.is_clock()).then_some(precision),
             ..Event::new(self.label(), unit, attribution)
         }
     }

@@ -38,6 +38,7 @@ pub(super) fn of(scan: &Scan, columns: &Columns) -> Facts {
             true => String::new(),
             false => format!("Linux {} on {}", header.release, header.arch),
         },
+        host: header.hostname.clone(),
         started: started.unwrap_or(0),
         clock_origin: scan.origin(),
         duration: scan.duration(),

@@ -190,14 +190,15 @@ impl Generated {
             let dump = self.dumps[position].0.borrow();
             let entry = &dump.history.entries[index];
             let (code, offset) = (entry.code.as_ref()?, address - entry.range.start);
-            let mut symbol = Symbol::parse(&code.symbol);
-            if let Some((file, line)) = code.line(offset) {
-                (symbol.file, symbol.line) = (Some(file), line);
-            }
+            let symbol = Symbol::parse(&code.symbol);
             let by_table = code.cfi.as_ref().filter(|_| !symbol.is_trampoline);
             let rule =
                 by_table.and_then(|cfi| cfi.rule(offset)).unwrap_or_else(|| rule_of(&symbol));
-            Some((frame_of(Some(symbol), address, cx), rule))
+            let mut frame = frame_of(Some(symbol), address, cx);
+            if let Some((file, line)) = code.line(offset) {
+                (frame.file, frame.line) = (Some(cx.interner.file(file.into())), line);
+            }
+            Some((frame, rule))
         });
         described.unwrap_or_else(|| (frame_of(None, address, cx), Rule::FramePointer))
     }

@@ -11,7 +11,7 @@ mod running;
 use super::context::Context;
 use super::processes::Processes;
 use super::stack::{self, KernelSpace};
-use crate::model::{self, Facts, NoStack, State, WallEvents};
+use crate::model::{self, Facts, Id, NoStack, Stack, State, WallEvents};
 use crate::source::{Location, Record, Sample, WaitPlan};
 use output::{Callers, Output, Stretch};
 use perfmon::buffer::{SleepReason, Sleeper, Switch, ThreadState};
@@ -418,12 +418,18 @@ impl Waits {
         self.account(cx.interner.sink.facts());
     }
 
-    /// Follows [`write_all`](Self::write_all). Stacks are of the old sink, so they are read again.
-    pub fn begin_segment(&mut self) {
+    /// Follows [`write_all`](Self::write_all). `carry` gives a stack of the old sink to the new one.
+    pub fn begin_segment(&mut self, mut carry: impl FnMut(Id<Stack>) -> Option<Id<Stack>>) {
         self.output.clear();
         self.totals = Totals::default();
-        for life in self.lives.values_mut() {
-            (life.began, life.wait, life.leaving) = (life.written, Wait::default(), None);
+        for Life { began, written, wait, leaving, .. } in self.lives.values_mut() {
+            *began = *written;
+            let unconfirmed = wait.unconfirmed.as_mut().map(|(place, _)| place);
+            for place in
+                [Some(&mut wait.place), unconfirmed, leaving.as_mut()].into_iter().flatten()
+            {
+                place.callers = place.callers.and_then(|(stack, cut)| Some((carry(stack)?, cut)));
+            }
         }
     }
 
