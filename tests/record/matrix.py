@@ -71,7 +71,7 @@ def check_diff(cpuperf: str, runtime: str, script: str) -> None:
     for folder in ("one", "two"):
         run(f"install -D {WORKLOADS}/{script} {folder}/{script}")
         run(f"{cpuperf} record -o {folder}.rec -- {runtime} {Path(folder, script).resolve()} 0.3")
-    rows = [row for row in run(f"{cpuperf} diff one.rec two.rec").splitlines() if "heavy (" in row]
+    rows = [row for row in run(f"{cpuperf} diff --limit 0 one.rec two.rec").splitlines() if "heavy (" in row]
     if len(rows) != 1 or re.search(r"\b(new|gone)\b", rows[0]):
         sys.exit(f"diff does not match {script} across folders: {rows}")
 
