@@ -11,7 +11,6 @@ mod records;
 mod script;
 
 use serde_json::Value;
-use std::process::Command;
 use test_support::{has_perf, output, Scratch};
 
 const CPUPERF: &str = env!("CARGO_BIN_EXE_cpuperf");

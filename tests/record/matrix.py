@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 WORKLOADS = Path(__file__).resolve().parents[1] / "fixtures" / "workloads"
-SECONDS = "1"
+SECONDS = "2"
 # A runtime's start is in neither function, so it needs a longer run to be negligible.
 RUNTIME_SECONDS = 12
 # The JVM has one name for every method that it still interprets, as it does `outer`.
