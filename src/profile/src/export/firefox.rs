@@ -73,7 +73,12 @@ impl<'a> Export<'a> {
         let facts = &self.profile.facts;
         let category =
             |name, color| json!({"name": name, "color": color, "subcategories": ["Other"]});
+        // Without these the timeline begins at the first sample. An end of 0 is none.
+        let (run, times) = (facts.selected_time(), self.profile.samples().map(|(it, _)| it.time));
+        let end = times.fold(run.end, u64::max).saturating_add(interval(facts));
         json!({
+            "profilingStartTime": milliseconds(run.start),
+            "profilingEndTime": milliseconds(if facts.untimed { 0 } else { end }),
             "preprocessedProfileVersion": VERSION,
             "version": 24,
             "product": for_terminal(&facts.target),
