@@ -10,7 +10,9 @@ fn cgroups_and_pauses_divide_a_pmus_counts() {
     let send = |command| format!("echo {command} >ctl; head -c5 ack >/dev/null");
     let stat = "./cpuperf stat --json -e instructions:u";
     let [_, one, each, paused, report] = guest.run([
-        "mkdir /cg; mount -t cgroup2 none /cg; mkdir /cg/a /cg/b; mkfifo ctl ack",
+        // Linux gives new groups no perf_event until some controller has been turned on.
+        "mkdir /cg; mount -t cgroup2 none /cg; echo +pids >/cg/cgroup.subtree_control
+         mkdir /cg/a /cg/b; mkfifo ctl ack",
         &format!(r#"{stat} -G a -- sh -ec "{a}; {b}""#),
         &format!(r#"{stat} -a --per-cgroup -- sh -ec "{a}; {b}; {away}; {a}""#),
         &format!(

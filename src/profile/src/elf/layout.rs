@@ -9,25 +9,26 @@ use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
 use object::{elf, Architecture, CompressedFileRange, CompressionFormat, Endianness};
 use object::{Object, ObjectSection, ReadCache};
 use std::io::{BufRead, BufReader, Read};
+use std::rc::Rc;
 
 /// Deflate cannot shrink anything further, so a larger claim is damage.
 const MAX_COMPRESSION_RATIO: u64 = 1032;
 /// A smaller section is inflated about as soon as it is found in the cache.
 const MIN_CACHED_BYTES: u64 = 32 << 10;
 
-/// A file as `object` has parsed it. Only headers and small tables should be read through this:
+/// A file as `object` has parsed it. Only headers and symbol tables should be read through this:
 /// its cache keeps a copy of whatever is.
 pub(super) type Parsed<'a, Header> = ElfFile<'a, Header, &'a ReadCache<Input>>;
 
-/// Evaluates `$body`, an `Option`, with `$elf` as the [`Parsed`] form of `$input`, of either class.
+/// Evaluates `$body`, an `Option`, with `$elf` as the [`Parsed`] form of `$cache`, of either class.
 macro_rules! with_parsed {
-    ($input:expr, |$elf:ident| $body:expr) => {{
+    ($cache:expr, |$elf:ident| $body:expr) => {{
         use object::elf::{FileHeader32, FileHeader64};
         use $crate::elf::layout::Parsed;
-        let cache = object::ReadCache::new($input.clone());
-        let result = match Parsed::<FileHeader64<object::Endianness>>::parse(&cache) {
+        let cache: &object::ReadCache<_> = &$cache;
+        let result = match Parsed::<FileHeader64<object::Endianness>>::parse(cache) {
             Ok($elf) => $body,
-            Err(_) => match Parsed::<FileHeader32<object::Endianness>>::parse(&cache) {
+            Err(_) => match Parsed::<FileHeader32<object::Endianness>>::parse(cache) {
                 Ok($elf) => $body,
                 Err(_) => None,
             },
@@ -57,6 +58,8 @@ impl Section {
 
 pub(super) struct Layout {
     pub input: Input,
+    /// What parsing has read, which includes the symbol tables. Each further parse shares it.
+    pub tables: Rc<ReadCache<Input>>,
     /// `None` if its code cannot be unwound.
     pub arch: Option<Arch>,
     pub address_size: u8,
@@ -79,12 +82,19 @@ pub(super) struct Layout {
 
 impl Layout {
     pub fn read(input: Input) -> Option<Self> {
-        with_parsed!(input, |elf| Some(Self::of(&elf, input.clone())))
+        let tables = Rc::new(ReadCache::new(input.clone()));
+        with_parsed!(tables, |elf| Some(Self::of(&elf, input.clone(), tables.clone())))
     }
 
-    pub fn of<Header: FileHeader<Endian = Endianness>>(
+    /// Frees [`tables`](Self::tables), once nothing more will be parsed.
+    pub fn without_tables(self) -> Self {
+        Self { tables: Rc::new(ReadCache::new(self.input.clone())), ..self }
+    }
+
+    fn of<Header: FileHeader<Endian = Endianness>>(
         elf: &Parsed<'_, Header>,
         input: Input,
+        tables: Rc<ReadCache<Input>>,
     ) -> Self {
         let endian = elf.endian();
         let segments = |kind| {
@@ -122,6 +132,7 @@ impl Layout {
         let supplement_link = elf.gnu_debugaltlink().ok().flatten();
         Self {
             input,
+            tables,
             arch: match elf.architecture() {
                 Architecture::X86_64 => Some(Arch::X86_64),
                 Architecture::Aarch64 => Some(Arch::Arm64),

@@ -57,7 +57,7 @@ impl SymbolFile {
         let tables = [(&self.file, true), (&self.file, false)].into_iter();
         let mut all = Vec::new();
         for (file, is_exported) in tables.chain(others.map(|file| (file, false))) {
-            with_parsed!(file.input, |elf| add_table(&elf, is_exported, part, &mut all));
+            with_parsed!(file.tables, |elf| add_table(&elf, is_exported, part, &mut all));
         }
         all
     }

@@ -157,7 +157,7 @@ impl Elf {
         if origin.build_id.is_some_and(|expected| expected != file.build_id) {
             return Err(Error::OtherBuild);
         }
-        let go = Go::read(&file, || relocated_pointers(&file.input));
+        let go = Go::read(&file, || relocated_pointers(&file));
         // Go's own tables say all that its DWARF does. Only C code has an `.eh_frame`.
         let is_all_go = go.is_some() && file.section(".eh_frame").is_none();
         let search = Search::new(origin);
@@ -172,7 +172,7 @@ impl Elf {
             debug.as_ref().map(|(debug, _)| debug).or(embedded.as_ref()),
             low_memory,
         );
-        let plt = with_parsed!(file.input, |elf| Some(plt::Plt::read(&elf, &names.symbols)));
+        let plt = with_parsed!(file.tables, |elf| Some(plt::Plt::read(&elf, &names.symbols)));
         let segments = file.segments.iter().map(|Segment { offsets, address }| Segment {
             offsets: offsets.start.saturating_add(start)..offsets.end.saturating_add(start),
             address: *address,
@@ -187,7 +187,8 @@ impl Elf {
             names,
             plt: plt.unwrap_or_default(),
             checksums: RefCell::default(),
-            open: (Rc::strong_count(&share) <= MAX_OPEN_FILES + 1).then_some((file, share)),
+            open: (Rc::strong_count(&share) <= MAX_OPEN_FILES + 1)
+                .then(|| (file.without_tables(), share)),
         })
     }
 
@@ -328,8 +329,8 @@ fn member(input: &Input, offset: u64) -> Option<(u64, Input)> {
 }
 
 /// The pointers into a position-independent file that its loader will write, by their addresses.
-fn relocated_pointers(input: &Input) -> Vec<(u64, u64)> {
-    let pointers = with_parsed!(input, |elf| elf.dynamic_relocations().map(|relocations| {
+fn relocated_pointers(file: &Layout) -> Vec<(u64, u64)> {
+    let pointers = with_parsed!(file.tables, |elf| elf.dynamic_relocations().map(|relocations| {
         let relative = relocations.filter(|(_, it)| it.target() == RelocationTarget::Absolute);
         relative.map(|(address, it)| (address, it.addend() as u64)).collect()
     }));

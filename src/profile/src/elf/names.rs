@@ -23,12 +23,11 @@ impl Names {
         low_memory: bool,
     ) -> Self {
         let full = |file: &Layout| {
-            Symbols::read([(&file.input, Table::Full)], low_memory)
-                .filter(|_| file.input.is_unchanged())
+            Symbols::read([(file, Table::Full)], low_memory).filter(|_| file.input.is_unchanged())
         };
         let partial = || {
-            let embedded = embedded.map(|file| (&file.input, Table::Partial));
-            Symbols::read([(&file.input, Table::Exported)].into_iter().chain(embedded), low_memory)
+            let embedded = embedded.map(|file| (file, Table::Partial));
+            Symbols::read([(file, Table::Exported)].into_iter().chain(embedded), low_memory)
         };
         let symbols =
             debug.and_then(|(debug, _)| full(debug)).or_else(|| full(file)).or_else(partial);

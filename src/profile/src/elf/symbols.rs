@@ -1,6 +1,6 @@
 //! Function names from symbol tables.
 
-use super::layout::{with_parsed, Parsed};
+use super::layout::{with_parsed, Layout, Parsed};
 use super::strings::Strings;
 use super::{demangled, Input};
 use object::read::elf::{FileHeader, Sym};
@@ -38,12 +38,12 @@ pub(super) enum Table {
 impl Symbols {
     /// The functions of all of `tables`; `None` if there are none.
     pub fn read<'a>(
-        tables: impl IntoIterator<Item = (&'a Input, Table)>,
+        tables: impl IntoIterator<Item = (&'a Layout, Table)>,
         low_memory: bool,
     ) -> Option<Self> {
         let mut all = Self::default();
-        for (input, table) in tables {
-            with_parsed!(input, |elf| all.add(&elf, input, table, low_memory));
+        for (file, table) in tables {
+            with_parsed!(file.tables, |elf| all.add(&elf, &file.input, table, low_memory));
         }
         let Self { symbols, strings } = &mut all;
         symbols.sort_unstable_by_key(|symbol| symbol.start);

@@ -105,7 +105,7 @@ pub fn open_failure(
         {
             unsupported(
                 "the cgroup has been removed, or this kernel cannot count by cgroup",
-                "check for CONFIG_CGROUP_PERF",
+                "check for CONFIG_CGROUP_PERF, and that the root's cgroup.subtree_control is not empty",
             )
         }
         Errno::NOSPC if attr.perf_type == TYPE_BREAKPOINT => {
