@@ -14,6 +14,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 /// How long an interrupted command has to end before the results are printed without it.
@@ -78,7 +79,8 @@ pub struct Children {
 /// passes, or SIGINT, SIGTERM or SIGHUP comes. Attached processes are never signalled.
 pub struct Run {
     interrupts: Interrupts,
-    tracer: Option<Tracer>,
+    /// The lock is never taken. It keeps a `Run` `Sync` and `UnwindSafe`, which a tracer is not.
+    tracer: Mutex<Option<Tracer>>,
     command: Option<Command>,
     /// Those that are still running; `None` if none was ever attached.
     attached: Option<Vec<OwnedFd>>,
@@ -102,7 +104,7 @@ impl Run {
     pub fn new(command: Option<Held>, duration: Option<Duration>) -> io::Result<Self> {
         Ok(Self {
             interrupts: Interrupts::catch()?,
-            tracer: None,
+            tracer: Mutex::default(),
             command: command.map(Command::new),
             attached: None,
             descendants: None,
@@ -152,7 +154,11 @@ impl Run {
         if tracer.is_ok() {
             held.release()?;
         }
-        Ok(tracer.map(|tracer| self.tracer.insert(tracer)))
+        Ok(tracer.map(|tracer| self.tracer().insert(tracer)))
+    }
+
+    fn tracer(&mut self) -> &mut Option<Tracer> {
+        self.tracer.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Starts the clock and the command.
@@ -165,7 +171,7 @@ impl Run {
         }
         self.started = Instant::now();
         self.descendants.iter_mut().for_each(Descendants::start);
-        self.tracer.take().into_iter().for_each(Tracer::release);
+        self.tracer().take().into_iter().for_each(Tracer::release);
         self.command.as_mut().map_or(Ok(()), |command| command.held.release())
     }
 
