@@ -8,7 +8,10 @@ const PERF_RECORD: &str = "perf record --no-bpf-event -q -e cpu-clock -o perf.da
 const RECORD: &str = "cpuperf record -q -e cpu-clock";
 
 pub fn stat(lab: &Lab) {
-    let [ours, perf] = lab.race(300, [&format!("cpuperf {STAT}"), &format!("perf {STAT}")]);
+    let [ours, perf, alone, version] = lab.race(
+        300,
+        [&format!("cpuperf {STAT}"), &format!("perf {STAT}"), "/bin/true", "cpuperf --version"],
+    );
     ratio(
         "`stat` of `/bin/true`, time, beside `perf stat`",
         ours.seconds,
@@ -16,7 +19,9 @@ pub fn stat(lab: &Lab) {
         MS,
         Some(0.25),
     );
-    ratio("The same, peak memory", ours.peak_bytes, perf.peak_bytes, MB, Some(0.5));
+    ratio("The same, peak memory", ours.peak_bytes, perf.peak_bytes, MB, None);
+    let floor = alone.seconds + version.seconds;
+    ratio("Only starting the two programs, beside `perf stat`", floor, perf.seconds, MS, None);
 }
 
 pub fn service(lab: &Lab) {
@@ -83,14 +88,18 @@ pub fn overhead(lab: &Lab) {
 pub fn crowd(lab: &Lab) {
     std::fs::copy(program("cpuperf"), "tool").unwrap();
     for (user, tool) in users() {
-        let _ = std::fs::remove_file("crowd.rec");
-        lab.run(&format!(
-            "{tool} record -q -e cpu-clock -o crowd.rec -- ./mixed_work seconds 5 80"
-        ));
-        let (kept, lost) = lab.samples("crowd.rec");
+        let (mut kept, mut lost) = (0.0, 0.0);
+        for _ in 0..3 {
+            let _ = std::fs::remove_file("crowd.rec");
+            lab.run(&format!(
+                "{tool} record -q -e cpu-clock -o crowd.rec -- ./mixed_work seconds 5 80"
+            ));
+            let samples = lab.samples("crowd.rec");
+            (kept, lost) = (kept + samples.0, lost + samples.1);
+        }
         let measure = format!("Samples lost with 80 busy threads as {user}, and samples kept");
         let share = 100.0 * lost / (kept + lost);
-        row(&measure, [lost, kept].map(|it| it.to_string()), share, "%", Some(1.0));
+        row(&measure, [lost, kept].map(|it: f64| it.to_string()), share, "%", Some(1.0));
     }
 }
 

@@ -249,7 +249,7 @@ impl Collector {
 
     #[inline]
     pub fn flush(&mut self) -> Result<Flushed, Refusal> {
-        let now = system::now();
+        let mut now = system::now();
         match self.state {
             State::Staged => {
                 return Err(Refusal::new(Status::BAD_STATE, "the session has not started"))
@@ -259,7 +259,7 @@ impl Collector {
                 self.follow_cpus(now);
                 // Reading a tracking dummy gives only its count of lost records. Its ring reports
                 // those too, so the system calls are saved until the stop.
-                self.collect(now, |group| group.role() != Role::Tracking);
+                now = self.collect(now, |group| group.role() != Role::Tracking);
                 self.write_readings(now);
             }
             State::Stopped => {}
@@ -289,15 +289,25 @@ impl Collector {
         stopped.map_err(|errno| system_failure("stop a counter", errno))
     }
 
+    /// Reads the `chosen` counters. Returns the time up to which the rings are then empty.
     #[inline]
-    fn collect(&mut self, now: u64, chosen: impl Fn(&Group) -> bool) {
+    fn collect(&mut self, mut now: u64, chosen: impl Fn(&Group) -> bool) -> u64 {
         let chosen = |group: &Group| !group.role().is_for_waits() && chosen(group);
         self.readings.collect(&mut self.groups, chosen);
         if self.rings.owners().len() > 0 {
+            // A ring may have overflowed since `now`, if this thread was preempted. The loss must
+            // follow the samples that came before it.
+            let mut counters =
+                self.groups.iter().filter(|it| chosen(it)).flat_map(|it| &it.counters);
+            if self.is_running() && counters.any(|it| it.increase().lost > 0) {
+                now = system::now();
+                self.drain(now);
+            }
             for group in self.groups.iter().filter(|group| chosen(group)) {
                 self.demux.note_read(&self.job, &mut self.sink, &self.rings, group, now);
             }
         }
+        now
     }
 
     #[inline]
