@@ -5,7 +5,7 @@ use crate::lab::{amount, ratio, row, Lab, MB, MS};
 pub fn perf_data(lab: &Lab) {
     // At 8.4 kB a sample, this is a little over 500 MB.
     lab.run(
-        "perf record -q -e cpu-clock -F 4000 -m 32M --call-graph dwarf ./mixed_work seconds 16 1",
+        "perf record -q -e cpu-clock -F 4000 -m 32M --call-graph dwarf ./mixed_work seconds 17 1",
     );
     let size = std::fs::metadata("perf.data").unwrap().len() as f64;
     let (samples, _) = lab.samples("perf.data");

@@ -18,12 +18,15 @@ use cpuperf_profile::history::History;
 use cpuperf_profile::model::Rate;
 use cpuperf_profile::record::{RecordError, Recorder};
 use page::{By, View};
+use perfmon_abi::extended::MAX_STACK_BYTES;
 use perfmon_linux::launch::Wake;
 use std::time::{Duration, Instant};
 use terminal::Terminal;
 
 /// How often the screen gets new samples, unless the window is shorter still.
 const REFRESH: Duration = Duration::from_millis(500);
+/// A window then has 400 samples of each busy CPU, and costs little enough to leave on.
+const HERTZ: u64 = 199;
 /// How long a key may wait to be seen.
 const KEY_DELAY: Duration = Duration::from_millis(50);
 /// A function's code is kept from this sample on. That of all functions would cost more than sampling.
@@ -40,7 +43,7 @@ pub struct Args {
     #[command(flatten)]
     events: EventArgs,
 
-    /// Take this many samples a second of CPU time [default: 999]
+    /// Take this many samples a second of CPU time [default: 199]
     #[arg(short = 'F', long = "freq", value_name = "HZ", conflicts_with = "count")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     frequency: Option<u64>,
@@ -104,10 +107,11 @@ pub fn run(mut args: Args, connector: &Connector) -> Outcome {
     let mut recorder = target.record(&mut probes, connector, |options| {
         options.asked_runtimes = runtimes.clone();
         options.code_after = is_live.then_some(CODE_AFTER);
-        options.auto_stack = true;
+        // Inferring outer frames would take ten times as many flushes.
+        options.stack_bytes = MAX_STACK_BYTES;
         match args.count.map(Rate::Period).or(args.frequency.map(Rate::Frequency)) {
             Some(rate) => options.rate = rate,
-            None => options.auto_rate = true,
+            None => (options.rate, options.auto_rate) = (Rate::Frequency(HERTZ), true),
         }
     })?;
     record::runtime_gap(&runtimes).into_iter().for_each(|gap| recorder.add_gap(gap));

@@ -5,7 +5,6 @@ use super::{Label, Selection, Tree};
 use crate::model::{Frame, FrameKind, Function, Id, Profile, Sample, Stack, State, Thread};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
-use std::iter::successors;
 
 /// Starting, parking and ending a thread take less than this many nanoseconds of CPU time ...
 const PARKED_RUNNING: u64 = 2_000_000;
@@ -195,13 +194,15 @@ fn find_parked(stays: &[Stay], threads: &[ThreadTimes], places: &Places) -> Vec<
 #[derive(PartialEq, Eq, Hash)]
 enum PlaceKey {
     Runnable(State, Id<Function>),
-    Blocked { stand_in: Id<Function>, path: usize, line: u32 },
+    Blocked { stand_in: Id<Function>, path: usize, line: u32, call: Option<Id<Function>> },
 }
 
 /// Numbers the places that samples are in.
 struct Places<'a> {
     profile: &'a Profile,
     own: Vec<Id<Stack>>,
+    /// For each stack, the frame that its own frame called.
+    calls: Vec<Option<Id<Frame>>>,
     authors: Vec<Author>,
     /// For each stack, a number that it shares with those that pass through the same functions.
     paths: Vec<usize>,
@@ -214,19 +215,39 @@ impl<'a> Places<'a> {
     fn new(profile: &'a Profile) -> Self {
         let paths = Tree::new().add_stacks(profile, |it| Label::function(it.function.index()));
         let (own, authors) = (own_frames(profile), authors(profile));
-        Self { profile, own, authors, paths, numbers: FxHashMap::default(), samples: Vec::new() }
+        let mut calls = Vec::with_capacity(own.len());
+        for (id, stack) in profile.stacks.iter() {
+            let caller = stack.caller.filter(|_| own[id.index()] != id);
+            calls.push(caller.map(|it| Option::unwrap_or(calls[it.index()], stack.frame)));
+        }
+        Self {
+            profile,
+            own,
+            calls,
+            authors,
+            paths,
+            numbers: FxHashMap::default(),
+            samples: Vec::new(),
+        }
     }
 
     fn frame(&self, stack: Id<Stack>) -> &'a Frame {
         &self.profile.frames[self.profile.stacks[stack].frame]
     }
 
+    /// The function that the program called to wait.
+    fn call(&self, sample: &Sample) -> Option<Id<Frame>> {
+        let call = self.calls[sample.stack.index()].filter(|_| sample.state == State::Blocked);
+        call.filter(|it| self.authors[it.index()] > Author::Kernel)
+    }
+
     fn of(&mut self, sample: &Sample) -> usize {
         let own = self.own[sample.stack.index()];
         let (frame, innermost) = (self.frame(own), self.frame(sample.stack));
         let (stand_in, path) = (innermost.function, self.paths[own.index()]);
+        let call = self.call(sample).map(|it| self.profile.frames[it].function);
         let key = match sample.state {
-            State::Blocked => PlaceKey::Blocked { stand_in, path, line: frame.line },
+            State::Blocked => PlaceKey::Blocked { stand_in, path, line: frame.line, call },
             state => PlaceKey::Runnable(state, frame.function),
         };
         *self.numbers.entry(key).or_insert_with(|| {
@@ -241,18 +262,13 @@ impl<'a> Places<'a> {
         let own = self.own[sample.stack.index()];
         let (frame, is_blocked) = (profile.stacks[own].frame, sample.state == State::Blocked);
         let author = |frame: &Id<Frame>| self.authors[frame.index()];
-        let outwards = successors(Some(sample.stack), |&stack| profile.stacks[stack].caller);
-        let inner = outwards.take_while(|&stack| is_blocked && stack != own);
         let callers = profile.frames_of(own).skip(1).take_while(|_| is_blocked);
         let callers = callers.filter(|it| author(it) >= author(&frame));
         Place {
             state: sample.state,
             reason: profile.wait_reason(sample),
             frame,
-            call: inner
-                .last()
-                .map(|it| profile.stacks[it].frame)
-                .filter(|it| author(it) > Author::Kernel),
+            call: self.call(sample),
             callers: callers.take(Place::MAX_CALLERS).collect(),
             time: stays.iter().map(|stay| stay.time).fold(0, u64::saturating_add),
             count: stays.iter().map(|stay| stay.count).fold(0, u64::saturating_add),
