@@ -1,5 +1,6 @@
 //! What is known of one thread whose copies ran out, and the callers that follow from it.
 
+use super::history::Trust;
 use super::links::{Caller, Links, Place};
 use super::live::Live;
 use super::walk::{End, Places, Walk};
@@ -8,8 +9,7 @@ use crate::model::MAX_DEPTH;
 use crate::unwind::{Code, Registers, Snapshot};
 use rustc_hash::FxHashMap;
 
-/// How far from a lone sample its callers are still believed.
-const REACH: u64 = 100 * MILLISECOND;
+const TRUST: Trust = Trust { reach: 100 * MILLISECOND, proof: 0 };
 /// How long a frame is remembered after a sample last showed it.
 const MEMORY: u64 = 1000 * MILLISECOND;
 
@@ -39,7 +39,7 @@ pub(super) enum Short {
 
 impl Default for Deep {
     fn default() -> Self {
-        Self { sampled: Links::new(REACH), ends: FxHashMap::default(), live: Live::default() }
+        Self { sampled: Links::new(TRUST), ends: FxHashMap::default(), live: Live::default() }
     }
 }
 

@@ -5,6 +5,15 @@ const WRONG_ONE_IN: u32 = 100;
 /// Older runs are forgotten, but still count as evidence.
 const MAX_RUNS: usize = 32;
 
+/// How readily sightings are believed.
+#[derive(Clone, Copy)]
+pub(super) struct Trust {
+    /// How far beyond its sightings the only value holds, unless it has lasted for longer than this.
+    pub reach: u64,
+    /// How many sightings must have been predicted before values that change are believed.
+    pub proof: u32,
+}
+
 /// Sightings of one value, with no other between them.
 struct Run<T> {
     value: T,
@@ -59,8 +68,8 @@ impl<T: PartialEq> History<T> {
     }
 
     /// The value at `time`: that of the sightings on both sides. The only value that was ever seen
-    /// also holds a little beyond them: for `reach`, or for as long as it has lasted.
-    pub fn at(&self, time: u64, reach: u64) -> Option<&T> {
+    /// also holds a little beyond them.
+    pub fn at(&self, time: u64, Trust { reach, proof }: Trust) -> Option<&T> {
         let run = match &self.runs[..] {
             _ if self.takes_turns() => None,
             [run] => {
@@ -69,6 +78,7 @@ impl<T: PartialEq> History<T> {
                     .contains(&time)
                     .then_some(run)
             }
+            _ if self.predicted < proof => None,
             runs => runs.iter().rfind(|run| (run.first..=run.last).contains(&time)),
         };
         run.map(|run| &run.value)

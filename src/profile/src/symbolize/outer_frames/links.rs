@@ -1,6 +1,6 @@
 //! Who was seen to call each frame of one thread's stack.
 
-use super::history::History;
+use super::history::{History, Trust};
 use rustc_hash::FxHashMap;
 
 /// Frames are forgotten sooner once there are this many.
@@ -41,13 +41,12 @@ struct Link {
 
 pub(super) struct Links {
     links: FxHashMap<Place, Link>,
-    /// How far from a lone sighting it is still believed.
-    reach: u64,
+    trust: Trust,
 }
 
 impl Links {
-    pub fn new(reach: u64) -> Self {
-        Self { links: FxHashMap::default(), reach }
+    pub fn new(trust: Trust) -> Self {
+        Self { links: FxHashMap::default(), trust }
     }
 
     /// Adds a sighting, and returns whether it counts. A call that names another function is either a
@@ -85,9 +84,9 @@ impl Links {
     /// A caller that makes the call from several lines in turn is given at its own beginning.
     pub fn caller(&self, place: Place, time: u64) -> Caller {
         let Some(link) = self.links.get(&place) else { return Caller::Unknown };
-        match link.places.at(time, self.reach) {
+        match link.places.at(time, self.trust) {
             Some(&Some(place)) => {
-                let address = link.addresses.at(time, self.reach).unwrap_or(&place.function);
+                let address = link.addresses.at(time, self.trust).unwrap_or(&place.function);
                 Caller::Frame(Frame { place, address: *address })
             }
             Some(None) => Caller::None,
@@ -98,7 +97,7 @@ impl Links {
 
     /// Forgets the frames that were last seen more than `memory` before `time`.
     pub fn prune(&mut self, time: u64, memory: u64) {
-        let memory = if self.links.len() > MAX_LINKS { self.reach } else { memory };
+        let memory = if self.links.len() > MAX_LINKS { self.trust.reach } else { memory };
         self.links.retain(|_, link| link.seen_at + memory >= time);
     }
 }

@@ -4,6 +4,7 @@
 //! other calls may have written over the stack above it. So a reading counts only if it holds a whole
 //! chain of calls that leads to the frame.
 
+use super::history::Trust;
 use super::links::{Links, Place};
 use super::walk::{End, Places, Walk};
 use super::MILLISECOND;
@@ -11,8 +12,8 @@ use crate::source::StackReading;
 use crate::unwind::{Code, Registers};
 use rustc_hash::FxHashMap;
 
-/// How far from a lone reading its callers are still believed.
-const REACH: u64 = 20 * MILLISECOND;
+/// Readings are far apart, so callers that take turns quickly often agree for a few by chance.
+const TRUST: Trust = Trust { reach: 20 * MILLISECOND, proof: 8 };
 /// The readings this long before and after a sample are looked at.
 const WINDOW: u64 = 40 * MILLISECOND;
 /// Once this many readings in a row agree, the next one after a sample is enough.
@@ -44,7 +45,7 @@ struct Search {
 
 impl Default for Live {
     fn default() -> Self {
-        Self { readings: Vec::new(), links: Links::new(REACH), searches: FxHashMap::default() }
+        Self { readings: Vec::new(), links: Links::new(TRUST), searches: FxHashMap::default() }
     }
 }
 

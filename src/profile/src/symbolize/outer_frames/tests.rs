@@ -95,7 +95,8 @@ fn phases_are_inferred_but_for_their_ends() {
     for length in [33, 77, 150, 500] {
         let caller_at = |time| 0x110 + time / (length * MILLISECOND) % 2 * FUNCTION;
         let (right, wrong) = right_and_wrong(caller_at, 100 * MILLISECOND);
-        let unknown = 100 + 2000 / length as usize * 10;
+        // Short phases take some of the first 400 ms to prove that they last.
+        let unknown = if length < 100 { 400 } else { 100 } + 2000 / length as usize * 10;
         assert!(right >= 2000 - unknown && wrong == 0, "{length} ms: {right}, {wrong}");
     }
 }
@@ -110,6 +111,12 @@ fn callers_that_take_turns_quickly_are_not_inferred() {
         let wrong: usize = wrong.sum();
         assert!(wrong <= 400, "{wrong} of 40,000, with {percent}% from the second");
     }
+}
+
+#[test]
+fn callers_that_agree_in_pairs_by_chance_are_not_inferred() {
+    let caller_at = |time| 0x110 + time / (2 * READING) % 2 * FUNCTION;
+    assert!(inferred(caller_at, |_| true, READING).iter().all(|(_, caller)| caller.is_none()));
 }
 
 #[test]
