@@ -175,7 +175,8 @@ fn callers_beyond_the_copy_are_inferred_only_while_they_stay_the_same() {
     let scratch = Scratch::new();
     scratch.compile("turns.c", &["-fno-stack-clash-protection"]);
     for turn in ["1.5", "0.001"] {
-        let profile = record(&scratch, &format!("-F 200 ./turns 2.5 {turn}"));
+        // The first few readings can agree by chance, which 1% of a shorter run would not cover.
+        let profile = record(&scratch, &format!("-F 200 ./turns 5 {turn}"));
         let wrong =
             count(&profile, ";left;huge;right_leaf;") + count(&profile, ";right;huge;left_leaf;");
         assert!(
