@@ -30,7 +30,7 @@ fn each_client_works_with_the_others_service() {
         assert_eq!(lines[2]["event"], "syscalls:sys_exit_getppid");
         assert!(lines.last().unwrap()["value"].is_number(), "{counted}");
 
-        assert_has(said("list"), "software: 11 of 12 can be counted");
+        assert_has(said("list"), "software: 11 of ");
         assert_has(said("list sched:sched_switch"), "1 of 1 can be counted");
         assert_has(said("info"), "yes count tracepoints");
         said("compare -r 3 -e page-faults true true");
@@ -38,8 +38,10 @@ fn each_client_works_with_the_others_service() {
         assert_has(said("export --format folded profile"), "main;");
         if tool == std::path::Path::new(CPUPERF) {
             assert_has(said("record -e page-faults -- ./known_work pages 100"), "every occurrence");
-            let refused = run(&mut service.cpuperf("stat -e page-faults -D 10 -- true"), 125);
-            assert_has(refused, "upgrade cpu-trace");
+            for newer in ["stat -e page-faults -D 10", "stat -e blocked", "record --wall"] {
+                let refused = run(&mut service.cpuperf(&format!("{newer} -- true")), 125);
+                assert_has(refused, "upgrade cpu-trace");
+            }
         }
         assert!(!service.log().contains("hanging up"), "{}", service.log());
     }

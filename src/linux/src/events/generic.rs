@@ -46,7 +46,7 @@ pub(super) const WAITS: [(&str, ThreadState, &str); 2] = [
 ];
 
 /// The state whose time the event `name` is.
-pub(super) fn wait(name: &str) -> Option<ThreadState> {
+pub(crate) fn wait(name: &str) -> Option<ThreadState> {
     WAITS.iter().find(|(known, ..)| is_one_of(name, &[*known])).map(|&(_, state, _)| state)
 }
 

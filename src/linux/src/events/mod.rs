@@ -40,6 +40,7 @@ pub use cpu_list::{format_cpu_list, parse_cpu_list};
 pub(crate) use filter::rejected as filter_rejected;
 pub use filter::FILTER_SEPARATOR;
 pub use generic::generic_event_name;
+pub(crate) use generic::wait;
 pub use machine::Machine;
 pub use name::{EventName, NamePart};
 pub use pmu::Pmu;

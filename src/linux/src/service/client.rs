@@ -5,7 +5,7 @@ use super::waiting::{self, patiently, PATIENCE};
 use super::wire::{
     Answer, Call, Handle, Header, Nothing, Page, PageQuery, Wire, LISTING_REVISION, REVISION,
 };
-use crate::events::Machine;
+use crate::events::{wait, Machine};
 use crate::perf::{cpu_count, BufferHandle};
 use perfmon_abi::extended::{
     Description, EventInfo, ExtendedController, Flushed, ListedEvent, Listing, Origin, Plan,
@@ -210,7 +210,11 @@ impl ExtendedController for Client {
             let cause = format!("a name has at most {MAX_NAME_BYTES} bytes");
             return Err(Refusal::new(Status::INVALID_ARGS, cause));
         }
-        let mut info: EventInfo = self.attempt(&Call::Resolve(name.to_owned()))?;
+        let call = Call::Resolve(name.to_owned());
+        let mut info: EventInfo = match wait(name) {
+            Some(_) => self.attempt_latest(&call)?,
+            None => self.attempt(&call)?,
+        };
         if info.origin == Origin::Other && !self.has_revision(LISTING_REVISION)? {
             // The first release's service does not say, and how an event is sampled depends on it.
             info.origin = self.machine.origin(name);
