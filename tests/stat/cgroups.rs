@@ -1,8 +1,9 @@
 //! `-G`, `--unit`, `--container` and `--per-cgroup`, against the scheduler's own accounts.
 
 use crate::{assert_near, gap, value, wait_until, Bench, Ran};
-use serde_json::Value;
+use procfs::CurrentSI;
 use std::process::Stdio;
+use std::time::Duration;
 use test_support::{Cgroup, Running};
 
 /// A script that starts `children` processes in `group`, one after another, of 10 ms each.
@@ -10,10 +11,16 @@ fn load(group: &Cgroup, children: u32) -> String {
     group.run(&format!("for i in $(seq {children}); do ./known_work spin 10 >/dev/null; done"))
 }
 
+/// The nanoseconds that a hypervisor has taken so far. Clocks count them, and `cpu.stat` does not.
+fn stolen() -> i64 {
+    let ticks = procfs::KernelStats::current().unwrap().total.steal.unwrap_or(0);
+    (ticks * (1_000_000_000 / procfs::ticks_per_second())) as i64
+}
+
 #[track_caller]
-fn assert_is_its_time(line: &Value, group: &Cgroup) {
-    let used = group.cpu_time().as_nanos() as i64;
-    assert_near(value(line), used, used / 50);
+fn assert_is_within_2_percent(counted: i64, used: Duration, stolen: i64) {
+    let used = used.as_nanos() as i64;
+    assert_near(counted, used + stolen / 2, used / 50 + stolen / 2);
 }
 
 #[test]
@@ -24,16 +31,18 @@ fn two_groups_with_a_load_of_3_to_1_are_told_apart() {
     let script =
         format!("{} & {} & {}; wait", load(&heavy, 30), load(&nested, 60), load(&light, 30));
     let words = format!("--json -e task-clock -G {}", heavy.path);
-    assert_is_its_time(&bench.run_script(&words, &script).expect(0).json()[0], &heavy);
+    let stolen_before = stolen();
+    let counted = value(&bench.run_script(&words, &script).expect(0).json()[0]);
+    assert_is_within_2_percent(counted, heavy.cpu_time(), stolen() - stolen_before);
 
-    let before = [&heavy, &light].map(|group| group.cpu_time());
+    let (before, stolen_before) = ([&heavy, &light].map(|group| group.cpu_time()), stolen());
     let lines = bench.run_script("--json -e task-clock -a --per-cgroup", &script).expect(0).json();
     let row = |group: &Cgroup| value(lines.iter().find(|it| it["cgroup"] == group.path).unwrap());
+    let stolen = stolen() - stolen_before;
     for (group, before) in [&heavy, &light].into_iter().zip(before) {
-        let used = (group.cpu_time() - before).as_nanos() as i64;
-        assert_near(row(group), used, used / 50);
+        assert_is_within_2_percent(row(group), group.cpu_time() - before, stolen);
     }
-    assert_near(100 * row(&heavy) / row(&light), 300, 15);
+    assert_near(row(&heavy), 3 * row(&light), row(&light) * 15 / 100 + 3 * stolen);
     assert_near(row(&outer), row(&heavy) + row(&light), row(&outer) / 100);
 }
 
