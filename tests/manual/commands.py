@@ -32,7 +32,7 @@ workloads=$1/tests/fixtures/workloads
 cc -O2 -g $workloads/stand_in.c -o app
 cc -O2 -g -DSERVE $workloads/stand_in.c -o server
 for name in old new program; do cp app $name; done
-for name in known_work scenes divide controlled; do cc -O2 -g -pthread $workloads/$name.c -o $name -ldl; done
+for name in known_work scenes divide controlled waits; do cc -O2 -g -pthread $workloads/$name.c -o $name -ldl; done
 cp -r $1/examples .
 seq 1000 >data
 printf 'all:\\n\\t./app\\n' >Makefile

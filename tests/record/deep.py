@@ -38,7 +38,7 @@ def record(cpuperf: str, *command: str | Path, text: str = "") -> tuple[float, f
 def check(title: str, shares: tuple[float, float, float], most_cut: float) -> bool:
     inferred, cut, wrong = shares
     is_right = cut <= most_cut and wrong <= 1
-    cells = " | ".join(f"{it:.1f}%" for it in (100 - inferred - cut, inferred, cut, wrong))
+    cells = " | ".join(f"{it:.1f}%" for it in (max(100 - inferred - cut, 0), inferred, cut, wrong))
     print(f"| {title} | {cells} |{'' if is_right else ' FAILED'}", flush=True)
     return is_right
 
@@ -46,9 +46,10 @@ def check(title: str, shares: tuple[float, float, float], most_cut: float) -> bo
 def main() -> int:
     cpuperf = os.path.abspath(sys.argv[1])
     metadata = run("cargo", "metadata", "--locked", "--format-version=1", f"--manifest-path={ROOT}/Cargo.toml")
-    crate = next(it for it in json.loads(metadata)["packages"] if it["name"] == "regex-lite")
-    rustc = ["rustc", "-O", "--edition=2021", "--crate-type=lib", "--cap-lints=allow"]
-    rustc += ['--cfg=feature="std"', '--cfg=feature="string"', crate["targets"][0]["src_path"]]
+    crate = next(it for it in json.loads(metadata)["packages"] if it["name"] == "regex-syntax")
+    # A long job, as a busy machine can delay the first reading of a thread's stack by 150 ms.
+    rustc = ["rustc", "-O", "-g", "--edition=2021", "--crate-type=lib", "--cap-lints=allow"]
+    rustc += ['--cfg=feature="std"', crate["targets"][0]["src_path"]]
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
     with tempfile.TemporaryDirectory() as directory:
         os.chdir(directory)
@@ -58,7 +59,7 @@ def main() -> int:
         turns = ROOT / "tests/fixtures/workloads/turns.c"
         run("gcc", "-O2", "-fno-stack-clash-protection", "-o", "turns", turns)
         results = [
-            check("`rustc -O`, on the `regex-lite` crate", record(cpuperf, *rustc), 2),
+            check("`rustc -O -g`, on the `regex-syntax` crate", record(cpuperf, *rustc), 2),
             check("PostgreSQL, a regex query", record(cpuperf, *postgres, text=QUERY), 2),
         ]
         for turn, most_cut in [(1, 100), (10, 100), (300, 15)]:
