@@ -75,7 +75,7 @@ impl Record<'_> {
             Self::Switch(Switch { pid, tid, was, since, is }) => {
                 let fixed =
                     layout::Switch { pid: pid.into(), tid: tid.into(), since: since.into() };
-                let states = (was as u8) << 4 | is as u8;
+                let states = ((was as u8) << 4) | is as u8;
                 put(room, layout::SWITCH, states, EventId::NONE, [fixed.as_bytes()])
             }
             Self::Sleeper(ref sleeper) => encode_sleeper(sleeper, room),
