@@ -30,13 +30,16 @@ fn each_client_works_with_the_others_service() {
         assert_eq!(lines[2]["event"], "syscalls:sys_exit_getppid");
         assert!(lines.last().unwrap()["value"].is_number(), "{counted}");
 
-        assert_has(said("list"), "software: 11 of ");
+        // The release has neither `blocked` nor `preempted`.
+        let is_today = tool == std::path::Path::new(CPUPERF);
+        let known = if is_today { 14 } else { 12 };
+        assert_has(said("list"), &format!("software: 11 of {known} can be counted"));
         assert_has(said("list sched:sched_switch"), "1 of 1 can be counted");
         assert_has(said("info"), "yes count tracepoints");
         said("compare -r 3 -e page-faults true true");
         said("record -o profile -- ./known_work spin 100");
         assert_has(said("export --format folded profile"), "main;");
-        if tool == std::path::Path::new(CPUPERF) {
+        if is_today {
             assert_has(said("record -e page-faults -- ./known_work pages 100"), "every occurrence");
             for newer in ["stat -e page-faults -D 10", "stat -e blocked", "record --wall"] {
                 let refused = run(&mut service.cpuperf(&format!("{newer} -- true")), 125);
